@@ -1,0 +1,21 @@
+"""The errors that users see: each is one line that names the file or setting, and the cause."""
+
+
+class ThermosegError(Exception):
+    """The work could not be done."""
+
+    exit_status = 1
+
+
+class UsageError(ThermosegError, ValueError):
+    """An argument or a setting is wrong."""
+
+    exit_status = 2
+
+
+class UnreadableError(ThermosegError):
+    """A file is damaged or unsupported. A run skips it, and ends with status 3."""
+
+
+class NotThermalError(UnreadableError):
+    """A sound file that is no thermogram. A run lists it, and its status stays 0."""

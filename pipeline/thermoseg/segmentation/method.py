@@ -1,0 +1,52 @@
+"""What a segmentation method is: one value, so that adding one touches one file."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thermoseg.settings import Settings
+
+Frame = NDArray[np.uint8]  # (y, x) on the working scale: 0 to 255, hotter brighter
+Mask = NDArray[np.bool_]
+Arrays = dict[str, NDArray[Any]]  # plain numeric arrays, so that no pickle is needed to save them
+Progress = Callable[[int, int], None]  # steps done, steps in all
+P = TypeVar("P", bound=Settings)
+
+
+class Segmented(NamedTuple):
+    mask: Mask
+    confidence: float | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    """One panel of `thermoseg explain`: a picture with overlays or, without one, a plot of `curves`."""
+
+    title: str
+    picture: NDArray[Any] | None = None
+    mask: Mask | None = None
+    curves: dict[str, NDArray[Any]] | None = None  # label -> (n, 2) points as x, y
+
+
+@dataclass(frozen=True)
+class Trainer(Generic[P]):
+    """Fitting as a reduction, whose model depends neither on the examples' order nor on their batches."""
+
+    summarise: Callable[[Iterable[tuple[Frame, Mask]]], Arrays]
+    merge: Callable[[Sequence[Arrays]], Arrays]
+    finalise: Callable[[Arrays, P, Progress], Arrays]
+    optional: bool = False  # the method also runs without a model
+
+
+@dataclass(frozen=True)
+class Method(Generic[P]):
+    name: str
+    version: str  # change it whenever masks may change: stored results are keyed by it
+    params: type[P]
+    segment: Callable[[Frame, P, Arrays | None, list[Step] | None], Segmented]
+    trainer: Trainer[P] | None = None
+    # Raises UsageError, saying what to install, if an extra is missing. Its argument: is training needed?
+    check_installed: Callable[[bool], None] = lambda training: None
