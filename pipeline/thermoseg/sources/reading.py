@@ -1,0 +1,30 @@
+"""One frame of one local file, for use outside a job."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from thermoseg.errors import UnreadableError, UsageError
+from thermoseg.sources.frames import open_frames
+from thermoseg.sources.options import Reading
+
+
+def read_frame(path: str | os.PathLike[str], index: int = 0, **reading: Any) -> NDArray[Any]:
+    """Read a frame in the file's own values: grey levels, counts or degrees.
+
+    `index` picks a frame of a recording; `reading` takes a dataset's `palette`, `polarity` and `crop`.
+    """
+    options = Reading.parse(reading, "read_frame")
+    try:
+        with Path(path).open("rb") as file:
+            frames = open_frames(file, Path(path).name, options)
+            if not 0 <= index < frames.count:
+                raise UsageError(f"{path}: has no frame {index}, only {frames.count} counted from 0")
+            (frame,) = frames.read([index])
+            return frame
+    except UnreadableError as error:
+        raise type(error)(f"{path}: {error}") from None
+    except OSError as error:
+        raise UnreadableError(f"{path}: {error.strerror}") from None
