@@ -1,0 +1,22 @@
+"""Frame in, mask out: one method a file, and the steps that they share."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from thermoseg.errors import UsageError
+
+if TYPE_CHECKING:
+    from thermoseg.segmentation.method import Method
+
+PUBLISHED: tuple[str, ...] = ("cho", "pavlidis", "chan_vese", "method1", "method2")
+NAMES: tuple[str, ...] = (*PUBLISHED, "unet")
+
+
+def get_method(name: str) -> "Method[Any]":
+    """The built-in method of that name. Its compiled kernels load only when it first segments."""
+    if name not in NAMES:
+        from thermoseg.settings import unknown
+
+        raise UsageError(unknown("method", name, list(NAMES)))
+    method: Method[Any] = import_module(f"{__name__}.{name}").METHOD
+    return method

@@ -1,0 +1,52 @@
+"""The one way that thermoseg compiles a function."""
+
+import hashlib
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@cache
+def _digest_of_kernels(folder: Path) -> str:
+    sources = [path.read_bytes() for path in (*sorted(folder.glob("*.py")), Path(__file__))]
+    return hashlib.sha256(b"".join(text for text in sources if b"compiled" in text)).hexdigest()
+
+
+class _FilePerKey:
+    """Stands in for numba's shared index, in which racing workers can file one's code under another's key."""
+
+    def __init__(self, folder: str, name: str, sources: str) -> None:
+        self.folder, self.name, self.sources = folder, name, sources
+
+    def _file(self, key: Any) -> Any:
+        digest = hashlib.sha256(repr((key, self.sources, numba.__version__)).encode()).hexdigest()
+        return IndexDataCacheFile(self.folder, f"{self.name}-{digest[:16]}", self.sources)
+
+    def load(self, key: Any) -> Any:
+        return self._file(key).load(key)
+
+    def save(self, key: Any, code: Any) -> None:
+        with suppress(OSError):  # a full disk costs the next process a compilation, no more
+            self._file(key).save(key, code)
+
+
+def kernel(function: F) -> F:
+    """Compile on first call, without the GIL or fast-math, and keep the code on disk where that is possible.
+
+    Division by zero follows NumPy. Kernels may call those of their own package: editing any renews them all.
+    """
+    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
+        store: Any = FunctionCache(function)
+        sources = _digest_of_kernels(Path(inspect.getfile(function)).parent)
+        store._cache_file = _FilePerKey(store.cache_path, store._impl.filename_base, sources)
+        dispatcher._cache = store
+    return cast(F, dispatcher)
