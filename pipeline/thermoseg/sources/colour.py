@@ -1,0 +1,127 @@
+"""Colour pictures to levels: grey stored as colour, false colour, or neither (a photograph)."""
+
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from thermoseg.errors import NotThermalError
+from thermoseg.sources.formats.base import Pixels
+from thermoseg.sources.palettes import candidates
+
+_JUDGED_SIDE = 320  # larger pictures are judged on every nth pixel
+_SAMPLES = 400
+_OFF_PALETTE = 40  # RGB distance beyond which a pixel is not the palette's, compression allowed for
+_MAX_OVERLAY = 0.25  # of the whole picture
+_MAX_CENTRAL_OVERLAY = 0.03  # of its middle, thin lines aside
+
+
+def to_levels(pixels: Pixels, palette: str | tuple[str, ...]) -> Pixels:
+    """One value a pixel. Logos and text in other colours are filled in from their surroundings."""
+    first = pixels[..., 0]
+    if pixels.shape[2] < 3 or _is_exactly_grey(pixels):
+        return first
+    rgb = np.ascontiguousarray(_eight_bits(pixels[..., :3]))
+    if palette == "grey":
+        return cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
+    step = -(-max(rgb.shape) // _JUDGED_SIDE)
+    small = np.ascontiguousarray(rgb[::step, ::step])
+    if _is_overlay(coloured := _coloured(small)):
+        return _filled(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), coloured if step == 1 else _coloured(rgb))
+    if (table := _best_table(small, palette)) is not None:
+        inverse = _inverse(table.tobytes())
+        levels, foreign = inverse(small)
+        if _is_overlay(foreign):
+            return _filled(*((levels, foreign) if step == 1 else inverse(rgb)))
+    if palette == "auto":
+        raise NotThermalError("a colour photograph, or false colour in an unknown palette (then set palette)")
+    raise NotThermalError("a colour picture that is not in the palette given")
+
+
+def _is_exactly_grey(pixels: Pixels) -> bool:
+    if pixels.dtype == np.uint8:
+        red, green, blue, *_ = cv2.split(pixels)
+        return np.array_equal(red, green) and np.array_equal(red, blue)
+    return all(np.array_equal(pixels[..., 0], pixels[..., other], equal_nan=True) for other in (1, 2))
+
+
+def _eight_bits(rgb: Pixels) -> Pixels:
+    if rgb.dtype == np.uint8:
+        return rgb
+    top = np.nanmax(rgb)
+    white = 1 if top <= 1 else 255 if top <= 255 else 65535
+    return np.nan_to_num(rgb * np.float32(255 / white)).clip(0, 255).round().astype(np.uint8)
+
+
+def _coloured(rgb: Pixels) -> Pixels:
+    """Where the picture departs from grey, beyond the slight cast and noise that encoders add."""
+    luma, *chroma = cv2.split(cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb))
+    # A dark photograph has faint colours, so the allowance shrinks with the brightness.
+    allowance = max(1.2, float(np.percentile(luma[::4, ::4], 99)) / 80)
+    coloured = np.zeros(luma.shape, bool)
+    for plane in chroma:
+        cast = np.clip(np.median(plane[::4, ::4]), 128 - allowance, 128 + allowance)
+        coloured |= np.abs(cv2.boxFilter(plane, cv2.CV_32F, (3, 3)) - np.float32(cast)) > allowance
+    return coloured
+
+
+def _is_overlay(foreign: Pixels) -> bool:
+    """Logos, scales and text keep to the margins, or are thin; what a photograph shows does not."""
+    height, width = foreign.shape
+    middle = foreign[height // 5 : -(height // 5) or None, width // 4 : -(width // 4) or None]
+    solid = cv2.erode(middle.astype(np.uint8), np.ones((7, 7), np.uint8))
+    return bool(foreign.mean() <= _MAX_OVERLAY and solid.mean() <= _MAX_CENTRAL_OVERLAY)
+
+
+def _filled(levels: Pixels, foreign: Pixels) -> Pixels:
+    return cv2.inpaint(levels, foreign.view(np.uint8), 2, cv2.INPAINT_TELEA) if foreign.any() else levels
+
+
+def _squared_distances(colours: Pixels, table: Pixels) -> Pixels:
+    """From each colour to each row; exact, since every term is an integer below 2**24."""
+    colours, table = colours.astype(np.float32), table.astype(np.float32)
+    distances: Pixels = colours @ (-2 * table.T)
+    distances += (table**2).sum(axis=1)
+    distances += (colours**2).sum(axis=1)[:, None]
+    return distances
+
+
+def _best_table(rgb: Pixels, palette: str | tuple[str, ...]) -> Pixels | None:
+    """The table nearest to the picture's colours, if it is near enough to have made them."""
+    colours = rgb.reshape(-1, 3)
+    # Black and white belong to many palettes, and say nothing of which this is.
+    colours = colours[np.random.default_rng(0).integers(len(colours), size=10 * _SAMPLES)]
+    telling = colours[(colours.max(axis=1) > 24) & (colours.min(axis=1) < 240)]
+    colours = (telling if len(telling) > 20 else colours)[:_SAMPLES]
+    tables = candidates(palette)
+    distances = np.sqrt([_squared_distances(colours, table).min(axis=1) for table in tables])
+    best = int(np.minimum(distances, _OFF_PALETTE).mean(axis=1).argmin())
+    saturation = float(np.median(np.ptp(colours, axis=1)))
+    allowed = min(0.15 * saturation, 20) if palette == "auto" else max(6, min(0.25 * saturation, 30))
+    return tables[best] if np.median(distances[best]) <= allowed else None
+
+
+class _Inverse:
+    """A palette's level for each 24-bit colour, worked out when that colour is first met."""
+
+    _KNOWN, _FOREIGN = 0x100, 0x200
+
+    def __init__(self, table: bytes) -> None:
+        self._table = np.frombuffer(table, np.uint8).reshape(256, 3)
+        self._answers = np.zeros(1 << 24, np.uint16)
+
+    def __call__(self, rgb: Pixels) -> tuple[Pixels, Pixels]:
+        """The levels, and where the colour is not the palette's."""
+        codes = cv2.cvtColor(rgb, cv2.COLOR_RGB2RGBA).view("<u4")[..., 0] & 0xFFFFFF
+        answers = self._answers.take(codes)
+        if not answers.all():
+            new = np.unique(codes[answers == 0]).astype("<u4")
+            for batch in np.array_split(new, len(new) // 4096 + 1):
+                distances = _squared_distances(batch.view(np.uint8).reshape(-1, 4)[:, :3], self._table)
+                foreign = distances.min(axis=1) > _OFF_PALETTE**2
+                self._answers[batch] = distances.argmin(axis=1) + self._KNOWN + foreign * self._FOREIGN
+            answers = self._answers.take(codes)
+        return answers.astype(np.uint8), answers >= self._FOREIGN
+
+
+_inverse = lru_cache(maxsize=2)(_Inverse)

@@ -1,0 +1,29 @@
+"""Choosing a file's decoder, by its first bytes where it has a signature and else by its suffix."""
+
+from importlib import import_module
+from typing import BinaryIO
+
+from thermoseg.errors import UnreadableError
+from thermoseg.sources import names
+from thermoseg.sources.formats.base import Decoded
+
+_SIGNATURES = {
+    "picture": (b"\xff\xd8\xff", b"\x89PNG"),
+    "tiff": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
+    "npy": (b"\x93NUMPY",),
+    "flir": (b"FFF\0",),
+}
+_SUFFIXES = {"matrix": names.TEXTS, "video": names.VIDEOS, "flir": frozenset({"seq", "csq", "fff"})}
+
+
+def decode(file: BinaryIO, name: str) -> Decoded:
+    file.seek(0)
+    head = file.read(8)
+    file.seek(0)
+    if not head:
+        raise UnreadableError("the file is empty (0 bytes)")
+    module = next((module for module, heads in _SIGNATURES.items() if head.startswith(heads)), None)
+    module = module or next((m for m, known in _SUFFIXES.items() if names.suffix(name) in known), "picture")
+    # Imported by name, so that a run loads only the libraries that its files need.
+    decoded: Decoded = import_module(f"{__package__}.{module}").decode(file)
+    return decoded

@@ -1,0 +1,127 @@
+"""FLIR's FFF records: a run of them is a SEQ recording, and one lies inside each radiometric JPEG."""
+
+import io
+import os
+import struct
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from thermoseg.errors import UnreadableError
+from thermoseg.sources.formats.base import Decoded, Pixels, check_size
+
+_MAGIC = b"FFF\0"
+_RAW_DATA, _CAMERA_INFO = 1, 32
+_HEADER_BYTES = _ENTRY_BYTES = 32
+_MAX_PADDING = 4096
+
+
+class _Record(NamedTuple):
+    start: int
+    end: int
+
+
+def decode(file: BinaryIO) -> Decoded:
+    """A SEQ recording, as the sensor's counts."""
+    starts = _frame_starts(file)
+
+    def read(indices: Sequence[int]) -> Iterator[Pixels]:
+        for index in indices:
+            yield _counts(file, _records(file, starts[index])[_RAW_DATA])
+
+    next(read([0]))  # refuse a compressed recording once, and not frame by frame
+    return Decoded(len(starts), read, radiometric=True)
+
+
+def decode_embedded(chunks: list[bytes], orientation: int) -> Decoded | None:
+    """Degrees Celsius from a JPEG's FLIR segments, or None if they hold no thermal data."""
+    chunks = sorted(chunks, key=lambda chunk: chunk[6])
+    if [chunk[6] for chunk in chunks] != list(range(chunks[0][7] + 1)):
+        raise UnreadableError("part of its radiometric data is missing")
+    file = io.BytesIO(b"".join(chunk[8:] for chunk in chunks))
+    records = _records(file, 0)
+    if _RAW_DATA not in records:
+        return None
+
+    def read(indices: Sequence[int]) -> Iterator[Pixels]:
+        from flyr import FlyrThermogram
+        from flyr.thermal import parse_camera_info
+
+        camera = parse_camera_info(file, (0, _CAMERA_INFO, records[_CAMERA_INFO].start, 0))
+        counts = _counts(file, records[_RAW_DATA]).astype(np.float64)
+        celsius = FlyrThermogram(counts, camera).celsius.astype(np.float32)
+        if not np.isfinite(celsius).any():
+            raise UnreadableError("its calibration gives no temperatures")
+        yield celsius
+
+    return Decoded(1, read, orientation, radiometric=True)
+
+
+def _read(file: BinaryIO, start: int, size: int) -> bytes:
+    file.seek(start)
+    if len(data := file.read(size)) < size:
+        raise UnreadableError("the file is truncated")
+    return data
+
+
+def _records(file: BinaryIO, start: int) -> dict[int, _Record]:
+    """The records of the FFF block at `start`, by type."""
+    header = _read(file, start, _HEADER_BYTES)
+    if not header.startswith(_MAGIC):
+        raise UnreadableError(f"no FLIR frame at byte {start}: the file is damaged, or not FLIR's")
+    order = "<" if header[20] else ">"  # the version, about 100, shows the byte order
+    directory, entries = struct.unpack_from(f"{order}II", header, 24)
+    table = _read(file, start + directory, min(entries, 1024) * _ENTRY_BYTES)
+    return {
+        kind: _Record(start + offset, start + offset + size)
+        for kind, offset, size in struct.iter_unpack(f"{order}H10xII12x", table)
+        if kind
+    }
+
+
+def _frame_starts(file: BinaryIO) -> list[int]:
+    size = file.seek(0, os.SEEK_END)
+    starts: list[int] = []
+    start = 0
+    while start < size:
+        try:
+            records = _records(file, start)
+        except UnreadableError:
+            return [*starts, start]  # the frames before the damage are sound; reading this one reports it
+        if _RAW_DATA in records:
+            starts.append(start)
+        end = max([start + _HEADER_BYTES, *(record.end for record in records.values())])
+        file.seek(end)
+        following = file.read(_MAX_PADDING)
+        if len(following) < _MAX_PADDING and not any(following):
+            break
+        stride = end + max(following.find(_MAGIC), 0) - start
+        start += stride
+        # After the first, frames are mostly of one length, and then need not be visited.
+        if len(starts) == 2 and (size - start) % stride == 0 and _read(file, size - stride, 4) == _MAGIC:
+            return [*starts, *range(start, size, stride)]
+    if not starts:
+        raise UnreadableError("a FLIR file without thermal frames")
+    return starts
+
+
+def _counts(file: BinaryIO, record: _Record) -> Pixels:
+    head = _read(file, record.start, _HEADER_BYTES + 4)
+    order = "<" if head[0] else ">"  # the record opens with the number 2
+    width, height = struct.unpack_from(f"{order}HH", head, 2)
+    check_size(height, width)
+    start, signature = record.start + _HEADER_BYTES, head[_HEADER_BYTES:]
+    if signature == b"\x89PNG":
+        from thermoseg.sources.formats import picture
+
+        png = picture.decode(io.BytesIO(_read(file, start, record.end - start)))
+        return next(png.read([0])).byteswap()  # FLIR writes its PNGs little-endian
+    if signature.startswith(b"\xff\xd8\xff") and record.end - start != 2 * width * height:
+        raise UnreadableError(
+            "compressed FLIR data (CSQ) is not read; export it as SEQ or 16-bit TIFF from FLIR's software, "
+            "or convert it with ThermImageJ"
+        )
+    if record.end - start < 2 * width * height:
+        raise UnreadableError("a FLIR frame is shorter than its stated size")
+    return np.frombuffer(_read(file, start, 2 * width * height), f"{order}u2").reshape(height, width)

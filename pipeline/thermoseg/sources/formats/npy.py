@@ -1,0 +1,50 @@
+"""NumPy arrays: one frame, or a stack with the frames on its first axis."""
+
+import math
+import os
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO
+
+import numpy as np
+from numpy.lib import format as npy
+
+from thermoseg.errors import NotThermalError, UnreadableError
+from thermoseg.sources.formats.base import MAX_PIXELS, MIN_SIDE, Decoded, Pixels, check_size
+
+_SENSORS = {(60, 80), (120, 160), (192, 256), (240, 320), (256, 320), (288, 384), (480, 640), (512, 640)}
+
+
+def decode(file: BinaryIO) -> Decoded:
+    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    shape, fortran_order, dtype = read_header(file)
+    start = file.tell()
+    frame_shape = shape[-3:] if len(shape) > 2 and shape[-1] in (1, 3, 4) else shape[-2:]
+    stack = shape[: len(shape) - len(frame_shape)]
+    if dtype.kind not in "buif" or len(shape) < 2 or sum(size != 1 for size in stack) > 1 or 0 in shape:
+        raise NotThermalError(f"an array of {dtype} with shape {shape} is no frame or stack of frames")
+    if len(shape) == 3 and len(frame_shape) == 2 and _has_frames_last(shape):
+        raise UnreadableError(f"shape {shape} seems to have its frames last; save it as (frame, y, x)")
+    check_size(*frame_shape[:2], NotThermalError if min(frame_shape[:2]) < MIN_SIDE else UnreadableError)
+    count, frame_bytes = math.prod(stack), math.prod(frame_shape) * dtype.itemsize
+    if file.seek(0, os.SEEK_END) < start + count * frame_bytes:
+        raise UnreadableError("the file is truncated")
+    if fortran_order and count > 1 and math.prod(shape) > MAX_PIXELS:
+        raise UnreadableError("a long stack in Fortran order; save it after numpy.ascontiguousarray")
+
+    def read(indices: Sequence[int]) -> Iterator[Pixels]:
+        if fortran_order:
+            file.seek(0)
+            frames = npy.read_array(file).reshape(count, *frame_shape)
+            yield from (frames[index] for index in indices)
+            return
+        for index in indices:
+            file.seek(start + index * frame_bytes)
+            yield np.frombuffer(file.read(frame_bytes), dtype).reshape(frame_shape)
+
+    return Decoded(count, read)
+
+
+def _has_frames_last(shape: tuple[int, ...]) -> bool:
+    if shape[2] < MIN_SIDE <= min(shape[:2]):
+        return True
+    return shape[:2] in _SENSORS and (min(shape[1:]), max(shape[1:])) not in _SENSORS

@@ -1,0 +1,94 @@
+"""JPEG, PNG, BMP, PGM, GIF and WebP, through Pillow."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, BinaryIO
+
+import numpy as np
+from PIL import Image, ImageFile, JpegImagePlugin, UnidentifiedImageError
+
+from thermoseg.errors import NotThermalError, UnreadableError
+from thermoseg.sources.formats.base import MAX_PIXELS, Decoded, Pixels, check_size
+
+_ORIENTATION_TAG = 0x0112
+
+
+def decode(file: BinaryIO) -> Decoded:
+    try:
+        image = Image.open(file, formats=("JPEG", "PNG", "BMP", "PPM", "GIF", "WEBP"))
+    except UnidentifiedImageError:
+        raise UnreadableError("not a picture in any supported format, or its header is damaged") from None
+    except Image.DecompressionBombError:
+        raise UnreadableError(f"its size is above the limit of {MAX_PIXELS:,} pixels a frame") from None
+    if isinstance(image, JpegImagePlugin.JpegImageFile):
+        return _decode_jpeg(image)
+    check_size(image.height, image.width)
+    count = getattr(image, "n_frames", 1)
+    if count > 1:
+        return Decoded(count, lambda indices: _animation(image, indices))
+    pixels = _pixels(image, file)
+    colours = _colours(image) if image.mode == "P" else None
+    return Decoded(1, lambda _: iter([pixels]), _orientation(image), colours, lossy=image.format == "WEBP")
+
+
+def _decode_jpeg(image: JpegImagePlugin.JpegImageFile) -> Decoded:
+    orientation = _orientation(image)
+    if chunks := [data for marker, data in image.applist if marker == "APP1" and data.startswith(b"FLIR\0")]:
+        from thermoseg.sources.formats.flir import decode_embedded
+
+        if temperatures := decode_embedded(chunks, orientation):
+            return temperatures
+    is_photograph = image.mode != "L" and image.height * image.width > MAX_PIXELS
+    check_size(image.height, image.width, NotThermalError if is_photograph else UnreadableError)
+
+    def read(indices: Sequence[int]) -> Iterator[Pixels]:
+        yield np.asarray(image.convert("RGB") if image.mode == "CMYK" else image)
+
+    return Decoded(1, read, orientation, lossy=True)
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        orientation = image.getexif().get(_ORIENTATION_TAG, 1) if "exif" in image.info else 1
+    except SyntaxError:  # viewers, too, show a picture with damaged EXIF data as it is stored
+        return 1
+    return int(orientation) if orientation in range(1, 9) else 1
+
+
+def _animation(image: Image.Image, indices: Sequence[int]) -> Iterator[Pixels]:
+    for index in indices:
+        image.seek(index)
+        yield np.asarray(image.convert("RGB") if image.mode == "P" else image)
+
+
+def _colours(image: Image.Image) -> Pixels:
+    image.apply_transparency()
+    known = np.array(image.getpalette("RGBA"), np.uint8).reshape(-1, 4)
+    return np.pad(known, ((0, 256 - len(known)), (0, 0)), mode="edge")
+
+
+def _pixels(image: ImageFile.ImageFile, file: BinaryIO) -> Pixels:
+    """The file's own values, where Pillow would cut them to 8 bits or stretch them."""
+    codec, _, offset, layout = image.tile[0] if image.tile else ("", None, 0, None)
+    if layout in ("RGB;16B", "RGBA;16B", "LA;16B"):
+        from imagecodecs import png_decode
+
+        file.seek(0)
+        return png_decode(file.read())
+    if image.format == "PPM" and image.mode in ("L", "I", "RGB"):
+        return _netpbm(image, file, codec, offset, layout)
+    return np.asarray(image.convert("L") if image.mode == "1" else image)
+
+
+def _netpbm(image: Image.Image, file: BinaryIO, codec: str, offset: int, layout: Any) -> Pixels:
+    white = layout[-1] if codec != "raw" else 65535 if image.mode == "I" else 255
+    dtype = np.dtype(">u2" if white > 255 else "u1")
+    shape = (image.height, image.width, 3) if image.mode == "RGB" else (image.height, image.width)
+    count = int(np.prod(shape))
+    file.seek(offset)
+    if codec == "ppm_plain":
+        values = np.array(file.read().split()[:count], dtype)
+    else:
+        values = np.frombuffer(data := file.read(count * dtype.itemsize), dtype, len(data) // dtype.itemsize)
+    if len(values) < count:
+        raise UnreadableError("the file is truncated")
+    return values.reshape(shape)

@@ -1,0 +1,84 @@
+"""TIFF, through tifffile: every page is a frame, except previews."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from typing import Any, BinaryIO
+
+import numpy as np
+from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile
+
+from thermoseg.errors import UnreadableError
+from thermoseg.sources.formats.base import Decoded, Pixels, check_size
+
+_THUMBNAIL_SIDE = 160
+
+logging.getLogger("tifffile").addHandler(logging.NullHandler())  # faults are raised below, not printed
+
+
+def decode(file: BinaryIO) -> Decoded:
+    tiff = TiffFile(file, name="frame.tif")
+    numbers = _frame_pages(tiff)
+    first: Any = tiff.pages[numbers[0]]
+    check_size(first.imagelength, first.imagewidth)
+    orientation = int(first.tags.valueof("Orientation", 1))
+
+    def read(indices: Sequence[int]) -> Iterator[Pixels]:
+        for index in indices:
+            yield _pixels(tiff.pages[numbers[index]], tiff.filehandle.size)
+
+    return Decoded(
+        len(numbers),
+        read,
+        orientation if orientation in range(1, 9) else 1,
+        _colours(first),
+        lossy=first.compression == COMPRESSION.JPEG,
+    )
+
+
+def _frame_pages(tiff: TiffFile) -> Sequence[int]:
+    count = len(tiff.pages)
+    if count:
+        tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
+    if not count or any(tiff.filehandle.read(tiff.tiff.offsetsize)):
+        raise UnreadableError(f"the file is truncated or damaged after {count} pages")
+    if count == 1:
+        if (tiff.imagej_metadata or {}).get("images", 1) > 1:
+            raise UnreadableError(
+                "an ImageJ stack stored as one page; save it as BigTIFF or an image sequence"
+            )
+        return [0]
+    probes: list[Any] = [tiff.pages[number] for number in {0, 1, count - 1}]
+    if len({(page.shape, page.dtype, page.is_reduced) for page in probes}) == 1:
+        return range(count)  # a long stack is not parsed page by page
+    pages: dict[int, Any] = dict(enumerate(tiff.pages))
+    pages = {n: page for n, page in pages.items() if not (page.is_reduced or page.is_mask)} or pages
+    pages = {n: page for n, page in pages.items() if page.bitspersample > 8} or pages  # the rest show these
+    sides = {n: max(page.imagelength, page.imagewidth) for n, page in pages.items()}
+    largest = max(sides.values())
+    return [n for n, side in sides.items() if side > min(_THUMBNAIL_SIDE, largest // 2)]
+
+
+def _colours(page: Any) -> Pixels | None:
+    if page.photometric != PHOTOMETRIC.PALETTE or page.bitspersample > 8:
+        return None
+    colours: Pixels = page.colormap.T
+    return (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
+
+
+def _pixels(page: Any, file_size: int) -> Pixels:
+    check_size(page.imagelength, page.imagewidth)
+    readable = ("MINISBLACK", "MINISWHITE", "RGB", "PALETTE", "YCBCR")
+    if page.imagedepth > 1 or page.samplesperpixel > 4 or PHOTOMETRIC(page.photometric).name not in readable:
+        raise UnreadableError(f"a page of shape {page.shape} that is neither grey nor RGB")
+    strips = list(zip(page.dataoffsets, page.databytecounts, strict=True))
+    if not strips or any(not size or offset + size > file_size for offset, size in strips):
+        raise UnreadableError("the file is truncated")
+    pixels: Pixels = page.asarray(maxworkers=1)
+    if page.axes.startswith("S"):
+        pixels = np.moveaxis(pixels, 0, -1)
+    if pixels.dtype == bool:
+        pixels = pixels.astype(np.uint8)
+    if page.photometric == PHOTOMETRIC.MINISWHITE and pixels.dtype.kind == "u":
+        if "PhotometricInterpretation" in page.tags:
+            return (2 ** int(page.bitspersample) - 1) - pixels  # type: ignore[no-any-return]
+    return pixels

@@ -1,0 +1,64 @@
+"""A file's frames, as 2-D arrays of its own values in which higher is hotter."""
+
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO
+
+import numpy as np
+
+from thermoseg.errors import NotThermalError, UnreadableError
+from thermoseg.sources.formats.base import MAX_PIXELS, Decoded, Pixels, decoding
+from thermoseg.sources.formats.detect import decode
+from thermoseg.sources.geometry import cropped, upright
+from thermoseg.sources.options import Reading
+
+__all__ = ["MAX_PIXELS", "READER_VERSION", "FrameFile", "open_frames"]
+
+READER_VERSION = "1"  # change it whenever a file may give other frames or masks: stored ones are keyed by it
+
+
+class FrameFile:
+    """The frames of one open file, which must stay open while they are read."""
+
+    def __init__(self, decoded: Decoded, reading: Reading) -> None:
+        self._decoded, self._reading = decoded, reading
+        self.count = decoded.count
+        self.orientation = decoded.orientation
+
+    def read(self, indices: Sequence[int]) -> Iterator[Pixels]:
+        """Decode the frames at these ascending indices, and no others."""
+        with decoding():
+            pictures = self._decoded.read(indices)
+        for index in indices:
+            if not 0 <= index < self.count:
+                raise UnreadableError(f"has no frame {index}: it holds {self.count}")
+            with decoding():
+                frame = self._frame(next(pictures))
+            yield frame
+
+    def _frame(self, pixels: Pixels) -> Pixels:
+        pixels = cropped(upright(pixels, self.orientation), self._reading.crop)
+        if self._decoded.colours is not None:
+            pixels = self._decoded.colours.take(pixels, axis=0)
+        if pixels.ndim == 3:
+            from thermoseg.sources.colour import to_levels
+
+            pixels = to_levels(pixels, self._reading.palette)
+        if not self._decoded.lossy and _is_mask(pixels):
+            raise NotThermalError("only black and white: a mask, not a thermogram")
+        if self._reading.polarity == "black-hot" and not self._decoded.radiometric:
+            pixels = -pixels if pixels.dtype.kind == "f" else ~pixels
+        return np.require(pixels, pixels.dtype.newbyteorder("="), ["C", "W"])
+
+
+def open_frames(file: BinaryIO, name: str, reading: Reading) -> FrameFile:
+    """Open a seekable file. Any fault in it is an UnreadableError, here or from `read`, without `name`."""
+    with decoding():
+        return FrameFile(decode(file, name), reading)
+
+
+def _is_mask(pixels: Pixels) -> bool:
+    if pixels.dtype != np.uint8:
+        return bool(pixels.dtype == bool)
+    if not set(pixels[len(pixels) // 2].tobytes()) <= {0, 1, 255}:  # one row settles it for a thermogram
+        return False
+    return np.flatnonzero(np.bincount(pixels.ravel())).tolist() in ([0, 1], [0, 255])

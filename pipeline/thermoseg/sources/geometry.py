@@ -1,0 +1,21 @@
+"""EXIF rotation and cropping, which frames and masks share."""
+
+from thermoseg.errors import UnreadableError
+from thermoseg.sources.formats.base import MIN_SIDE, Pixels
+from thermoseg.sources.options import Crop
+
+
+def upright(pixels: Pixels, orientation: int) -> Pixels:
+    """A view of the picture as its EXIF orientation, 1 to 8, says to show it."""
+    if orientation > 4:
+        pixels = pixels.swapaxes(0, 1)
+    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+
+
+def cropped(pixels: Pixels, crop: Crop | None) -> Pixels:
+    if crop is None:
+        return pixels
+    height, width = pixels.shape[:2]
+    if min(height - crop.top - crop.bottom, width - crop.left - crop.right) < MIN_SIDE:
+        raise UnreadableError(f"crop leaves under {MIN_SIDE} pixels a side of its {width}x{height}")
+    return pixels[crop.top : height - crop.bottom, crop.left : width - crop.right]

@@ -1,0 +1,136 @@
+"""Which pixels of a mask picture are face: its labels, told apart from soft and compressed edges."""
+
+import cv2
+import numpy as np
+
+from thermoseg.errors import UnreadableError, UsageError
+from thermoseg.sources.formats.base import Pixels
+
+Wanted = tuple[int | str, ...]
+
+_FEW_VALUES = 16  # compression leaves more than this
+_CLASS_NUMBERS = 64  # whole numbers below this count classes, and are no shades
+_NOISE = 0.15  # of the range: how far compression moves a value
+
+
+def face_pixels(pixels: Pixels, colours: Pixels | None, lossy: bool, wanted: Wanted | None) -> Pixels:
+    if colours is not None:
+        shown = colours.take(pixels, axis=0)
+        if not _means_indices(pixels, colours, wanted):
+            return face_pixels(shown, None, lossy, wanted)
+    pixels = _without_alpha(np.atleast_3d(pixels), wanted)
+    if not np.isfinite(pixels).all():
+        raise UnreadableError("holds NaN or infinite values, which are neither face nor background")
+    if pixels.shape[2] == 3 and (pixels == pixels[..., :1]).all():
+        pixels = pixels[..., :1]
+    labels, nearest = _find_labels(pixels, lossy)
+    slack = _NOISE * float(labels.max()) if lossy else 0.0
+    if wanted is not None:
+        return _are_wanted(labels, wanted, slack).take(nearest)
+    is_face = np.abs(labels).max(axis=1) > (max(slack, 8) if lossy else 0)
+    if is_face.sum() > 1:
+        raise UsageError(f"has the labels {_spell(labels)}; set face_labels to those that are face")
+    face: Pixels = is_face.take(nearest)
+    rim = np.concatenate([face[0], face[-1], face[:, 0], face[:, -1]])
+    if face[0, 0] and face[0, -1] and rim.mean() > 0.7 and not face.all():
+        raise UsageError(
+            f"seems to show a black face on a light ground; set face_labels to one of {_spell(labels)}"
+        )
+    return face
+
+
+def _means_indices(indices: Pixels, colours: Pixels, wanted: Wanted | None) -> bool:
+    """Whether the labels of an indexed picture are its indices, and not the colours that they show."""
+    used = colours[np.flatnonzero(np.bincount(indices.ravel()))]
+    if wanted is None:
+        return len(used) > 1 and bool((used == used[0]).all())
+    if any(isinstance(label, str) for label in wanted):
+        return False
+    return not (used[:, :3] == used[:, :1]).all() or not np.isin(wanted, colours[:, 0]).any()
+
+
+def _without_alpha(pixels: Pixels, wanted: Wanted | None) -> Pixels:
+    """Transparent pixels are background. If what is left shows no labels, all of it is face."""
+    if pixels.shape[2] in (1, 3):
+        return pixels
+    colour, alpha = pixels[..., :-1], pixels[..., -1:]
+    if alpha.min() == alpha.max() and alpha.max() > 0:
+        return colour
+    visible = alpha > alpha.max() / 2
+    _, counts = np.unique(_codes(colour)[visible[..., 0]], return_counts=True)
+    is_cutout = len(counts) > _FEW_VALUES and np.sort(counts)[-_FEW_VALUES:].sum() < 0.9 * counts.sum()
+    if wanted is None and (len(counts) <= 1 or is_cutout):
+        return visible.astype(np.uint8)
+    return np.where(visible, colour, 0)
+
+
+def _codes(pixels: Pixels) -> Pixels:
+    """One number for each value or colour."""
+    if pixels.shape[-1] == 1:
+        return pixels[..., 0]
+    codes: Pixels = pixels.astype(np.float64) @ [2.0**32, 2.0**16, 1.0]
+    return codes
+
+
+def _distinct(pixels: Pixels) -> tuple[Pixels, Pixels]:
+    """The distinct values as rows, and each pixel's row."""
+    codes = _codes(pixels)
+    if codes.dtype == np.uint8:
+        present = cv2.calcHist([codes], [0], None, [256], [0, 256]).ravel() > 0
+        rows = cv2.LUT(codes, (np.cumsum(present) - 1).astype(np.uint8))
+        return np.flatnonzero(present)[:, None].astype(np.float64), rows
+    _, first, rows = np.unique(codes, return_index=True, return_inverse=True)
+    return pixels.reshape(codes.size, -1)[first].astype(np.float64), rows.reshape(codes.shape)
+
+
+def _find_labels(pixels: Pixels, lossy: bool) -> tuple[Pixels, Pixels]:
+    """The labels as rows, and the row that each pixel belongs to."""
+    values, rows = _distinct(pixels)
+    are_classes = values.max() < _CLASS_NUMBERS and (values == values.round()).all()
+    if len(values) == 1 or (not lossy and (len(values) == 2 or are_classes)):
+        return values, rows
+    # A label fills an area; an edge's shades do not.
+    plane, square = rows.astype(np.float32), np.ones((5, 5) if lossy else (3, 3), np.uint8)
+    areas = np.bincount(rows[cv2.erode(plane, square) == cv2.dilate(plane, square)], minlength=len(values))
+    noise = _NOISE * np.ptp(values, axis=0).max() if lossy or len(values) > _FEW_VALUES else 0
+    chosen = [int(areas.argmax())]
+    for row in np.argsort(-areas, kind="stable")[1 : np.count_nonzero(areas)]:
+        is_large = not lossy and areas[row] > 0.005 * rows.size
+        if is_large or np.abs(values[chosen] - values[row]).max(axis=1).min() > max(noise, 8 * lossy):
+            chosen.append(int(row))
+    apart = np.abs(values - values[chosen[0]]).max(axis=1)
+    if len(chosen) == 1 and apart.max() > 8 * lossy:  # a face too small to hold a flat patch
+        chosen.append(int(apart.argmax()))
+    labels = values[sorted(chosen)]
+    if len(labels) > 255:
+        raise UnreadableError("a picture of many shades, not a mask")
+    distances = np.stack([np.linalg.norm(values - label, axis=1) for label in labels], axis=1)
+    stray = (distances.min(axis=1) > noise / 3).take(rows)
+    if len(values) > _FEW_VALUES and cv2.erode(stray.view(np.uint8), square).mean() > 0.05:
+        raise UnreadableError("a picture of many shades, not a mask")
+    nearest = distances.argmin(axis=1).take(rows)
+    if len(labels) > 2 and stray.any():  # halfway between two labels may lie a third, so go by position
+        from scipy.ndimage import distance_transform_edt
+
+        nearest = nearest[tuple(distance_transform_edt(stray, return_distances=False, return_indices=True))]
+    return labels, nearest
+
+
+def _are_wanted(labels: Pixels, wanted: Wanted, slack: float) -> Pixels:
+    colours = np.array([list(bytes.fromhex(w[1:])) if isinstance(w, str) else [w] * 3 for w in wanted])
+    are_wanted: Pixels = np.abs(labels[:, None] - colours).max(axis=2).min(axis=1) <= slack
+    if not are_wanted.any():
+        if labels.shape[1] == 3 and not any(isinstance(label, str) for label in wanted):
+            raise UsageError(f"its labels are the colours {_spell(labels)}; give face_labels as colours")
+        if len(labels) == 2 and labels[0].max() <= slack and labels[1].min() >= 255 - slack:
+            raise UnreadableError(
+                f"a black and white mask, but face_labels is {list(wanted)}; add 255 to them"
+            )
+    return are_wanted
+
+
+def _spell(labels: Pixels) -> str:
+    def spell(label: Pixels) -> str:
+        return f"{label[0]:g}" if len(label) == 1 else f'"#{label.astype(np.uint8).tobytes().hex()}"'
+
+    return ", ".join(map(spell, labels[:20])) + (", ..." if len(labels) > 20 else "")

@@ -1,0 +1,246 @@
+"""A dataset's frames with their masks, subjects, split and tags, found without reading a pixel."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from thermoseg.errors import ThermosegError, UsageError
+from thermoseg.sources import names
+from thermoseg.sources.location import Location, is_absolute
+from thermoseg.sources.manifest import Finder, Row, cell_value, column_name, read_list, read_manifest
+from thermoseg.sources.options import Layout
+from thermoseg.sources.trees import BROKEN_LINK, Entries
+
+_SPLIT_FOLDERS = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
+    ("val", "valid", "validation"), ""
+)
+_IN_MASKS_FOLDER = re.compile(r"(?i)(?<![^/])masks/")
+_UNDECODABLE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Listing:
+    files: pd.DataFrame  # path, size, stamp, mask, mask_size, mask_stamp, subject, split, artifacts, tag_*
+    ignored: list[tuple[str, str]]  # path and reason of files that are simply not frames
+    missing: list[tuple[str, str]]  # path and reason of files that should be there
+    unmatched_masks: list[str]
+
+
+def list_dataset(location: Location, layout: Layout, skip: Sequence[str] = ()) -> Listing:
+    """List a dataset. `skip` holds absolute local folders to leave out."""
+    return _Survey(location, layout, skip).listing()
+
+
+def match_masks(location: Location, frame_paths: Sequence[str]) -> pd.DataFrame:
+    """For each frame, its mask in a separate folder of masks: mask ("" if none), mask_size, mask_stamp."""
+    entries, _ = _usable(location.entries())
+    masks = {path: path for path in sorted(entries) if names.suffix(path) in names.MASKS}
+    return pd.DataFrame(_file_columns(names.pair_masks(list(frame_paths), masks), entries, "mask", "mask_"))
+
+
+def _usable(entries: Entries) -> tuple[Entries, list[tuple[str, str]]]:
+    faults = {path: "a link to nothing" for path, entry in entries.items() if entry == BROKEN_LINK}
+    if _UNDECODABLE.search("".join(entries)):
+        faults |= dict.fromkeys(filter(_UNDECODABLE.search, entries), "its name is not UTF-8; rename it")
+    usable = {path: entry for path, entry in entries.items() if path not in faults} if faults else entries
+    return usable, [(_UNDECODABLE.sub("?", path), reason) for path, reason in faults.items()]
+
+
+def _file_columns(paths: Sequence[str], entries: Entries, name: str, prefix: str) -> dict[str, pd.Series]:
+    found = [entries.get(path, (0, "")) for path in paths]
+    return {
+        name: pd.Series(paths, dtype="str"),
+        f"{prefix}size": pd.Series([size for size, _ in found], dtype="int64"),
+        f"{prefix}stamp": pd.Series([stamp for _, stamp in found], dtype="str"),
+    }
+
+
+class _Survey:
+    """Sorts a dataset's files, step by step, into frames, masks and the rest."""
+
+    def __init__(self, location: Location, layout: Layout, skip: Sequence[str]) -> None:
+        self.location, self.layout = location, layout
+        self.entries, self.missing = _usable(location.entries(skip))
+        self.finder = Finder(self.entries, location.url)
+        self.manifest = layout.manifest or self.finder.find("manifest.csv", "")
+        lists = filter(None, (self.manifest, layout.train_list, layout.test_list))
+        self.candidates = sorted(self.entries.keys() - {self.finder.find(path, "") for path in lists})
+        self.ignored: list[tuple[str, str]] = []
+        self.masks: dict[str, str] = {}  # path -> path within its folder of masks
+        self.frames: dict[str, Row] = {}
+        self.columns = ["subject", "split", "artifacts"]
+
+    def listing(self) -> Listing:
+        self._set_masks_aside()
+        if self.manifest:
+            self._follow_manifest(self.manifest)
+        else:
+            self._follow_folders()
+        if "mask" not in self.columns:
+            self._pair_masks()
+        claimed = {row.get("mask") for row in self.frames.values()}
+        self._apply_globs()
+        self._apply_pattern()
+        if not self.manifest:
+            self._read_folder_names()
+        self._apply_lists()
+        if not self.frames:
+            path, reason = (self.missing or self.ignored or [("masks", "they have no frames")])[0]
+            raise ThermosegError(f"{self.location}: no frames found ({path}: {reason})")
+        paths = sorted(self.frames)
+        rows = [self.frames[path] for path in paths]
+        table = _file_columns(paths, self.entries, "path", "")
+        table |= _file_columns([row.get("mask", "") for row in rows], self.entries, "mask", "mask_")
+        for column in self.columns:
+            if column not in ("image", "mask"):
+                table[column] = pd.Series([row.get(column, "") for row in rows], dtype="str")
+        excluded = names.matcher(self.layout.exclude)
+        unmatched = [path for path in self.masks.keys() - claimed - set(paths) if not excluded(path)]
+        return Listing(pd.DataFrame(table), sorted(self.ignored), sorted(self.missing), sorted(unmatched))
+
+    def _read(self, path: str) -> bytes:
+        try:
+            return self.location.read(self.finder.find(path, "") or path)
+        except OSError as error:
+            raise UsageError(f"{path}: cannot be read: {error.strerror or error}") from None
+
+    def _drop(self, paths: Sequence[str], reason: str) -> None:
+        for path in paths:
+            del self.frames[path]
+            self.ignored.append((path, reason))
+
+    def _set_masks_aside(self) -> None:
+        prefix = ""
+        if folder := self.layout.masks:
+            prefix = f"{self.finder.tidy(folder)}/"
+            if is_absolute(prefix) or prefix.startswith("."):
+                raise UsageError(f"masks: '{folder}' must be a folder inside the dataset, or a link in it")
+        inside = {
+            path
+            for path in self.candidates
+            if _IN_MASKS_FOLDER.search(path) or (prefix and path.startswith(prefix))
+        }
+        for path in sorted(inside):
+            if not path.startswith(prefix):
+                self.ignored.append((path, f"a mask outside {prefix}"))
+            elif names.suffix(path) in names.MASKS:
+                self.masks[path] = path.removeprefix(prefix)
+            else:
+                self.ignored.append((path, "not a format that masks are read from"))
+        if folder and not self.masks:
+            raise UsageError(f"masks: {self.location} has no masks in '{folder}'")
+        self.candidates = [path for path in self.candidates if path not in inside]
+
+    def _follow_manifest(self, name: str) -> None:
+        columns, rows = read_manifest(self._read(name), name)
+        self.columns += columns
+        lines: dict[str, int] = {}
+        for line, row in rows:
+            absent = f"named in {name}, line {line}, but not in the dataset"
+            if (path := self.finder.find(written := row.pop("image"), "images")) is None:
+                self.missing.append((self.finder.tidy(written), absent))
+                continue
+            if written := row.get("mask", ""):
+                row["mask"] = self.finder.find(written, self.layout.masks or "masks") or ""
+                if not row["mask"]:
+                    self.missing.append((self.finder.tidy(written), absent))
+                elif row["mask"] == path:
+                    raise UsageError(f"{name}, line {line}: {path} is given as its own mask")
+            if self.frames.setdefault(path, row) != row:
+                raise UsageError(f"{name}: lines {lines[path]} and {line} both list {path}, and disagree")
+            lines[path] = line
+        named = self.frames.keys() | {row.get("mask") for row in self.frames.values()}
+        self.ignored = [(path, reason) for path, reason in self.ignored if path not in named]
+        unlisted = [path for path in self.candidates if path not in named]
+        beside = set() if "mask" in columns else self._take_masks_beside(unlisted, list(self.frames))
+        self.ignored += [(path, f"not in {name}") for path in unlisted if path not in beside]
+
+    def _follow_folders(self) -> None:
+        self.frames = {path: {} for path in self.candidates}
+        self._drop(
+            [path for path in self.frames if names.suffix(path) not in names.FRAMES], "not a frame format"
+        )
+        outside = [path for path in self.frames if path[:7].lower() != "images/"]
+        if len(outside) < len(self.frames) and not self.layout.include:
+            self._drop(outside, "outside images/")
+        for path in self._take_masks_beside(list(self.frames), list(self.frames)):
+            del self.frames[path]
+
+    def _take_masks_beside(self, paths: list[str], frames: list[str]) -> set[str]:
+        """Files such as 0001_mask.png are masks, provided that one of them lies beside its frame."""
+        hinted = filter(re.compile("(?i)mask|seg|gt|label").search, paths)
+        keys = {path: names.stem_key(path) for path in hinted if names.suffix(path) in names.MASKS}
+        owners = {
+            path: owner for path, key in keys.items() if (owner := names.without_mask_affix(key)) != key
+        }
+        if not owners or set(owners.values()).isdisjoint(map(names.stem_key, frames)):
+            return set()
+        self.masks |= {path: path for path in owners}
+        return set(owners)
+
+    def _pair_masks(self) -> None:
+        masks = names.pair_masks(list(self.frames), self.masks)
+        for row, mask in zip(self.frames.values(), masks, strict=True):
+            row["mask"] = mask
+
+    def _apply_globs(self) -> None:
+        if self.layout.include:
+            included = names.matcher(self.layout.include)
+            self._drop([path for path in self.frames if not included(path)], "not matched by include")
+        if self.layout.exclude:
+            excluded = names.matcher(self.layout.exclude)
+            self._drop(list(filter(excluded, self.frames)), "matched by exclude")
+            self.missing = [(path, reason) for path, reason in self.missing if not excluded(path)]
+
+    def _apply_pattern(self) -> None:
+        if not self.layout.pattern or not self.frames:
+            return
+        pattern = re.compile(self.layout.pattern)
+        columns = {group: column_name(group) for group in pattern.groupindex}
+        if {"image", "mask"} & set(columns.values()):
+            raise UsageError("pattern: a group cannot be called image or mask")
+        self.columns += columns.values()
+        matches = {path: pattern.search(path) for path in self.frames}
+        if not any(matches.values()):
+            raise UsageError(f"pattern: matches no frame's path, such as {next(iter(matches))}")
+        self._drop([path for path, match in matches.items() if not match], "not matched by pattern")
+        for path, match in matches.items():
+            for group, text in match.groupdict("").items() if match else ():
+                row, column = self.frames[path], columns[group]
+                row[column] = row.get(column) or cell_value(column, text, f"pattern, on {path}")
+
+    def _read_folder_names(self) -> None:
+        """The first sub-folder is the subject; where those are train/ and test/, the next one is."""
+        folders = {path: path.rpartition("/")[0] for path in self.frames}
+        parts = {name: names.without_role(f"{name}/").split("/") for name in set(folders.values())}
+        by_split = all(first.lower() in _SPLIT_FOLDERS or not first for first, *_ in parts.values())
+        for path, row in self.frames.items():
+            first, *rest = parts[folders[path]]
+            if by_split and first:
+                row.setdefault("split", _SPLIT_FOLDERS[first.lower()])
+            row.setdefault("subject", rest[0] if by_split and first else first)
+
+    def _apply_lists(self) -> None:
+        lists = {"train": self.layout.train_list, "test": self.layout.test_list}
+        members: dict[str, set[str]] = {}
+        for split, name in lists.items():
+            if name and self.frames:
+                left_out = {path for path, _ in self.ignored if names.suffix(path) in names.FRAMES}
+                listed, absent = read_list(self._read(name), name, self.frames, self.location.url)
+                self.missing += [
+                    (path, f"named in {posixpath.basename(name)}, but not among the frames")
+                    for path in absent
+                    if path not in left_out
+                ]
+                members[split] = listed
+        if len(members) == 2:
+            if both := members["train"] & members["test"]:
+                raise UsageError(f"{min(both)}: is in both {lists['train']} and {lists['test']}")
+            self._drop(list(self.frames.keys() - members["train"] - members["test"]), "in neither list")
+        for split, listed in members.items():
+            other = "test" if split == "train" else "train"
+            for path, row in self.frames.items():
+                row["split"] = split if path in listed else other

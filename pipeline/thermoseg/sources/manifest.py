@@ -1,0 +1,156 @@
+"""Manifests and train or test lists, as spreadsheets and people write them."""
+
+import csv
+import io
+import posixpath
+from collections.abc import Callable, Collection, Iterator
+from functools import cached_property
+
+from thermoseg.errors import UsageError
+from thermoseg.sources import names
+
+Row = dict[str, str]
+
+_COLUMNS = {
+    **dict.fromkeys(("image", "images"), "image"),
+    **dict.fromkeys(("mask", "masks"), "mask"),
+    **dict.fromkeys(("subject", "subjects", "subject_id", "subject id"), "subject"),
+    **dict.fromkeys(("artifacts", "artifact", "artefacts", "artefact"), "artifacts"),
+    "split": "split",
+}
+_WORDS = {
+    "split": {"train": "train", "training": "train", "test": "test", "testing": "test"},
+    "artifacts": dict.fromkeys(("yes", "y", "true", "1", "1.0"), "yes")
+    | dict.fromkeys(("no", "n", "false", "0", "0.0"), "no"),
+}
+
+
+def column_name(heading: str) -> str:
+    """The listing's column for a manifest's heading or a pattern's group."""
+    heading = heading.lower()
+    return _COLUMNS.get(heading, f"tag_{heading}")
+
+
+def cell_value(column: str, text: str, where: str) -> str:
+    if not text or column not in _WORDS:
+        return text
+    if text.lower() not in (words := _WORDS[column]):
+        choices = " or ".join(dict.fromkeys(words.values()))
+        raise UsageError(f"{where}: {column} is '{text}', but must be {choices}")
+    return words[text.lower()]
+
+
+class Finder:
+    """Finds the file that a written path means."""
+
+    def __init__(self, paths: Collection[str], root: str) -> None:
+        self._paths, self._root = paths, root
+
+    def tidy(self, written: str) -> str:
+        return posixpath.normpath(written.replace("\\", "/").removeprefix(f"{self._root}/"))
+
+    def find(self, written: str, folder: str) -> str | None:
+        """The path as written, else in another letter case, else below `folder`."""
+        if written in self._paths:
+            return written
+        if (path := self.tidy(written)) in self._paths:
+            return path
+        found = self._folded.get(names.fold(path)) or self._folded.get(names.fold(f"{folder}/{path}"), [])
+        return found[0] if len(found) == 1 else None
+
+    @cached_property
+    def _folded(self) -> dict[str, list[str]]:
+        return names.index((names.fold(path), path) for path in self._paths)
+
+
+def _text(data: bytes, name: str) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise UsageError(f"{name}: is not UTF-8 text; save it as UTF-8 (in Excel, 'CSV UTF-8')") from None
+
+
+def _records(text: str, delimiter: str, name: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
+    line = 1
+    try:
+        for cells in reader:
+            yield line, [cell.strip() for cell in cells]
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise UsageError(
+            f"{name}, line {line}: a quotation mark is misplaced or not closed ({error})"
+        ) from None
+
+
+def _find_header(text: str, name: str) -> tuple[str, str]:
+    """The text with any title rows blanked, and its delimiter."""
+    lines = text.splitlines(keepends=True)
+    for number, line in enumerate(lines[:50]):
+        for delimiter in ",;\t|":
+            if any(column_name(cell.strip().strip('"').strip()) == "image" for cell in line.split(delimiter)):
+                return "\n" * number + "".join(lines[number:]), delimiter
+    raise UsageError(f"{name}: has no 'image' column; it begins {text.strip()[:60]!r}")
+
+
+def read_manifest(data: bytes, name: str) -> tuple[list[str], list[tuple[int, Row]]]:
+    """The columns, and each row with its line number."""
+    records = (record for record in _records(*_find_header(_text(data, name), name), name) if any(record[1]))
+    _, headings = next(records)
+    while not headings[-1]:
+        headings.pop()
+    columns = {place: column_name(heading) for place, heading in enumerate(headings) if heading}
+    for place, column in columns.items():
+        if list(columns.values()).count(column) > 1:
+            raise UsageError(f"{name}: has two '{headings[place]}' columns")
+    rows = []
+    for line, cells in records:
+        where = f"{name}, line {line}"
+        if cells[0].startswith("#") and names.suffix(cells[0]) not in names.FRAMES:
+            continue
+        if any(cells[len(headings) :]):
+            raise UsageError(
+                f"{where}: has more cells than the header; quote any text that holds a separator"
+            )
+        if cells[: len(headings)] != headings:  # joined manifests repeat their header
+            cells += [""] * (len(headings) - len(cells))
+            row = {column: cell_value(column, cells[place], where) for place, column in columns.items()}
+            if not row["image"]:
+                raise UsageError(f"{where}: names no image")
+            rows.append((line, row))
+    if not rows:
+        raise UsageError(f"{name}: lists no frames")
+    return list(columns.values()), rows
+
+
+def read_list(data: bytes, name: str, frames: Collection[str], root: str) -> tuple[set[str], list[str]]:
+    """The frames that a list names, and its entries that name none."""
+    spellings: list[Callable[[str], str]] = [
+        names.without_role,
+        lambda path: names.fold(names.without_role(path)),
+        names.stem_key,
+        lambda path: names.fold(path.rpartition("/")[2]),
+        lambda path: names.stem_key(path.rpartition("/")[2]),
+    ]
+    indexes = [names.index((spell(path), path) for path in frames) for spell in spellings]
+    finder = Finder(frames, root)
+    listed, absent = set(), []
+    for line, written in enumerate(_text(data, name).splitlines(), 1):
+        entry = written.strip().rstrip(",;\t").strip('"')
+        if not entry or (entry.startswith("#") and entry not in frames) or column_name(entry) == "image":
+            continue
+        key = names.without_role(path := finder.tidy(entry))
+        matches = (index.get(names.fold(key) if rank else key) for rank, index in enumerate(indexes))
+        found = [path] if path in frames else next(filter(None, matches), [])
+        if len(found) > 1:
+            raise UsageError(
+                f"{name}, line {line}: '{entry}' could be {found[0]} or {found[1]}; give its path"
+            )
+        listed.update(found)
+        absent += [] if found else [path]
+    if not listed:
+        example = f", such as '{absent[0]}'" if absent else ""
+        raise UsageError(f"{name}: none of its lines{example} names a frame of the dataset")
+    return listed, absent

@@ -1,0 +1,90 @@
+"""What file names say: the kind of file, globs, and which mask belongs to which frame."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+
+from thermoseg.errors import UsageError
+
+PICTURES = frozenset({"png", "jpg", "jpeg", "jpe", "bmp", "pgm", "ppm", "pbm", "pnm", "gif", "webp"})
+TEXTS = frozenset({"csv", "tsv", "txt", "asc", "dat"})
+VIDEOS = frozenset({"avi", "mkv", "mp4", "m4v", "mov", "wmv", "webm", "mpg", "mpeg", "nut"})
+MASKS = PICTURES | {"tif", "tiff", "npy"}
+FRAMES = MASKS | TEXTS | VIDEOS | {"seq", "fff", "csq"}
+
+_WORD = "(?:mask|seg|segmentation|gt|label|labels)"
+_MASK_AFFIX = re.compile(rf"[-_. ]{_WORD}$|(?<![^/]){_WORD}[-_. ](?=[^/]+$)")
+_ROLE_FOLDER = re.compile(r"(?i)(?<![^/])(?:images|masks)/")
+
+
+def suffix(path: str) -> str:
+    return path.rpartition(".")[2].lower()
+
+
+def fold(path: str) -> str:
+    """Ignore what Windows and macOS ignore: letter case, and how accents are encoded."""
+    return unicodedata.normalize("NFC", path).casefold()
+
+
+def without_role(path: str) -> str:
+    """The path without its images/ and masks/ folders, which is what a frame and its mask share."""
+    return _ROLE_FOLDER.sub("", path)
+
+
+def stem_key(path: str) -> str:
+    return fold(without_role(path).rpartition(".")[0])
+
+
+def without_mask_affix(key: str) -> str:
+    return _MASK_AFFIX.sub("", key, count=1)
+
+
+def matcher(globs: Sequence[str]) -> Callable[[str], object]:
+    """Test paths as .gitignore does, in any letter case: a glob without a slash matches at any depth."""
+    wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+
+    def translate(token: re.Match[str]) -> str:
+        if len(text := token[0]) > 2 and text[0] == "[":
+            return "[" + re.sub("^!", "^", text[1:].replace("[", r"\["))
+        return wildcards.get(text) or re.escape(text)
+
+    expressions = []
+    for glob in globs:
+        glob = glob.replace("\\", "/").rstrip("/")
+        rooted = glob.removeprefix("./").lstrip("/") if "/" in glob else f"**/{glob}"
+        expressions.append(re.sub(r"\*\*/?|\[[^]]+\]|.", translate, rooted))
+    try:
+        return re.compile(f"(?is)(?:{'|'.join(expressions) or '(?!)'})(?:/|$)").match
+    except re.error as error:
+        raise UsageError(f"bad glob among {', '.join(globs)}: {error.msg}") from None
+
+
+def index(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    paths = defaultdict(list)
+    for key, path in pairs:
+        paths[key].append(path)
+    return dict(paths)
+
+
+def pair_masks(frames: Sequence[str], masks: dict[str, str]) -> list[str]:
+    """Each frame's mask, or "". `masks` maps a mask's path to its path within the masks' folder."""
+    if not masks:
+        return [""] * len(frames)
+    keys = {path: stem_key(inner) for path, inner in masks.items()}
+    by_stem = index((key, path) for path, key in keys.items())
+    frame_keys = [stem_key(frame) for frame in frames]
+    taken = set(frame_keys)
+    by_affix = index((without_mask_affix(key), path) for path, key in keys.items() if key not in taken)
+
+    def find(frame: str, key: str) -> str:
+        whole = f"{key}.{suffix(frame)}"  # 0001.jpg.png, for frames that share a stem
+        found = by_stem.get(whole) or by_affix.get(whole) or by_stem.get(key, []) + by_affix.get(key, [])
+        if len(found) > 1:
+            same_name = [path for path in found if without_role(masks[path]) == without_role(frame)]
+            if len(same_name) != 1:
+                raise UsageError(f"{frame}: both {found[0]} and {found[1]} could be its mask; remove one")
+            return same_name[0]
+        return found[0] if found else ""
+
+    return list(map(find, frames, frame_keys))

@@ -1,0 +1,106 @@
+"""The settings of a dataset: which files it holds, and how its frames and masks are read."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from thermoseg.settings import Settings, unknown
+
+PALETTE_NAMES = (
+    *("auto", "grey", "iron", "rainbow", "jet", "turbo", "hot", "inferno", "magma", "plasma", "viridis"),
+    *("cividis", "parula", "spectral", "coolwarm", "bone", "copper", "pink", "ocean"),
+)
+
+
+def _listed(value: Any) -> Any:
+    return (value,) if isinstance(value, str | int) else value
+
+
+def _hex_colour(colour: Any) -> str:
+    """Spell [r, g, b] or "#RRGGBB" as "#rrggbb"."""
+    if isinstance(colour, str) and re.fullmatch("#[0-9a-fA-F]{6}", colour):
+        return colour.lower()
+    if isinstance(colour, list | tuple) and [type(c) is int and 0 <= c < 256 for c in colour] == [True] * 3:
+        return f"#{bytes(colour).hex()}"
+    raise ValueError(f'{colour!r} is no colour; write "#rrggbb", or [r, g, b] from 0 to 255')
+
+
+Globs = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Pixels = Annotated[int, Field(ge=0)]
+
+
+class Layout(Settings):
+    """Which files are frames, and what their names say. Paths are relative to the dataset."""
+
+    include: Globs = ()
+    exclude: Globs = ()
+    pattern: str | None = None  # a regular expression, searched for in each frame's path
+    train_list: str | None = None
+    test_list: str | None = None
+    manifest: str | None = None  # by default manifest.csv, if there is one
+    masks: str | None = None  # by default any folder called masks
+
+    @field_validator("pattern")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        try:
+            if pattern is not None and not re.compile(pattern).groupindex:
+                raise ValueError("has no named group, such as (?P<subject>[^/]+)")
+        except re.error as error:
+            raise ValueError(f"is no regular expression: {error}") from None
+        return pattern
+
+
+class Crop(Settings):
+    """Pixels to drop from each side of the upright picture."""
+
+    top: Pixels = 0
+    bottom: Pixels = 0
+    left: Pixels = 0
+    right: Pixels = 0
+
+
+class Reading(Settings):
+    """How a file's pixels become a frame."""
+
+    palette: str | tuple[str, ...] = "auto"  # a name, or evenly spaced colours from cold to hot
+    polarity: Literal["white-hot", "black-hot"] | None = None
+    crop: Crop | None = None
+    every: Annotated[int, Field(ge=1)] = 1
+
+    @field_validator("palette", mode="before")
+    @classmethod
+    def _known_palette(cls, palette: Any) -> str | tuple[str, ...]:
+        if isinstance(palette, str):
+            name = {"gray": "grey", "ironbow": "iron"}.get(palette.lower(), palette.lower())
+            if name not in PALETTE_NAMES:
+                raise ValueError(unknown("palette", palette, list(PALETTE_NAMES)))
+            return name
+        colours = tuple(map(_hex_colour, palette)) if isinstance(palette, list | tuple) else ()
+        if len(set(colours)) < 2:
+            raise ValueError("give a name, or two or more colours from cold to hot")
+        return colours
+
+    @field_validator("crop", mode="before")
+    @classmethod
+    def _sides_are_named(cls, crop: Any) -> Any:
+        if not isinstance(crop, dict | Crop | None):
+            raise ValueError("name the sides to cut, such as { bottom = 2, right = 30 }")
+        return crop
+
+
+class MaskReading(Settings):
+    """How a reference mask's pixels become face and background."""
+
+    face_labels: tuple[int | str, ...] | None = None  # values, palette indices or "#rrggbb" colours
+    masks_drawn_on: Literal["upright", "stored"] | None = None  # for frames with an EXIF rotation
+
+    @field_validator("face_labels", mode="before")
+    @classmethod
+    def _labels(cls, labels: Any) -> tuple[int | str, ...] | None:
+        if labels is None:
+            return None
+        if not isinstance(labels := _listed(labels), list | tuple) or not labels:
+            raise ValueError("give one label or more, such as [1, 2]")
+        return tuple(label if type(label) is int else _hex_colour(label) for label in labels)

@@ -1,0 +1,66 @@
+"""The palettes of false-colour thermograms, each as 256 RGB rows from cold to hot."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import cv2
+import numpy as np
+
+from thermoseg.sources.formats.base import Pixels
+
+# Those left out resemble skin or sky, or run either way: a photograph could pass for them.
+RECOGNISED = (
+    *("iron", "rainbow", "jet", "turbo", "hot", "inferno", "magma", "plasma", "viridis", "cividis"),
+    *("parula", "spectral"),
+)
+
+# Programs and cameras differ on what a name means, so a name stands for several tables.
+_MATPLOTLIB = {
+    "iron": (),
+    "parula": (),
+    "rainbow": ("rainbow", "gist_rainbow_r"),
+    "hot": ("hot", "afmhot", "gist_heat"),
+    "spectral": ("nipy_spectral",),
+}
+_OPENCV = {
+    "jet": cv2.COLORMAP_JET,
+    "hot": cv2.COLORMAP_HOT,
+    "parula": cv2.COLORMAP_PARULA,
+    "rainbow": cv2.COLORMAP_RAINBOW,
+}
+_KNOTS = {
+    "iron": (
+        "000000 00005a 1b0080 420095 68009b 8b009d ab0099 bf0692 ce177f db2e59 e44a1c ec6005 f37400 f88e00 "
+        "fdac00 fec700 ffdd17 ffef66 fffff9",
+    ),
+    "rainbow": ("0000ff 00ffff 00ff00 ffff00 ff0000",),
+}
+
+
+def _spread(colours: Sequence[str]) -> Pixels:
+    knots = np.array([list(bytes.fromhex(colour.removeprefix("#"))) for colour in colours])
+    places = np.linspace(0, len(knots) - 1, 256)
+    channels = [np.interp(places, np.arange(len(knots)), channel) for channel in knots.T]
+    return np.stack(channels, axis=1).round().astype(np.uint8)
+
+
+def _named(name: str) -> list[Pixels]:
+    from matplotlib import colormaps
+
+    levels = np.arange(256, dtype=np.uint8)
+    tables: list[Pixels] = [_spread(knots.split()) for knots in _KNOTS.get(name, ())]
+    tables += [colormaps[variant](levels, bytes=True)[:, :3] for variant in _MATPLOTLIB.get(name, (name,))]
+    if name in _OPENCV:
+        table = cv2.applyColorMap(levels[:, None], _OPENCV[name])[:, 0, ::-1]
+        tables.append(table[::-1] if name == "rainbow" else table)  # red is hot on every camera
+    return tables
+
+
+@cache
+def candidates(palette: str | tuple[str, ...]) -> Pixels:
+    """The (table, 256, 3) colours that a `palette` setting allows."""
+    if isinstance(palette, tuple):
+        return _spread(palette)[None]
+    return np.stack(
+        [table for name in (RECOGNISED if palette == "auto" else [palette]) for table in _named(name)]
+    )

@@ -1,0 +1,271 @@
+"""Listing and opening files in folders, zip archives, object stores and other fsspec file systems."""
+
+import io
+import os
+import re
+import stat
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, BinaryIO, Protocol
+
+Entries = dict[str, tuple[int, str]]  # relative path -> size, stamp
+BROKEN_LINK = (-1, "")
+WHOLE_FILE_BYTES = 16 << 20  # smaller members and objects are fetched in one go, larger ones by range
+
+_HIDDEN = re.compile(
+    r"(?i)(?:^|/)(?:\.|~\$|(?:__MACOSX|Thumbs\.db|desktop\.ini|@eaDir|\$RECYCLE\.BIN|lost\+found"
+    r"|System Volume Information)(?:/|$))"
+)
+
+
+class Tree(Protocol):
+    """Files by relative path. Every failure is an OSError."""
+
+    def check(self) -> None: ...
+    def entries(self, skip: Sequence[str]) -> Entries: ...
+    def open(self, path: str) -> BinaryIO: ...
+
+
+class Holder(Tree, Protocol):
+    """A tree that an archive can lie in."""
+
+    def stamp(self, path: str) -> object: ...
+
+
+@contextmanager
+def _os_errors() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, OSError) and error.strerror:
+            raise
+        kind = FileNotFoundError if isinstance(error, FileNotFoundError) else OSError
+        raise kind(str(error).partition("\n")[0] or type(error).__name__) from error
+
+
+class _Ranges(io.RawIOBase):
+    """A library's seekable reader as a standard file."""
+
+    def __init__(self, reader: Any) -> None:
+        self._reader = reader
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        with _os_errors():
+            return int(self._reader.seek(offset, whence))
+
+    def readinto(self, buffer: Any) -> int:
+        with _os_errors():
+            data = memoryview(self._reader.read(len(buffer)))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _as_file(reader: Any, size: int) -> BinaryIO:
+    if size > WHOLE_FILE_BYTES:
+        return io.BufferedReader(_Ranges(reader), 1 << 16)
+    with reader:
+        return io.BytesIO(reader.read())
+
+
+def _identity(status: os.stat_result) -> tuple[int, int]:
+    return status.st_dev, status.st_ino
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A local folder, or one local file standing as a dataset."""
+
+    root: str
+
+    def check(self) -> None:
+        if not Path(self.root).is_file():
+            with os.scandir(self.root) as children:
+                if next(children, None) is None:
+                    raise OSError("the folder is empty (is a share not mounted?)")
+
+    def stamp(self, path: str) -> object:
+        status = Path(self.root, path).stat()
+        return status.st_size, status.st_mtime_ns, status.st_ino
+
+    def open(self, path: str) -> BinaryIO:
+        try:
+            return Path(self.root, path).open("rb")
+        except NotADirectoryError:
+            if path != Path(self.root).name:
+                raise
+            return Path(self.root).open("rb")
+
+    def entries(self, skip: Sequence[str]) -> Entries:
+        root = Path(self.root)
+        if stat.S_ISREG((status := root.stat()).st_mode):
+            return {root.name: (status.st_size, str(status.st_mtime_ns))}
+        # A link to a folder above itself would loop.
+        closed = [root, *root.resolve().parents, *filter(Path.exists, map(Path, skip))]
+        pending = [("", frozenset(_identity(folder.stat()) for folder in closed))]
+        found: Entries = {}
+        while pending:
+            prefix, barred = pending.pop()
+            with os.scandir(f"{self.root}/{prefix}") as children:
+                for child in children:
+                    if _HIDDEN.match(child.name):
+                        continue
+                    try:
+                        status = child.stat()
+                    except OSError:
+                        if child.is_symlink():
+                            found[prefix + child.name] = BROKEN_LINK
+                        elif os.path.lexists(child.path) or not os.access(root / prefix, os.X_OK):
+                            raise
+                        continue
+                    if stat.S_ISREG(status.st_mode):
+                        found[prefix + child.name] = status.st_size, str(status.st_mtime_ns)
+                    elif stat.S_ISDIR(status.st_mode) and _identity(status) not in barred:
+                        pending.append((f"{prefix}{child.name}/", barred | {_identity(status)}))
+        return found
+
+
+@dataclass(frozen=True)
+class Archive:
+    holder: Holder
+    name: str
+
+    def check(self) -> None:
+        self._directory()
+
+    def entries(self, skip: Sequence[str]) -> Entries:
+        return {path: (info.file_size, f"{info.CRC:08x}") for path, info in self._directory()[1].items()}
+
+    def open(self, path: str) -> BinaryIO:
+        archive, members = self._directory()
+        with _os_errors():
+            if path not in members:
+                raise FileNotFoundError("no such file in the archive")
+            if members[path].flag_bits & 1:
+                raise OSError("the archive needs a password; unpack it first")
+            return _as_file(archive.open(members[path]), members[path].file_size)
+
+    def _directory(self) -> tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]:
+        with _os_errors():
+            opened = _open_archive(self, self.holder.stamp(self.name), os.getpid())
+        return opened.archive, opened.members
+
+
+class _OpenArchive:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.archive = zipfile.ZipFile(file)
+        named = {
+            info.filename.replace("\\", "/").removeprefix("./").lstrip("/"): info
+            for info in self.archive.infolist()
+        }
+        paths = [path for path in named if path and not path.endswith("/") and not _HIDDEN.search(path)]
+        tops = {path[: path.find("/") + 1] for path in paths}
+        start = len(tops.pop()) if len(tops) == 1 else 0
+        self.members = {path[start:]: named[path] for path in paths}
+
+    def __del__(self) -> None:
+        self._file.close()
+
+
+@lru_cache(maxsize=8)
+def _open_archive(archive: Archive, stamp: object, process: int) -> _OpenArchive:
+    """Cached until the archive changes, and by process, since a forked one would share the file offset."""
+    return _OpenArchive(archive.holder.open(archive.name))
+
+
+class Bucket:
+    """S3, Google Cloud or Azure storage, configured by the usual environment variables."""
+
+    def __init__(self, url: str) -> None:
+        from obstore.store import from_url
+
+        endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT", "")
+        self._store = from_url(
+            url,
+            client_options={"allow_http": True} if endpoint.startswith("http://") else None,
+            retry_config={"max_retries": 6, "retry_timeout": timedelta(seconds=30)},
+        )
+
+    def check(self) -> None:
+        with _os_errors():
+            if not next(iter(self._store.list(chunk_size=1)), None):
+                raise FileNotFoundError("nothing lies under this prefix")
+
+    def stamp(self, path: str) -> object:
+        return self._store.head(path)["e_tag"]
+
+    def entries(self, skip: Sequence[str]) -> Entries:
+        with _os_errors():
+            objects = self._store.list(chunk_size=1000).collect()
+        folders = {item["path"].rpartition("/")[0] for item in objects}  # some tools store them as objects
+        return {
+            item["path"]: (item["size"], (item["e_tag"] or str(item["last_modified"])).strip('"'))
+            for item in objects
+            if item["path"] and item["path"] not in folders and not _HIDDEN.search(item["path"])
+        }
+
+    def open(self, path: str) -> BinaryIO:
+        from obstore import open_reader
+
+        with _os_errors():
+            response = self._store.get(path)
+            if (size := response.meta["size"]) <= WHOLE_FILE_BYTES:
+                return io.BytesIO(response.bytes())
+            return _as_file(open_reader(self._store, path), size)
+
+
+class FileSystem:
+    """Any other fsspec URL."""
+
+    def __init__(self, url: str) -> None:
+        import fsspec
+
+        self._files, root = fsspec.url_to_fs(url)
+        self._prefix = f"{root.rstrip('/')}/" if root else ""
+
+    def check(self) -> None:
+        with _os_errors():
+            self._files.invalidate_cache()
+            self._files.info(self._prefix)
+
+    def stamp(self, path: str) -> object:
+        return self._files.ukey(self._prefix + path)
+
+    def entries(self, skip: Sequence[str]) -> Entries:
+        with _os_errors():
+            self._files.invalidate_cache()
+            found = {}
+            for name, info in self._files.find(self._prefix, detail=True).items():
+                if not _HIDDEN.search(path := name.removeprefix(self._prefix)):
+                    stamp = info.get("mtime") or info.get("created") or self._files.ukey(name)
+                    found[path] = info["size"] or 0, str(stamp)
+            return found
+
+    def open(self, path: str) -> BinaryIO:
+        with _os_errors():
+            if (size := self._files.size(self._prefix + path) or 0) <= WHOLE_FILE_BYTES:
+                return io.BytesIO(self._files.cat_file(self._prefix + path))
+            return _as_file(self._files.open(self._prefix + path, "rb"), size)
+
+
+def remote_tree(url: str) -> Holder:
+    credentials = tuple(item for item in os.environ.items() if item[0].startswith("AWS_"))
+    with _os_errors():
+        return _connect(url, credentials, os.getpid())
+
+
+@lru_cache(maxsize=16)
+def _connect(url: str, credentials: object, process: int) -> Holder:
+    in_bucket = url.partition("://")[0] in ("s3", "s3a", "gs", "az", "abfs", "abfss")
+    return Bucket(url) if in_bucket else FileSystem(url)
