@@ -1,5 +1,7 @@
 """What every decoder gives, and the limits that all of them apply."""
 
+import re
+import struct
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +14,9 @@ from thermoseg.errors import ThermosegError, UnreadableError
 
 MAX_PIXELS = 4096 * 4096
 MIN_SIDE = 16
+
+# An orientation tag, in either byte order, whose value is not 1.
+_MAY_BE_TURNED = (rb"\x01\x12\0(?!\x03\0\0\0\x01\0\x01)", rb"\x12\x01(?!\x03\0\x01\0\0\0\x01\0)")
 
 Pixels = NDArray[Any]  # (y, x), or (y, x, channel) with grey and alpha, RGB or RGBA
 
@@ -33,6 +38,21 @@ def check_size(height: int, width: int, error: type[UnreadableError] = Unreadabl
         raise error(f"{width}x{height} pixels is above the limit of {MAX_PIXELS:,} pixels a frame")
     if min(height, width) < MIN_SIDE:
         raise error(f"{width}x{height} pixels is below the limit of {MIN_SIDE} a side")
+
+
+def exif_orientation(exif: bytes) -> int:
+    """The orientation, 1 to 8. Like a viewer, this takes damaged EXIF data to mean 1."""
+    if not any(re.search(tag, exif) for tag in _MAY_BE_TURNED):  # spares most pictures the parsing
+        return 1
+    from PIL import ExifTags, Image
+
+    tags = Image.Exif()
+    try:
+        tags.load(exif)
+        orientation = tags.get(ExifTags.Base.Orientation)
+    except (SyntaxError, struct.error):
+        return 1
+    return next((known for known in range(1, 9) if known == orientation), 1)
 
 
 @contextmanager

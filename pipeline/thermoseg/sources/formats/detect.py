@@ -8,7 +8,8 @@ from thermoseg.sources import names
 from thermoseg.sources.formats.base import Decoded
 
 _SIGNATURES = {
-    "picture": (b"\xff\xd8\xff", b"\x89PNG"),
+    "jpeg": (b"\xff\xd8\xff",),
+    "picture": (b"\x89PNG",),
     "tiff": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
     "npy": (b"\x93NUMPY",),
     "flir": (b"FFF\0",),

@@ -1,57 +1,30 @@
-"""JPEG, PNG, BMP, PGM, GIF and WebP, through Pillow."""
+"""PNG, BMP, PGM, GIF and WebP, through Pillow."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
 import numpy as np
-from PIL import Image, ImageFile, JpegImagePlugin, UnidentifiedImageError
+from PIL import Image, ImageFile, UnidentifiedImageError
 
-from thermoseg.errors import NotThermalError, UnreadableError
-from thermoseg.sources.formats.base import MAX_PIXELS, Decoded, Pixels, check_size
-
-_ORIENTATION_TAG = 0x0112
+from thermoseg.errors import UnreadableError
+from thermoseg.sources.formats.base import MAX_PIXELS, Decoded, Pixels, check_size, exif_orientation
 
 
 def decode(file: BinaryIO) -> Decoded:
     try:
-        image = Image.open(file, formats=("JPEG", "PNG", "BMP", "PPM", "GIF", "WEBP"))
+        image = Image.open(file, formats=("PNG", "BMP", "PPM", "GIF", "WEBP"))
     except UnidentifiedImageError:
         raise UnreadableError("not a picture in any supported format, or its header is damaged") from None
     except Image.DecompressionBombError:
         raise UnreadableError(f"its size is above the limit of {MAX_PIXELS:,} pixels a frame") from None
-    if isinstance(image, JpegImagePlugin.JpegImageFile):
-        return _decode_jpeg(image)
     check_size(image.height, image.width)
     count = getattr(image, "n_frames", 1)
     if count > 1:
         return Decoded(count, lambda indices: _animation(image, indices))
     pixels = _pixels(image, file)
     colours = _colours(image) if image.mode == "P" else None
-    return Decoded(1, lambda _: iter([pixels]), _orientation(image), colours, lossy=image.format == "WEBP")
-
-
-def _decode_jpeg(image: JpegImagePlugin.JpegImageFile) -> Decoded:
-    orientation = _orientation(image)
-    if chunks := [data for marker, data in image.applist if marker == "APP1" and data.startswith(b"FLIR\0")]:
-        from thermoseg.sources.formats.flir import decode_embedded
-
-        if temperatures := decode_embedded(chunks, orientation):
-            return temperatures
-    is_photograph = image.mode != "L" and image.height * image.width > MAX_PIXELS
-    check_size(image.height, image.width, NotThermalError if is_photograph else UnreadableError)
-
-    def read(indices: Sequence[int]) -> Iterator[Pixels]:
-        yield np.asarray(image.convert("RGB") if image.mode == "CMYK" else image)
-
-    return Decoded(1, read, orientation, lossy=True)
-
-
-def _orientation(image: Image.Image) -> int:
-    try:
-        orientation = image.getexif().get(_ORIENTATION_TAG, 1) if "exif" in image.info else 1
-    except SyntaxError:  # viewers, too, show a picture with damaged EXIF data as it is stored
-        return 1
-    return int(orientation) if orientation in range(1, 9) else 1
+    orientation = exif_orientation(image.info.get("exif", b""))
+    return Decoded(1, lambda _: iter([pixels]), orientation, colours, lossy=image.format == "WEBP")
 
 
 def _animation(image: Image.Image, indices: Sequence[int]) -> Iterator[Pixels]:

@@ -1,0 +1,60 @@
+"""JPEG, through libjpeg-turbo in its strict mode: other decoders fill damaged parts in with grey."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO
+
+from simplejpeg import decode_jpeg, decode_jpeg_header
+
+from thermoseg.errors import NotThermalError, UnreadableError
+from thermoseg.sources.formats.base import MAX_PIXELS, Decoded, Pixels, check_size, exif_orientation
+
+_APP1, _START_OF_SCAN, _FILL = 0xE1, 0xDA, 0xFF
+_MAX_BYTES = 8 * MAX_PIXELS
+# What libjpeg warns of in sound pictures from careless encoders.
+_HARMLESS = re.compile(
+    r"JFIF revision|Invalid SOS|: \d extraneous bytes|extraneous bytes before marker 0x(?!d[0-79])"
+)
+
+
+def decode(file: BinaryIO) -> Decoded:
+    data = file.read(1 << 16)
+    if len(data) == 1 << 16:
+        data += file.read(_MAX_BYTES)
+    segments, scan = _app1_segments(data)
+    orientation = exif_orientation(next((part for part in segments if part.startswith(b"Exif\0")), b""))
+    if chunks := [part for part in segments if part.startswith(b"FLIR\0")]:
+        from thermoseg.sources.formats.flir import decode_embedded
+
+        if temperatures := decode_embedded(chunks, orientation):
+            return temperatures
+    height, width, colours, _ = decode_jpeg_header(data, strict=False)
+    is_grey = colours == "Gray"
+    check_size(height, width, UnreadableError if is_grey or height * width <= MAX_PIXELS else NotThermalError)
+
+    def read(indices: Sequence[int]) -> Iterator[Pixels]:
+        try:
+            pixels = decode_jpeg(data, "GRAY" if is_grey else "RGB")
+        except ValueError as error:
+            if data.find(b"\xff\xd9", scan) < 0:
+                raise UnreadableError("the file is truncated") from None
+            is_padded = "extraneous" in str(error) and data.rstrip(b"\0").endswith(b"\0" * 8 + b"\xff\xd9")
+            if not is_padded and not _HARMLESS.search(str(error)):
+                raise
+            pixels = decode_jpeg(data, "GRAY" if is_grey else "RGB", strict=False)
+        yield pixels[..., 0] if is_grey else pixels
+
+    return Decoded(1, read, orientation, lossy=True)
+
+
+def _app1_segments(data: bytes) -> tuple[list[bytes], int]:
+    """The segments that hold EXIF and FLIR data, and where the picture starts."""
+    segments, start = [], 2
+    while 0 <= (start := data.find(b"\xff", start)) < len(data) - 4:
+        if (marker := data[start + 1]) == _START_OF_SCAN:
+            return segments, start
+        end = start + 1 if marker == _FILL else start + 2 + int.from_bytes(data[start + 2 : start + 4])
+        if marker == _APP1:
+            segments.append(data[start + 4 : end])
+        start = end
+    raise UnreadableError("the file is truncated")

@@ -1,0 +1,173 @@
+"""Temperature matrices as text: rows of numbers, perhaps with titles, headings and row numbers."""
+
+import os
+import re
+from itertools import groupby
+from typing import BinaryIO
+
+import numpy as np
+
+from thermoseg.errors import NotThermalError, UnreadableError
+from thermoseg.sources.formats.base import MAX_PIXELS, MIN_SIDE, Decoded, Pixels, check_size
+
+MAX_TEXT_BYTES = 64 << 20
+
+Line = tuple[int, str]  # number, text
+
+_NUMBER = re.compile(r"(?i)[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|nan|inf)")
+_ABSENT = re.compile(r"(?i)(?<![^;])(?:|na|n/a|#n/a|null)(?![^;])")
+_UNIT = re.compile("[ \xa0]?[°\ufffd][CF]")
+
+
+def decode(file: BinaryIO) -> Decoded:
+    if file.seek(0, os.SEEK_END) > MAX_TEXT_BYTES:
+        raise UnreadableError(
+            f"above the limit of {MAX_TEXT_BYTES >> 20} MiB for text; save it as .npy or TIFF"
+        )
+    file.seek(0)
+    text = file.read().decode("utf-8-sig", errors="replace")  # only titles and units are not ASCII
+    if "\0" in text:
+        raise UnreadableError("is not UTF-8 text; if it is a matrix, save it as CSV in UTF-8")
+    values = _parse(text)
+    return Decoded(1, lambda _: iter([values]))
+
+
+def _parse(text: str) -> Pixels:
+    lines = [(number, line) for number, line in enumerate(text.splitlines(), 1) if line.strip(' \t,;"')]
+    if len(lines) < MIN_SIDE:
+        raise NotThermalError("text that is no matrix of numbers")
+    middle = lines[len(lines) // 2][1]
+    delimiter = _delimiter(middle)
+    if len(lines) * middle.count(delimiter or " ") > 2 * MAX_PIXELS and delimiter:
+        check_size(len(lines), middle.count(delimiter) + 1)
+    lines = [(number, _with_semicolons(line, delimiter)) for number, line in lines]
+    rows, titles = _find_rows(lines)
+    check_size(len(rows), rows[-1][1].count(";") + 1)
+    rows, titles = _without_labels(rows, titles)
+    values = _without_numbering(_numbers(rows, delimiter), titles)
+    check_size(*values.shape, error=NotThermalError if min(values.shape) < MIN_SIDE else UnreadableError)
+    return values
+
+
+def _delimiter(line: str) -> str:
+    """What separates a row's cells; "" for runs of spaces."""
+    for delimiter in ";\t|":
+        if line.count(delimiter) >= MIN_SIDE // 2:
+            return delimiter
+    return "" if len(re.findall(r"\d +[-+\d]", line)) >= MIN_SIDE // 2 else ","
+
+
+def _with_semicolons(line: str, delimiter: str) -> str:
+    """One spelling for every row: semicolons between the cells, and no quotes, units or padding."""
+    if not line.isascii():
+        line = _UNIT.sub("", line).replace("\u2212", "-").replace("\xa0", " ")
+    if not delimiter:
+        return ";".join(line.replace('"', "").split())
+    parts = line.split('"')
+    parts[::2] = [part.replace(delimiter, ";") for part in parts[::2]]
+    line = "".join(parts)
+    return ";".join(map(str.strip, line.split(";"))) if " " in line or "\t" in line else line
+
+
+def _is_row(line: str) -> bool:
+    cells = line.strip(";").split(";")
+    return len(cells) >= MIN_SIDE and any(map(_NUMBER.fullmatch, cells[MIN_SIDE // 2 :]))
+
+
+def _find_rows(lines: list[Line]) -> tuple[list[Line], list[Line]]:
+    """The matrix's rows, and the lines above them."""
+    places = [place for place, (_, line) in enumerate(lines) if _is_row(line)]
+    if len(places) < MIN_SIDE:
+        raise NotThermalError("text that is no matrix of numbers")
+    rows, after = lines[places[0] : places[-1] + 1], lines[places[-1] + 1 :]
+    widths = [line.count(";") for _, line in rows]
+    if after and _NUMBER.fullmatch(after[0][1].strip(";").partition(";")[0]):
+        raise UnreadableError(f"line {after[0][0]} is cut short: the file is truncated")
+    usual = max(set(widths), key=widths.count)
+    if widths[0] == usual - 1 and _counts_up(rows[0][1].split(";")):  # headings with no corner cell
+        rows[0], widths[0] = (rows[0][0], f";{rows[0][1]}"), usual
+    for (number, _), width in zip(rows, widths, strict=True):
+        if width != usual:
+            raise UnreadableError(
+                f"line {number} has {width + 1} cells and the others {usual + 1}: "
+                "the file is truncated, or holds more than one matrix"
+            )
+    _refuse_stacked(rows)
+    while all(line.endswith(";") for _, line in rows):
+        rows = [(number, line[:-1]) for number, line in rows]
+    return rows, lines[: places[0]]
+
+
+def _refuse_stacked(rows: list[Line]) -> None:
+    runs = [list(run) for _, run in groupby(enumerate(rows), lambda item: item[1][0] - item[0])]
+    if len(runs) > 1 and len({len(run) for run in runs}) == 1 and len(runs[0]) >= MIN_SIDE:
+        raise UnreadableError(f"line {runs[1][0][1][0]} seems to start another matrix; save one frame a file")
+
+
+def _counts_up(cells: list[str]) -> bool:
+    """Whether the cells read 1, 2, 3 or "Col 1", "Col 2", "Col 3"."""
+    matches = [re.fullmatch(r"(\D*)(\d+)\D*", cell) for cell in cells]
+    return all(matches) and len({(m[1], int(m[2]) - place) for place, m in enumerate(matches) if m}) == 1
+
+
+def _without_labels(rows: list[Line], titles: list[Line]) -> tuple[list[Line], list[Line]]:
+    """Drop leading columns that are empty, count the rows in words, or name the frame once."""
+    while True:
+        labels = [line.partition(";")[0] for _, line in rows]
+        if sum(bool(_NUMBER.fullmatch(label)) for label in labels) > 1 or any(map(_is_absent, labels[1:])):
+            return rows, titles
+        if any(labels[1:]) and not _counts_up(labels[1:]):
+            if labels.count("") > len(labels) // 2:
+                raise UnreadableError("holds several labelled matrices; save one frame a file")
+            raise NotThermalError("a table with named rows, not a matrix of temperatures")
+        if "." in labels[-1]:
+            raise NotThermalError("a table of files, not a matrix of temperatures")
+        rows = [(number, line.partition(";")[2]) for number, line in rows]
+        titles = [(number, line.partition(";")[2]) for number, line in titles]
+
+
+def _is_absent(cell: str) -> bool:
+    return bool(cell and _ABSENT.fullmatch(cell))
+
+
+def _numbers(rows: list[Line], delimiter: str) -> Pixels:
+    body = ";".join(line for _, line in rows)
+    if "," in body and "." in body:
+        number = next(number for number, line in rows if "," in line)
+        raise UnreadableError(
+            f"has both commas (line {number}) and points in its numbers; use one decimal mark"
+        )
+    if "." not in body and delimiter == "," and re.search(r";0\d", body):
+        raise UnreadableError("commas seem to be both its separator and its decimal mark; use semicolons")
+    if re.match(r"(?:\d{3};|\d{1,2}[.,]\d{3};){16}", body) or re.search(
+        r";\d{3};\d[.,]\d{3};", body[:100_000]
+    ):
+        if re.search(r";\d{3};", body) and re.search(r";\d[.,]\d{3};", body):
+            raise UnreadableError("its numbers seem to have thousands separators; save them without")
+    texts = [line.replace(",", ".") for _, line in rows]
+    try:
+        return np.loadtxt(texts, np.float32, comments=None, delimiter=";")
+    except ValueError:
+        texts = [_ABSENT.sub("nan", text) for text in texts]
+    for (number, _), text in zip(rows, texts, strict=True):
+        if text.replace("nan", "").strip("0123456789.;+-"):
+            for cell in text.split(";"):
+                if not _NUMBER.fullmatch(cell):
+                    raise UnreadableError(f"line {number} holds {cell[:30]!r}, which is not a number")
+    return np.loadtxt(texts, np.float32, comments=None, delimiter=";")
+
+
+def _without_numbering(values: Pixels, titles: list[Line]) -> Pixels:
+    """Drop a first row and column that count from 0 or 1; refuse a table whose columns have names."""
+
+    def is_numbering(line: Pixels, neighbour: Pixels) -> bool:
+        counts = (np.diff(line[1:]) == 1).all() and line[1] in (0, 1, 2)
+        return bool(counts and not (np.diff(neighbour[1:]) == 1).all())
+
+    headings = titles[-1][1].strip(";").split(";")[1:] if titles else []
+    if len(headings) >= values.shape[1] - 2 and all(headings) and not _counts_up(headings):
+        if not all(re.fullmatch("[A-Z]{1,3}", heading) for heading in headings):  # a spreadsheet's letters
+            raise NotThermalError("a table with named columns, not a matrix of temperatures")
+    top = is_numbering(values[0], values[2])
+    left = is_numbering(values[:, 0], values[:, 2])
+    return values[int(top) :, int(left) :]

@@ -1,0 +1,151 @@
+"""Video, through PyAV. Frames are found by their timestamps, so dropped frames shift nothing."""
+
+import hashlib
+import os
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import chain, dropwhile
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from thermoseg.errors import UnreadableError
+from thermoseg.sources.formats.base import MAX_PIXELS, Decoded, Pixels, check_size
+
+# No playlists: they would have FFmpeg open other files and addresses.
+_CONTAINERS = "avi,matroska,webm,mov,mp4,asf,mpeg,mpegts,nut"
+_ORIENTATIONS = {90: 8, 180: 3, 270: 6}  # degrees anticlockwise -> EXIF
+
+
+class _Packet(NamedTuple):
+    time: int | None
+    is_key: bool
+    is_corrupt: bool
+    is_shown: bool
+
+
+class _Index(NamedTuple):
+    times: list[int]  # of every frame, in the order shown
+    keys: list[int]  # the frames at which decoding can start
+    orientation: int
+    truncated: bool
+    timed: bool  # whether decoded frames carry these times; AVI loses them when frames are reordered
+
+
+_indexes: dict[bytes, _Index] = {}  # a worker meets the same recording once for each range
+
+
+def decode(file: BinaryIO) -> Decoded:
+    key = _fingerprint(file)
+    if (index := _indexes.get(key)) is None:
+        if len(_indexes) >= 8:
+            _indexes.clear()
+        index = _indexes[key] = _build_index(file)
+    count = len(index.times) + index.truncated  # reading the frame after the last sound one reports the cut
+    return Decoded(count, lambda wanted: _read(file, index, wanted), index.orientation, lossy=True)
+
+
+def _fingerprint(file: BinaryIO) -> bytes:
+    size = file.seek(0, os.SEEK_END)
+    digest = hashlib.sha256(str(size).encode())
+    for start in (0, max(0, size - 65536)):  # the header, and the container's own index
+        file.seek(start)
+        digest.update(file.read(65536))
+    return digest.digest()
+
+
+def _open(file: BinaryIO) -> Any:
+    try:
+        import av
+    except ImportError:
+        raise UnreadableError("reading video needs PyAV: pip install 'thermoseg[video]'") from None
+    file.seek(0)
+    return av.open(file, "r", options={"format_whitelist": _CONTAINERS, "max_pixels": str(MAX_PIXELS)})
+
+
+def _build_index(file: BinaryIO) -> _Index:
+    """Walk the packets, decoding only the first frame."""
+    with _open(file) as container:
+        if not container.streams.video:
+            raise UnreadableError("holds no video")
+        stream = container.streams.video[0]
+        check_size(stream.height, stream.width)
+        packets, first = [], None
+        for packet in container.demux(stream):
+            if packet.size:
+                packets.append(
+                    _Packet(packet.pts, packet.is_keyframe, packet.is_corrupt, not packet.is_discard)
+                )
+            if first is None:
+                first = next(iter(packet.decode()), None)
+        if first is None:
+            raise UnreadableError("holds no frame that can be decoded")
+        truncated = packets[-1].is_corrupt or _ends_early(stream, packets)
+        shown = [packet for packet in packets[: len(packets) - packets[-1].is_corrupt] if packet.is_shown]
+        times = sorted({packet.time for packet in shown if packet.time is not None})
+        reordered = stream.codec_context.has_b_frames and container.format.name in ("avi", "asf")
+        orientation = _ORIENTATIONS.get(round(first.rotation) % 360, 1)
+    if reordered or len(times) < len(shown):
+        return _Index(list(range(len(shown))), [0], orientation, truncated, timed=False)
+    key_times = {packet.time for packet in shown if packet.is_key}
+    keys = [number for number, time in enumerate(times) if time in key_times or not number]
+    return _Index(times, keys, orientation, truncated, timed=True)
+
+
+def _ends_early(stream: Any, packets: list[_Packet]) -> bool:
+    """Whether the header promises more than the file holds."""
+    times = sorted(packet.time or 0 for packet in packets)
+    if stream.container.format.name == "avi":  # its count includes dropped frames
+        return bool(times[-1] + 2 < stream.frames and len(packets) < stream.frames)
+    if stream.frames or "DURATION" not in stream.metadata:
+        return bool(len(packets) < stream.frames)
+    hours, minutes, seconds = map(float, stream.metadata["DURATION"].split(":"))
+    longest_gap = int(np.diff(times).max(initial=0)) or 1 / stream.time_base
+    return bool(
+        (times[-1] + 2 * longest_gap) * stream.time_base < hours * 3600 + minutes * 60 + seconds - 0.01
+    )
+
+
+def _read(file: BinaryIO, index: _Index, wanted: Sequence[int]) -> Iterator[Pixels]:
+    frames: Iterator[tuple[int, Any]] = iter(())
+    position = -1
+    with _open(file) as container:
+        container.streams.video[0].codec_context.thread_count = 1  # a worker has one core
+        for number in wanted:
+            if number == len(index.times):
+                raise UnreadableError(f"the file is truncated after {number} frames")
+            key = index.keys[bisect_right(index.keys, number) - 1]
+            if position < 0 or key > position + 1:
+                frames = _frames_from(container, index, key)
+            position, frame = next((item for item in frames if item[0] >= number), (-1, None))
+            if position != number or frame.is_corrupt:
+                raise UnreadableError(f"frame {number} is damaged")
+            yield _pixels(frame)
+
+
+def _frames_from(container: Any, index: _Index, key: int) -> Iterator[tuple[int, Any]]:
+    """Numbered frames, from the key frame or before it."""
+    stream = container.streams.video[0]
+    if not index.timed:
+        yield from enumerate(container.decode(stream))
+        return
+    # Some containers seek only roughly, and may land too late.
+    earlier = index.keys[max(0, bisect_left(index.keys, key) - 2)]
+    for time in (index.times[key], index.times[earlier], 0):
+        if key:
+            container.seek(time, stream=stream)
+        packets = dropwhile(lambda packet: not packet.is_keyframe, container.demux(stream))
+        start = next(packets, None)
+        if start is not None and (start.pts <= index.times[key] or not key):
+            break
+    for packet in chain([start] if start else [], packets):
+        for frame in packet.decode():
+            if frame.pts >= index.times[key]:
+                yield bisect_left(index.times, frame.pts), frame
+
+
+def _pixels(frame: Any) -> Pixels:
+    check_size(frame.height, frame.width)
+    colour = "rgb24" if frame.format.components[0].bits <= 8 else "rgb48le"
+    pixels: Pixels = frame.to_ndarray(format=None if frame.format.name.startswith("gray") else colour)
+    return pixels.copy()  # the decoder may still predict from this buffer
