@@ -1,0 +1,48 @@
+"""Chan and Vese's contour from a centred rectangle, as Filipe and Alexandre (2014) run it.
+
+With a model, the rectangle has the training faces' mean size; without, the paper's.
+"""
+
+import numpy as np
+from pydantic import Field
+
+from thermoseg.segmentation import statistics
+from thermoseg.segmentation.box import Box
+from thermoseg.segmentation.method import Arrays, Frame, Method, Progress, Segmented, Step, Trainer
+from thermoseg.segmentation.parameters import Contour, Shrinking, Side
+from thermoseg.segmentation.sizing import enlarge, scale_of, shrink
+
+_BOX_PARTS = 256  # the model is rounded to about a pixel, so that one more training frame rarely changes it
+
+
+class ChanVese(Shrinking):
+    start_width: Side = 90
+    start_height: Side = 140
+    contour: Contour = Field(default_factory=Contour)
+
+
+def finalise(summary: Arrays, params: ChanVese, progress: Progress) -> Arrays:
+    return {"box": np.round(statistics.mean_box(summary) * _BOX_PARTS) / _BOX_PARTS}
+
+
+def starting_box(shape: tuple[int, ...], params: ChanVese, model: Arrays | None) -> Box:
+    if model is None:
+        size = [params.start_height * scale_of(shape), params.start_width * scale_of(shape)]
+    else:
+        size = np.multiply(statistics.required(model, "box", "chan_vese"), shape).tolist()
+    # Some pixels must stay outside, or the outside would have no mean.
+    height, width = (min(max(round(side), 1), limit - 2) for side, limit in zip(size, shape, strict=True))
+    top, left = (shape[0] - height) // 2, (shape[1] - width) // 2
+    return Box(top, top + height, left, left + width)
+
+
+def segment(frame: Frame, params: ChanVese, model: Arrays | None, steps: list[Step] | None) -> Segmented:
+    from thermoseg.segmentation.contour import evolve_contour
+
+    small = shrink(frame, params.working_size)
+    warm = evolve_contour(small, starting_box(small.shape, params, model), params.contour, steps)
+    return Segmented(enlarge(warm.to_mask(), frame.shape))
+
+
+TRAINER = Trainer(statistics.summarise, statistics.merge, finalise, optional=True)
+METHOD = Method("chan_vese", "1", ChanVese, segment, TRAINER)

@@ -1,0 +1,47 @@
+"""Chan and Vese's active contour without edges (2001), in the scheme of Filipe and Alexandre's program."""
+
+import numpy as np
+
+from thermoseg.segmentation import contour_kernels as kernels
+from thermoseg.segmentation import distance_kernels
+from thermoseg.segmentation.bitmap import Bitmap, blank_bytes
+from thermoseg.segmentation.box import Box
+from thermoseg.segmentation.lanes import WIDTH
+from thermoseg.segmentation.method import Frame, Step
+from thermoseg.segmentation.parameters import Contour
+from thermoseg.segmentation.planes import MARGIN, pixels, plane
+from thermoseg.segmentation.sizing import scale_of
+
+_STABLE_BEND = 0.5  # steps are merged only while the curvature moves phi by no more than this at once
+
+
+def evolve_contour(
+    frame: Frame, start: Box, params: Contour, steps: list[Step] | None = None, *, ellipse: bool = False
+) -> Bitmap:
+    """The warmer side of the contour that grows from `start`, or from the ellipse inscribed in it."""
+    (height, width), step = frame.shape, params.step * scale_of(frame.shape)
+    psi, grey = plane("first", frame.shape), plane("grey", frame.shape, np.uint8)
+    (distance_kernels.to_ellipse if ellipse else distance_kernels.to_rectangle)(*start, psi)
+    pixels(grey, frame.shape)[:] = frame
+    grey[1:-1, MARGIN - 1], grey[1:-1, MARGIN + width] = frame[:, 0], frame[:, -1]
+    grey[0], grey[-1] = grey[1], grey[-2]
+
+    inside = blank_bytes(frame.shape)
+    tiles = np.zeros((-(-height // WIDTH), kernels.TILE_FIELDS, inside.shape[1]), np.float32)
+    cells = plane("cells", frame.shape, np.int32).reshape(-1, 2)
+    bend = step * params.mu
+    merged = max(min(params.merged_steps, int(_STABLE_BEND / max(bend, 1e-9))), 1)
+    band = params.band if bend else 0.0
+    contrast = kernels.evolve(
+        psi, grey, width, kernels.survey(grey, width, tiles),
+        params.iterations, merged, step, params.mu, band, params.tolerance,
+        tiles, inside, cells, plane("second", frame.shape).reshape(-1),
+    )  # fmt: skip
+    if contrast <= 0:
+        inside = ~inside if contrast else blank_bytes(frame.shape)
+    warm = Bitmap.from_bytes(inside, width)
+    if steps is not None:
+        name = "ellipse" if ellipse else "rectangle"
+        steps.append(Step(f"Starting {name}", frame, curves={name: start.outline(ellipse=ellipse)}))
+        steps.append(Step("Contour", frame, warm.to_mask()))
+    return warm

@@ -1,0 +1,30 @@
+"""Filipe and Alexandre's accurate method (2014): region of interest, active contour, clean-up."""
+
+from pydantic import Field
+
+from thermoseg.segmentation.method import Arrays, Frame, Method, Segmented, Step
+from thermoseg.segmentation.parameters import Cleanup, Contour, Region, Shrinking
+from thermoseg.segmentation.sizing import enlarge, is_flat, nothing, shrink
+
+
+class Method2(Shrinking):
+    region: Region = Field(default_factory=Region)
+    contour: Contour = Field(default_factory=Contour)
+    cleanup: Cleanup = Field(default_factory=Cleanup)
+
+
+def segment(frame: Frame, params: Method2, model: Arrays | None, steps: list[Step] | None) -> Segmented:
+    from thermoseg.segmentation.cleanup import isolate_face
+    from thermoseg.segmentation.contour import evolve_contour
+    from thermoseg.segmentation.region import find_face_region
+
+    small = shrink(frame, params.working_size)
+    if is_flat(small):
+        return nothing(frame)
+    region = find_face_region(small, params.region, steps)
+    warm = evolve_contour(region.without_shoulders(small), region.box, params.contour, steps, ellipse=True)
+    face = isolate_face(small, warm, region.box.centre, params.cleanup, steps)
+    return Segmented(enlarge(face.to_mask(), frame.shape))
+
+
+METHOD = Method("method2", "1", Method2, segment)

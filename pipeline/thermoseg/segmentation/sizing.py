@@ -1,0 +1,45 @@
+"""How the methods treat frames of any size alike."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from thermoseg.segmentation.method import Frame, Mask, Segmented
+
+_USUAL_SIDE = 240  # the shorter side for which lengths are stated
+
+
+def scale_of(shape: Sequence[int]) -> float:
+    """What to multiply a length by."""
+    return min(shape) / _USUAL_SIDE
+
+
+def is_flat(frame: Frame) -> bool:
+    """A constant frame shows nothing. Most others differ within a few samples."""
+    first = frame.item(0)
+    return first == frame.item(frame.size // 3) == frame.item(-1) and bool((frame == first).all())
+
+
+def nothing(frame: Frame) -> Segmented:
+    return Segmented(np.zeros(frame.shape, np.bool_))
+
+
+def shrink(frame: Frame, working_size: int) -> Frame:
+    """Average square blocks, so that the shorter side comes near `working_size`. Never enlarges."""
+    factor = int(min(frame.shape) / working_size + 0.5)
+    if factor <= 1:
+        return frame
+    import cv2
+
+    small = cv2.resize(frame, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
+    return np.asarray(small, np.uint8)
+
+
+def enlarge(mask: Mask, shape: Sequence[int]) -> Mask:
+    """Undo `shrink` for a mask, interpolating so that its outline has no coarse stairs."""
+    if mask.shape == shape:
+        return mask
+    import cv2
+
+    grey = np.asarray(cv2.resize(np.negative(mask.view(np.uint8)), (shape[1], shape[0])))
+    return np.greater(grey, 127, out=grey.view(np.bool_))
