@@ -25,8 +25,8 @@ def disk(radius: float) -> Footprint:
 
 @lru_cache(maxsize=64)
 def square(side: int) -> Footprint:
-    """An even side has no centre: it shifts the outline right and down by half a pixel."""
-    before, after = max(side - 1, 0) // 2, side // 2
+    """An even side has no centre: it shifts the outline up and left by half a pixel."""
+    before, after = side // 2, max(side - 1, 0) // 2
     return np.array([(y, before, after) for y in range(-before, after + 1)], np.int64)
 
 

@@ -9,12 +9,11 @@ from thermoseg.segmentation.sizing import scale_of
 def isolate_face(
     frame: Frame, warm: Bitmap, centre: tuple[int, int], params: Cleanup, steps: list[Step] | None = None
 ) -> Bitmap:
-    """The paper traces outlines with Canny; here they are the pixels on either side of a boundary."""
+    """The paper traces outlines with Canny; here they are a region's outermost pixels."""
     scale = scale_of(frame.shape)
     joined = warm.dilate(square(round(params.dilate * scale))).erode(square(round(params.erode * scale)))
-    # Canny's line reaches one pixel beyond the region, on top of the dilation.
-    thickness = square(round((params.outline_dilate + 2) * scale))
-    outlines = joined.dilate(thickness) - (joined - joined.border()).erode(thickness)
+    interior = joined.erode(disk(1)) - joined.border()
+    outlines = (joined - interior).dilate(square(round(params.outline_dilate * scale)))
     filled = outlines.fill()
     if centre in filled:
         filled = filled.component_at(centre)

@@ -3,10 +3,10 @@
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from thermoseg.segmentation import edge_kernels as kernels
 from thermoseg.segmentation.bitmap import Bitmap, Bytes, blank_bytes
-from thermoseg.segmentation.method import Frame
 from thermoseg.segmentation.planes import STRIDE, Floats, Shape, pixels, plane
 
 
@@ -22,7 +22,7 @@ def gaussian(sigma: float, radius: int | None = None) -> Floats:
 class Edges:
     """A picture on its way to edges. It borrows this thread's planes, so use one at a time."""
 
-    def __init__(self, picture: Frame) -> None:
+    def __init__(self, picture: NDArray[np.integer]) -> None:
         self.shape: Shape = picture.shape
         self.width = picture.shape[1]
         self._image, self._spare = plane("first", self.shape), plane("second", self.shape)

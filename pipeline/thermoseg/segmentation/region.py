@@ -78,7 +78,7 @@ def _fit_lower_outline(frame: Frame, params: Region, steps: list[Step] | None) -
     """The parabola through the lower part's edges, and whether it has the shape of shoulders."""
     (height, width), scale = frame.shape, scale_of(frame.shape)
     start = height - max(round(params.lower_part * height), 1)
-    levels = _quantise(frame[start:], params.grey_levels)
+    levels = frame[start:] * np.uint16(params.grey_levels) >> 7 | 1  # the middles of equal bins: 1, 3, 5...
     edges = (
         Edges(levels)
         .smooth(gaussian(params.blur_sigma * scale, round(params.blur_radius * scale)), zero_padded=True)
@@ -90,14 +90,10 @@ def _fit_lower_outline(frame: Frame, params: Region, steps: list[Step] | None) -
     parabola = (a * u + b) * u + (c + start) if isfinite(a) else np.full(width, float(height))
     if steps is not None:
         picture, marked = frame.copy(), np.zeros(frame.shape, np.bool_)
-        picture[start:], marked[start:] = levels * (255 // (params.grey_levels - 1)), edges.to_mask()
+        picture[start:], marked[start:] = levels * 128 // params.grey_levels, edges.to_mask()
         visible = _points(parabola)[(parabola >= 0) & (parabola <= height - 1)]
         steps.append(Step("Lower edges and parabola", picture, marked, {"parabola": visible}))
     return parabola, a > 0
-
-
-def _quantise(part: Frame, levels: int) -> Frame:
-    return (part.astype(np.uint16) * levels >> 8).astype(np.uint8)
 
 
 def _grow(start: int, stop: int, least: int, limit: int) -> tuple[int, int]:

@@ -39,7 +39,7 @@ def smoothed_slope(signature: Sums, weights: Floats, slope: Doubles) -> None:
 
 @kernel
 def fit_parabola(runs: Runs, middle: int, least_pixels: int) -> tuple[float, float, float]:
-    """Least squares for row = a u^2 + b u + c, with u = column - middle. NaN if the pixels do not settle it."""
+    """Least squares for row = a u^2 + b u + c, with u = column - middle; NaN from too few pixels."""
     n = u1 = u2 = u3 = u4 = r0 = r1 = r2 = 0.0
     lowest, highest = np.inf, -np.inf
     for run in range(len(runs)):
