@@ -12,7 +12,8 @@ from thermoseg.segmentation.parameters import Contour
 from thermoseg.segmentation.planes import MARGIN, pixels, plane
 from thermoseg.segmentation.sizing import scale_of
 
-_STABLE_BEND = 0.5  # steps are merged only while the curvature moves phi by no more than this at once
+# Steps are merged only while the data, and the curvature, move phi by no more than this at once.
+_LONGEST_MOVE, _LONGEST_BEND = 13.0, 1.3
 
 
 def evolve_contour(
@@ -29,9 +30,9 @@ def evolve_contour(
     inside = blank_bytes(frame.shape)
     tiles = np.zeros((-(-height // WIDTH), kernels.TILE_FIELDS, inside.shape[1]), np.float32)
     cells = plane("cells", frame.shape, np.int32).reshape(-1, 2)
-    bend = step * params.mu
-    merged = max(min(params.merged_steps, int(_STABLE_BEND / max(bend, 1e-9))), 1)
-    band = params.band if bend else 0.0
+    allowed = _LONGEST_MOVE / step / max(params.mu * _LONGEST_MOVE / _LONGEST_BEND, 1)
+    merged = max(int(min(params.merged_steps, allowed)), 1)
+    band = params.band if params.mu else 0.0
     contrast = kernels.evolve(
         psi, grey, width, kernels.survey(grey, width, tiles),
         params.iterations, merged, step, params.mu, band, params.tolerance,

@@ -5,18 +5,20 @@ import numpy as np
 from thermoseg.compiled import kernel
 from thermoseg.segmentation.lanes import (
     WIDTH,
+    Lanes,
     absolute,
     counting_from,
     if_above,
     larger,
-    load,
     root,
     smaller,
+    spread,
     store,
 )
 from thermoseg.segmentation.planes import MARGIN, Floats
 
-_TINY = 1e-12  # keeps 0 / 0 away from the centre and the axes
+_TINY = 1e-6  # keeps 0 / 0 away from the centre and the axes
+_SPACING = 4
 
 
 @kernel
@@ -30,33 +32,38 @@ def to_rectangle(top: int, bottom: int, left: int, right: int, out: Floats) -> N
 
 
 @kernel
-def to_ellipse(top: int, bottom: int, left: int, right: int, out: Floats) -> None:
-    """Refine the nearest point (a cos, b sin) by aiming from its centre of curvature at the pixel.
+def _from_centre(a: np.float32, b: np.float32, dx: Lanes, dy: Lanes) -> Lanes:
+    """Refine the ellipse's nearest point (a cos, b sin) by aiming from its centre of curvature at (dx, dy).
 
-    The error in the distance is the square of that in the point, so few rounds are needed.
+    The error in the distance is the square of that in the point, so two rounds are enough.
     """
-    a, b = np.float32((right - left) / 2), np.float32((bottom - top) / 2)
-    focal, columns = a * a - b * b, out.shape[1] - 2 * MARGIN
-    for y in range(len(out) - 2):
-        twin = top + bottom - 1 - y
-        if 0 <= twin < y:
-            for x in range(MARGIN, MARGIN + columns, WIDTH):
-                store(out, y + 1, x, load(out, twin + 1, x))
-            continue
-        dy = np.float32(abs(y - twin) / 2 + _TINY)
-        for x in range(0, columns, WIDTH):
-            dx = absolute(counting_from(x) - (left + right - 1) / 2) + _TINY
-            cos, sin = dx * (1 / a), dy / b + 0 * dx
-            radius = root(cos * cos + sin * sin)
-            inverse = 1 / radius
-            cos, sin = cos * inverse, sin * inverse
-            for _ in range(2):
-                ex, ey = focal / a * cos * cos * cos, -focal / b * sin * sin * sin
-                rx, ry, qx, qy = a * cos - ex, b * sin - ey, dx - ex, dy - ey
-                reach = root((rx * rx + ry * ry) / (qx * qx + qy * qy + _TINY))
-                cos, sin = larger((qx * reach + ex) * (1 / a), _TINY), larger((qy * reach + ey) * (1 / b), 0)
-                inverse = 1 / root(cos * cos + sin * sin)
-                cos, sin = cos * inverse, sin * inverse
-            rx, ry = dx - a * cos, dy - b * sin
-            distance = root(rx * rx + ry * ry)
-            store(out, y + 1, MARGIN + x, if_above(radius, 1, 0 - distance, distance))
+    focal, cos, sin = a * a - b * b, dx * (1 / a), dy * (1 / b)
+    radius = root(cos * cos + sin * sin)
+    cos, sin = cos / radius, sin / radius
+    for _ in range(2):
+        ex, ey = focal / a * cos * cos * cos, -focal / b * sin * sin * sin
+        rx, ry, qx, qy = a * cos - ex, b * sin - ey, dx - ex, dy - ey
+        reach = root((rx * rx + ry * ry) / (qx * qx + qy * qy + _TINY))
+        cos, sin = larger((qx * reach + ex) * (1 / a), _TINY), larger((qy * reach + ey) * (1 / b), _TINY)
+        length = root(cos * cos + sin * sin)
+        cos, sin = cos / length, sin / length
+    rx, ry = dx - a * cos, dy - b * sin
+    distance = root(rx * rx + ry * ry)
+    return if_above(radius, 1, 0 - distance, distance)
+
+
+@kernel
+def to_ellipse(top: int, bottom: int, left: int, right: int, out: Floats) -> None:
+    """Solve on every fourth row from the centre, interpolate between, and mirror."""
+    a, b, height = np.float32((right - left) / 2), np.float32((bottom - top) / 2), len(out) - 2
+    up, down = (top + bottom - 1) // 2, (top + bottom) // 2  # the middle row, or the middle two
+    for x in range(0, out.shape[1] - 2 * MARGIN, WIDTH):
+        dx, far = absolute(counting_from(x) - (left + right - 1) / 2) + _TINY, spread(0)
+        for end in range(0, max(up + 1, height - down) + _SPACING, _SPACING):
+            near, far = far, _from_centre(a, b, dx, spread(end + (down - up) / 2))
+            for rows in range(max(end - _SPACING, 0), end):
+                distance = far + (near - far) * ((end - rows) / _SPACING)
+                if rows <= up:
+                    store(out, up - rows + 1, MARGIN + x, distance)
+                if down + rows < height:
+                    store(out, down + rows + 1, MARGIN + x, distance)

@@ -23,8 +23,8 @@ class Contour(Settings):
     step: float = Field(0.6, gt=0, le=10)
     mu: float = Field(0.1, ge=0, le=10)
     tolerance: float = Field(1e-3, ge=0)
-    merged_steps: int = Field(8, ge=1, le=32)
-    band: float = Field(3.0, gt=0)
+    merged_steps: int = Field(20, ge=1, le=100)
+    band: float = Field(10.0, gt=0, le=1e9)
 
 
 class Region(Settings):
