@@ -6,18 +6,22 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 @cache
 def _digest_of_kernels(folder: Path) -> str:
+    """numba watches only a kernel's own file, though it compiles in whatever the kernel calls."""
     sources = [path.read_bytes() for path in (*sorted(folder.glob("*.py")), Path(__file__))]
-    return hashlib.sha256(b"".join(text for text in sources if b"compiled" in text)).hexdigest()
+    involved = (text for text in sources if b"thermoseg.compiled" in text or b"from numba" in text)
+    return hashlib.sha256(b"".join(involved)).hexdigest()
 
 
 class _FilePerKey:
@@ -31,11 +35,24 @@ class _FilePerKey:
         return IndexDataCacheFile(self.folder, f"{self.name}-{digest[:16]}", self.sources)
 
     def load(self, key: Any) -> Any:
-        return self._file(key).load(key)
+        with suppress(OSError, EOFError, UnpicklingError):  # unreadable or cut short: compile it again
+            return self._file(key).load(key)
 
     def save(self, key: Any, code: Any) -> None:
         with suppress(OSError):  # a full disk costs the next process a compilation, no more
             self._file(key).save(key, code)
+
+
+class _Cache(FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        sources = _digest_of_kernels(Path(inspect.getfile(function)).parent)
+        self._cache_file: Any = _FilePerKey(self.cache_path, self._impl.filename_base, sources)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first import its whole compiler, and SciPy. Finished code needs only the runtime."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
 
 
 def kernel(function: F) -> F:
@@ -45,8 +62,5 @@ def kernel(function: F) -> F:
     """
     dispatcher: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
-        store: Any = FunctionCache(function)
-        sources = _digest_of_kernels(Path(inspect.getfile(function)).parent)
-        store._cache_file = _FilePerKey(store.cache_path, store._impl.filename_base, sources)
-        dispatcher._cache = store
+        dispatcher._cache = _Cache(function)
     return cast(F, dispatcher)

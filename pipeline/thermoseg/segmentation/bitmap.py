@@ -42,6 +42,10 @@ class Bitmap:
     width: int
 
     @classmethod
+    def blank(cls, shape: Shape) -> "Bitmap":
+        return cls(np.zeros((-(-shape[1] // 64), shape[0]), np.uint64), shape[1])
+
+    @classmethod
     def from_bytes(cls, packed: Bytes, width: int) -> "Bitmap":
         """Bits beyond the width are dropped."""
         return cls(np.bitwise_and(packed.view("<u8").T, _valid_bits(width), order="C"), width)

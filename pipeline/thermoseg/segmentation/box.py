@@ -24,6 +24,8 @@ class Box(NamedTuple):
 
     def stretched(self, old: tuple[int, ...], new: tuple[int, ...]) -> "Box":
         """The same part of a frame whose shape goes from `old` to `new`."""
+        if old == new:
+            return self
         return Box(*(round(side * new[i // 2] / old[i // 2]) for i, side in enumerate(self)))
 
     def outline(self, *, ellipse: bool = False) -> NDArray[Any]:

@@ -29,7 +29,7 @@ def evolve_contour(
 
     inside = blank_bytes(frame.shape)
     tiles = np.zeros((-(-height // WIDTH), kernels.TILE_FIELDS, inside.shape[1]), np.float32)
-    cells = plane("cells", frame.shape, np.int32).reshape(-1, 2)
+    cells = plane("cells", frame.shape, np.int32).reshape(-1)
     allowed = _LONGEST_MOVE / step / max(params.mu * _LONGEST_MOVE / _LONGEST_BEND, 1)
     merged = max(int(min(params.merged_steps, allowed)), 1)
     band = params.band if params.mu else 0.0

@@ -34,7 +34,7 @@ from thermoseg.segmentation.planes import MARGIN, Floats, repeat_border
 TILE_FIELDS = 6
 _DARKEST, _BRIGHTEST, _LOWEST, _HIGHEST, _AREA, _WARMTH = range(TILE_FIELDS)
 _FLAT = 1e-12  # added to the cubed gradient, so that a plateau has no curvature
-Cells = NDArray[np.int32]  # rows of (y, x) in a plane
+Cells = NDArray[np.int32]  # positions in a flattened plane
 
 
 @kernel
@@ -89,17 +89,19 @@ def _visit_tiles(
             while awake:
                 column = first + trailing_zeros(awake)
                 awake &= awake - 1
-                x, xs = MARGIN + column * WIDTH, counting_from(column * WIDTH)
+                xs = counting_from(column * WIDTH)
                 reach = if_above(width, xs, near, 0)
                 low, high, area, warmth = spread(np.inf), spread(-np.inf), spread(0), spread(0)
+                cell = (row * WIDTH + 1) * psi.shape[1] + MARGIN + column * WIDTH
                 for y in range(row * WIDTH, min(row * WIDTH + WIDTH, len(inside))):
-                    level = load(grey, y + 1, x)
-                    phi = load(psi, y + 1, x) + (gain * level + offset)
+                    level = load(grey, 0, cell)
+                    phi = load(psi, 0, cell) + (gain * level + offset)
                     low, high = smaller(low, phi), larger(high, phi)
                     area, warmth = area + if_above(phi, 0, 1, 0), warmth + if_above(phi, 0, level, 0)
                     inside[np.uint64(y), np.uint64(column)] = bits_above(phi, 0)
-                    cells[np.uint64(count), 0], cells[np.uint64(count), 1] = y + 1, x
+                    cells[np.uint64(count)] = cell
                     count += bits_above(reach, absolute(phi)) != 0
+                    cell += psi.shape[1]
                 at = np.uint64(column)
                 tiles[row, _LOWEST, at] = smallest(if_above(width, xs, low, np.inf))
                 tiles[row, _HIGHEST, at] = largest(if_above(width, xs, high, -np.inf))
@@ -114,9 +116,9 @@ def _visit_tiles(
 
 
 @kernel
-def _phi(psi: Floats, grey: Frame, gain: Lanes, y: int, x: int) -> Lanes:
+def _phi(psi: Floats, grey: Frame, gain: Lanes, at: int) -> Lanes:
     """The level set less its offset, which no derivative sees."""
-    return load(psi, y, x) + gain * load(grey, y, x)
+    return load(psi, 0, at) + gain * load(grey, 0, at)
 
 
 @kernel
@@ -124,14 +126,14 @@ def _bend(
     psi: Floats, grey: Frame, slope: float, weight: float, cells: Cells, count: int, changes: Floats
 ) -> None:
     """Add `weight` times the bounded curvature to the first `count` cells, all from the same level set."""
-    gain = spread(slope)
+    gain, down = spread(slope), psi.shape[1]
     for cell in range(count):
-        y, x = cells[cell, 0], cells[cell, 1]
-        twice = 2 * _phi(psi, grey, gain, y, x)
-        west, east = _phi(psi, grey, gain, y, x - 1), _phi(psi, grey, gain, y, x + 1)
-        north, south = _phi(psi, grey, gain, y - 1, x), _phi(psi, grey, gain, y + 1, x)
-        falling = _phi(psi, grey, gain, y - 1, x - 1) + _phi(psi, grey, gain, y + 1, x + 1)
-        rising = _phi(psi, grey, gain, y - 1, x + 1) + _phi(psi, grey, gain, y + 1, x - 1)
+        at = cells[cell]
+        twice = 2 * _phi(psi, grey, gain, at)
+        west, east = _phi(psi, grey, gain, at - 1), _phi(psi, grey, gain, at + 1)
+        north, south = _phi(psi, grey, gain, at - down), _phi(psi, grey, gain, at + down)
+        falling = _phi(psi, grey, gain, at - down - 1) + _phi(psi, grey, gain, at + down + 1)
+        rising = _phi(psi, grey, gain, at - down + 1) + _phi(psi, grey, gain, at + down - 1)
         dx, dy = east - west, south - north  # twice the derivatives
         dx2, dy2 = dx * dx, dy * dy
         bent = (
@@ -140,8 +142,8 @@ def _bend(
         curvature = (bent + bent) / ((dx2 + dy2) * root(dx2 + dy2) + _FLAT)
         store(changes, cell * WIDTH, weight * larger(smaller(curvature, 1), -1))
     for cell in range(count):
-        y, x = cells[cell, 0], cells[cell, 1]
-        store(psi, y, x, load(psi, y, x) + load(changes, cell * WIDTH))
+        at = cells[cell]
+        store(psi, 0, at, load(psi, 0, at) + load(changes, cell * WIDTH))
 
 
 @kernel

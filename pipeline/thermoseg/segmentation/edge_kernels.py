@@ -1,9 +1,9 @@
 """Compiled smoothing, Sobel gradients and thinning, on the padded images of `planes`."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from thermoseg.compiled import kernel
+from thermoseg.segmentation.bitmap_kernels import Words
 from thermoseg.segmentation.lanes import (
     WIDTH,
     Lanes,
@@ -20,44 +20,58 @@ from thermoseg.segmentation.lanes import (
     store,
     total,
 )
+from thermoseg.segmentation.method import Frame
 from thermoseg.segmentation.planes import MARGIN, STRIDE, Floats, repeat_border
 
 
 @kernel
+def quantise(picture: Frame, levels: int, out: Floats) -> None:
+    """Put each grey level at the middle of its bin, as 1, 3, 5 and so on."""
+    for y in range(picture.shape[0]):
+        for x in range(picture.shape[1]):
+            out[y + 1, x + MARGIN] = np.int32(picture[y, x] * levels) >> 7 | 1
+
+
+@kernel
+def _weigh(
+    source: Floats, at: int, step: int, room: tuple[int, int], weights: Floats, out: Floats, to: int
+) -> None:
+    """Convolve `STRIDE` pixels along `step`, going at most `room` steps back and forth.
+
+    Four sums run side by side, to hide the latency of addition.
+    """
+    radius = len(weights) // 2
+    a = b = c = d = spread(0)
+    for tap in range(radius + 1):
+        back, forth = at - step * min(radius - tap, room[0]), at + step * min(radius - tap, room[1])
+        weight = spread(weights[tap] if tap < radius else weights[tap] * np.float32(0.5))
+        a += weight * (load(source, 0, back) + load(source, 0, forth))
+        b += weight * (load(source, 0, back + WIDTH) + load(source, 0, forth + WIDTH))
+        c += weight * (load(source, 0, back + 2 * WIDTH) + load(source, 0, forth + 2 * WIDTH))
+        d += weight * (load(source, 0, back + 3 * WIDTH) + load(source, 0, forth + 3 * WIDTH))
+    store(out, 0, to, a)
+    store(out, 0, to + WIDTH, b)
+    store(out, 0, to + 2 * WIDTH, c)
+    store(out, 0, to + 3 * WIDTH, d)
+
+
+@kernel
 def smooth(image: Floats, width: int, weights: Floats, zero_padded: bool, line: Floats, out: Floats) -> None:
-    """Convolve down, then across. Four sums run side by side, to hide the latency of addition."""
-    height, radius = len(image) - 2, len(weights) // 2
-    start = -(-radius // WIDTH) * WIDTH  # of the pixels in `line`
-    for y in range(height):
-        first = max(radius - y, 0) if zero_padded else 0
-        last = min(height + radius - y, len(weights)) if zero_padded else len(weights)
+    """Convolve with symmetric weights, a row at a time: down into `line`, then across into `out`."""
+    height, stride, radius = len(image) - 2, image.shape[1], len(weights) // 2
+    start, kept = -(-radius // WIDTH) * WIDTH, np.float32(not zero_padded)
+    for x in range(0, stride, WIDTH):
+        store(image, 0, x, if_above(kept, 0, load(image, 1, x), 0))
+        store(image, height + 1, x, if_above(kept, 0, load(image, height, x), 0))
+    for y in range(1, height + 1):
+        row = y * stride + MARGIN
         for x in range(0, width, STRIDE):
-            a = b = c = d = spread(0)
-            for tap in range(first, last):
-                row, weight = min(max(y + tap - radius, 0), height - 1) + 1, weights[np.uint64(tap)]
-                a += weight * load(image, row, MARGIN + x)
-                b += weight * load(image, row, MARGIN + x + WIDTH)
-                c += weight * load(image, row, MARGIN + x + 2 * WIDTH)
-                d += weight * load(image, row, MARGIN + x + 3 * WIDTH)
-            store(line, start + x, a)
-            store(line, start + x + WIDTH, b)
-            store(line, start + x + 2 * WIDTH, c)
-            store(line, start + x + 3 * WIDTH, d)
+            _weigh(image, row + x, stride, (y, height + 1 - y), weights, line, start + x)
         for x in range(0, radius, WIDTH):
-            store(line, x, 0.0 if zero_padded else line[start])
-            store(line, start + width + x, 0.0 if zero_padded else line[start + width - 1])
+            store(line, 0, x, kept * line[0, start])
+            store(line, 0, start + width + x, kept * line[0, start + width - 1])
         for x in range(0, width, STRIDE):
-            a = b = c = d = spread(0)
-            for tap in range(len(weights)):
-                at, weight = start + x + tap - radius, weights[tap]
-                a += weight * load(line, at)
-                b += weight * load(line, at + WIDTH)
-                c += weight * load(line, at + 2 * WIDTH)
-                d += weight * load(line, at + 3 * WIDTH)
-            store(out, y + 1, MARGIN + x, a)
-            store(out, y + 1, MARGIN + x + WIDTH, b)
-            store(out, y + 1, MARGIN + x + 2 * WIDTH, c)
-            store(out, y + 1, MARGIN + x + 3 * WIDTH, d)
+            _weigh(line, start + x, 1, (radius, radius), weights, out, row + x)
     repeat_border(out, width)
 
 
@@ -89,20 +103,23 @@ def measure_gradient(image: Floats, width: int, magnitude: Floats) -> tuple[floa
 
 
 @kernel
-def mark_above(magnitude: Floats, width: int, threshold: float, marks: NDArray[np.uint8]) -> None:
-    for y in range(len(marks)):
-        for cell in range(-(-width // WIDTH)):
-            marks[y, cell] = bits_above(load(magnitude, y + 1, MARGIN + cell * WIDTH), threshold)
+def mark_above(magnitude: Floats, width: int, threshold: float, marks: Words) -> None:
+    for y in range(marks.shape[1]):
+        for k in range(len(marks)):
+            word = 0
+            for x in range(0, min(width - 64 * k, 64), WIDTH):
+                word |= bits_above(load(magnitude, y + 1, MARGIN + 64 * k + x), threshold) << x
+            marks[k, y] = word
 
 
 @kernel
-def keep_ridges(image: Floats, magnitude: Floats, width: int, marks: NDArray[np.uint8]) -> None:
+def keep_ridges(image: Floats, magnitude: Floats, width: int, marks: Words) -> None:
     """Unmark each pixel whose magnitude is exceeded one step along or against its gradient."""
-    for y in range(2, len(marks)):
-        for cell in range(-(-width // WIDTH)):
-            if not marks[y - 1, cell]:
+    for y in range(2, marks.shape[1]):
+        for column in range(0, width, WIDTH):
+            word, shift, x = np.int64(marks[column >> 6, y - 1]), column & 63, MARGIN + column
+            if not word >> shift & 255:
                 continue
-            x = MARGIN + cell * WIDTH
             down, across = _sobel(image, y, x)
             steep, flat, falls = absolute(down), absolute(across), down * across
             slant = smaller(steep, flat) / larger(steep, flat)
@@ -112,4 +129,4 @@ def keep_ridges(image: Floats, magnitude: Floats, width: int, marks: NDArray[np.
                 sideways = if_above(steep, flat, load(magnitude, y + s, x - s), load(magnitude, y - s, x + s))
                 diagonal = if_above(falls, 0, load(magnitude, y + s, x + s), sideways)
                 rival = larger(rival, straight + slant * (diagonal - straight))
-            marks[y - 1, cell] &= ~bits_above(rival, load(magnitude, y, x))
+            marks[column >> 6, y - 1] = word & ~(bits_above(rival, load(magnitude, y, x)) << shift)

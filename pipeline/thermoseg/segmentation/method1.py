@@ -38,7 +38,7 @@ def segment(frame: Frame, params: Method1, model: Arrays | None, steps: list[Ste
     small = shrink(frame, params.working_size)
     box = find_face_region(small, params.region, steps).box.stretched(small.shape, frame.shape)
     face = np.zeros(frame.shape, np.bool_)
-    face[box.slices] = frame[box.slices] > threshold
+    np.greater(frame[box.slices], threshold, out=face[box.slices])
     if steps is not None:
         steps.append(Step(f"Above {threshold} in the region", frame, face, {"region": box.outline()}))
     return Segmented(face)

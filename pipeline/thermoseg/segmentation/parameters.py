@@ -37,7 +37,7 @@ class Region(Settings):
     blur_radius: Length = 12
     canny_sigma: Sigma = 1.0
     canny_low: Share = 0.2
-    canny_high: Share = 0.7
+    canny_high: float = Field(0.7, gt=0, lt=1)
     min_edge_pixels: int = Field(3, ge=3)
     min_width: Side = 90
     min_height: Side = 135

@@ -78,21 +78,19 @@ def _fit_lower_outline(frame: Frame, params: Region, steps: list[Step] | None) -
     """The parabola through the lower part's edges, and whether it has the shape of shoulders."""
     (height, width), scale = frame.shape, scale_of(frame.shape)
     start = height - max(round(params.lower_part * height), 1)
-    levels = frame[start:] * np.uint16(params.grey_levels) >> 7 | 1  # the middles of equal bins: 1, 3, 5...
     edges = (
-        Edges(levels)
+        Edges(frame[start:], params.grey_levels)
         .smooth(gaussian(params.blur_sigma * scale, round(params.blur_radius * scale)), zero_padded=True)
         .smooth(gaussian(params.canny_sigma * scale))
         .canny(params.canny_low, params.canny_high)
     )
-    a, b, c = kernels.fit_parabola(edges.runs(), width // 2, params.min_edge_pixels)
+    a, b, c = kernels.fit_parabola(edges.words, width // 2, params.min_edge_pixels)
     u = np.arange(-(width // 2), width - width // 2, dtype=np.float64)
     parabola = (a * u + b) * u + (c + start) if isfinite(a) else np.full(width, float(height))
     if steps is not None:
-        picture, marked = frame.copy(), np.zeros(frame.shape, np.bool_)
-        picture[start:], marked[start:] = levels * 128 // params.grey_levels, edges.to_mask()
+        marked = np.pad(edges.to_mask(), ((start, 0), (0, 0)))
         visible = _points(parabola)[(parabola >= 0) & (parabola <= height - 1)]
-        steps.append(Step("Lower edges and parabola", picture, marked, {"parabola": visible}))
+        steps.append(Step("Lower edges and parabola", frame, marked, {"parabola": visible}))
     return parabola, a > 0
 
 

@@ -1,10 +1,11 @@
 """The compiled sums behind the region of interest."""
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from thermoseg.compiled import kernel
-from thermoseg.segmentation.bitmap_kernels import ROW, START, STOP, Runs
+from thermoseg.segmentation.bitmap_kernels import Words
 from thermoseg.segmentation.method import Frame
 from thermoseg.segmentation.planes import Floats
 
@@ -38,17 +39,19 @@ def smoothed_slope(signature: Sums, weights: Floats, slope: Doubles) -> None:
 
 
 @kernel
-def fit_parabola(runs: Runs, middle: int, least_pixels: int) -> tuple[float, float, float]:
+def fit_parabola(edges: Words, middle: int, least_pixels: int) -> tuple[float, float, float]:
     """Least squares for row = a u^2 + b u + c, with u = column - middle; NaN from too few pixels."""
     n = u1 = u2 = u3 = u4 = r0 = r1 = r2 = 0.0
     lowest, highest = np.inf, -np.inf
-    for run in range(len(runs)):
-        row = np.float64(runs[run, ROW])
-        for x in range(runs[run, START], runs[run, STOP]):
-            u = np.float64(x - middle)
-            n, u1, u2, u3, u4 = n + 1, u1 + u, u2 + u * u, u3 + u * u * u, u4 + u * u * u * u
-            r0, r1, r2 = r0 + row, r1 + row * u, r2 + row * u * u
-            lowest, highest = min(lowest, u), max(highest, u)
+    for k in range(len(edges)):
+        for row in range(edges.shape[1]):
+            word = np.int64(edges[k, row])
+            while word:
+                u = np.float64(64 * k + trailing_zeros(word) - middle)
+                word &= word - 1
+                n, u1, u2, u3, u4 = n + 1, u1 + u, u2 + u * u, u3 + u * u * u, u4 + u * u * u * u
+                r0, r1, r2 = r0 + row, r1 + row * u, r2 + row * u * u
+                lowest, highest = min(lowest, u), max(highest, u)
     # This sums (u - lowest) (highest - u), which is zero unless there is a third column.
     if n < least_pixels or (lowest + highest) * u1 - u2 - n * lowest * highest <= 0:
         return np.nan, np.nan, np.nan
