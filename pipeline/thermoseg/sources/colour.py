@@ -5,12 +5,12 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from thermoseg.errors import NotThermalError
+from thermoseg.errors import NotThermalError, UnreadableError
 from thermoseg.sources.formats.base import Pixels
 from thermoseg.sources.palettes import candidates
 
 _JUDGED_SIDE = 320  # larger pictures are judged on every nth pixel
-_SAMPLES = 400
+_SAMPLES, _COLOURS = 3000, 250
 _OFF_PALETTE = 40  # RGB distance beyond which a pixel is not the palette's, compression allowed for
 _MAX_OVERLAY = 0.25  # of the whole picture
 _MAX_CENTRAL_OVERLAY = 0.03  # of its middle, thin lines aside
@@ -31,7 +31,7 @@ def to_levels(pixels: Pixels, palette: str | tuple[str, ...]) -> Pixels:
     if (table := _best_table(small, palette)) is not None:
         inverse = _inverse(table.tobytes())
         levels, foreign = inverse(small)
-        if _is_overlay(foreign):
+        if _is_overlay(foreign) and not _fades_into(foreign, small):
             return _filled(*((levels, foreign) if step == 1 else inverse(rgb)))
     if palette == "auto":
         raise NotThermalError("a colour photograph, or false colour in an unknown palette (then set palette)")
@@ -57,7 +57,7 @@ def _coloured(rgb: Pixels) -> Pixels:
     """Where the picture departs from grey, beyond the slight cast and noise that encoders add."""
     luma, *chroma = cv2.split(cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb))
     # A dark photograph has faint colours, so the allowance shrinks with the brightness.
-    allowance = max(1.2, float(np.percentile(luma[::4, ::4], 99)) / 80)
+    allowance = max(0.7, float(np.percentile(luma[::4, ::4], 99)) / 80)
     coloured = np.zeros(luma.shape, bool)
     for plane in chroma:
         cast = np.clip(np.median(plane[::4, ::4]), 128 - allowance, 128 + allowance)
@@ -86,19 +86,50 @@ def _squared_distances(colours: Pixels, table: Pixels) -> Pixels:
     return distances
 
 
+def _telling_colours(rgb: Pixels) -> tuple[Pixels, Pixels]:
+    """The picture's commonest colours, weighted so that a plain background does not outvote the rest."""
+    places = np.random.default_rng(0).integers(rgb.size // 3, size=_SAMPLES)
+    colours = rgb.reshape(-1, 3)[places]
+    # Compression mixes the colours at edges, and black and white belong to many palettes.
+    telling = (_contrast(rgb).ravel()[places] < 40) & (colours.max(axis=1) > 24) & (colours.min(axis=1) < 240)
+    colours = colours[telling] if telling.sum() > 20 else colours
+    _, first, counts = np.unique((colours >> 3) @ [1024, 32, 1], return_index=True, return_counts=True)
+    commonest = np.argsort(-counts, kind="stable")[:_COLOURS]
+    return colours[first[commonest]], np.sqrt(counts[commonest])
+
+
+def _contrast(rgb: Pixels) -> Pixels:
+    """The range of colours around each pixel."""
+    red, green, blue = cv2.split(cv2.morphologyEx(rgb, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)))
+    return cv2.max(red, cv2.max(green, blue))
+
+
 def _best_table(rgb: Pixels, palette: str | tuple[str, ...]) -> Pixels | None:
     """The table nearest to the picture's colours, if it is near enough to have made them."""
-    colours = rgb.reshape(-1, 3)
-    # Black and white belong to many palettes, and say nothing of which this is.
-    colours = colours[np.random.default_rng(0).integers(len(colours), size=10 * _SAMPLES)]
-    telling = colours[(colours.max(axis=1) > 24) & (colours.min(axis=1) < 240)]
-    colours = (telling if len(telling) > 20 else colours)[:_SAMPLES]
+    colours, weights = _telling_colours(rgb)
     tables = candidates(palette)
     distances = np.sqrt([_squared_distances(colours, table).min(axis=1) for table in tables])
-    best = int(np.minimum(distances, _OFF_PALETTE).mean(axis=1).argmin())
-    saturation = float(np.median(np.ptp(colours, axis=1)))
-    allowed = min(0.15 * saturation, 20) if palette == "auto" else max(6, min(0.25 * saturation, 30))
-    return tables[best] if np.median(distances[best]) <= allowed else None
+    scores = np.average(np.minimum(distances, 2 * _OFF_PALETTE), axis=1, weights=weights)
+    best = int(scores.argmin())
+    saturation = float(np.average(np.ptp(colours, axis=1), weights=weights))
+    allowed = min(0.15 * saturation, 25) if palette == "auto" else max(6, min(0.25 * saturation, 30))
+    if np.average(distances[best] <= allowed, weights=weights) < 0.6:
+        return None
+    rivals = tables[scores <= 1.2 * scores[best] + 1.5]
+    levels = np.array([_squared_distances(colours, table).argmin(axis=1) for table in rivals])
+    if len(rivals) > 1 and np.ptp(levels, axis=1).min() > 8 and np.corrcoef(levels).min() < -0.5:
+        if palette == "auto":
+            raise UnreadableError("its colours fit two palettes that run opposite ways; set palette")
+        return np.asarray(rivals[0])
+    return np.asarray(tables[best])
+
+
+def _fades_into(foreign: Pixels, rgb: Pixels) -> bool:
+    """Whether the picture runs smoothly into foreign colours, as it does under the wrong palette."""
+    square = np.ones((3, 3), np.uint8)
+    areas = cv2.morphologyEx(foreign.view(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
+    borders = (cv2.dilate(areas, square) > 0) & ~foreign
+    return bool(areas.mean() > 0.01 and borders.any() and np.median(_contrast(rgb)[borders]) < 24)
 
 
 class _Inverse:

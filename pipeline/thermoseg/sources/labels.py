@@ -11,23 +11,27 @@ Wanted = tuple[int | str, ...]
 _FEW_VALUES = 16  # compression leaves more than this
 _CLASS_NUMBERS = 64  # whole numbers below this count classes, and are no shades
 _NOISE = 0.15  # of the range: how far compression moves a value
+_NOT_A_MASK = "a picture of many shades, not a mask"
 
 
 def face_pixels(pixels: Pixels, colours: Pixels | None, lossy: bool, wanted: Wanted | None) -> Pixels:
-    if colours is not None:
-        shown = colours.take(pixels, axis=0)
-        if not _means_indices(pixels, colours, wanted):
-            return face_pixels(shown, None, lossy, wanted)
+    if colours is not None and not _means_indices(pixels, colours, wanted):
+        return face_pixels(colours.take(pixels, axis=0), None, lossy, wanted)
     pixels = _without_alpha(np.atleast_3d(pixels), wanted)
     if not np.isfinite(pixels).all():
         raise UnreadableError("holds NaN or infinite values, which are neither face nor background")
     if pixels.shape[2] == 3 and (pixels == pixels[..., :1]).all():
         pixels = pixels[..., :1]
-    labels, nearest = _find_labels(pixels, lossy)
+    labels, nearest = _distinct(pixels)
+    if lossy and 0 < labels.max() < _CLASS_NUMBERS:
+        raise UnreadableError("its small class numbers have not survived lossy compression; save it as PNG")
+    are_classes = colours is not None or (labels.max() < _CLASS_NUMBERS and (labels == labels.round()).all())
+    if not are_classes and len(labels) > (1 if lossy else _FEW_VALUES if wanted else 2):
+        labels, nearest = _without_shades(labels, nearest, lossy)
     slack = _NOISE * float(labels.max()) if lossy else 0.0
     if wanted is not None:
         return _are_wanted(labels, wanted, slack).take(nearest)
-    is_face = np.abs(labels).max(axis=1) > (max(slack, 8) if lossy else 0)
+    is_face = np.abs(labels).max(axis=1) > slack
     if is_face.sum() > 1:
         raise UsageError(f"has the labels {_spell(labels)}; set face_labels to those that are face")
     face: Pixels = is_face.take(nearest)
@@ -60,7 +64,7 @@ def _without_alpha(pixels: Pixels, wanted: Wanted | None) -> Pixels:
     _, counts = np.unique(_codes(colour)[visible[..., 0]], return_counts=True)
     is_cutout = len(counts) > _FEW_VALUES and np.sort(counts)[-_FEW_VALUES:].sum() < 0.9 * counts.sum()
     if wanted is None and (len(counts) <= 1 or is_cutout):
-        return visible.astype(np.uint8)
+        return np.asarray(visible, np.uint8)
     return np.where(visible, colour, 0)
 
 
@@ -83,31 +87,27 @@ def _distinct(pixels: Pixels) -> tuple[Pixels, Pixels]:
     return pixels.reshape(codes.size, -1)[first].astype(np.float64), rows.reshape(codes.shape)
 
 
-def _find_labels(pixels: Pixels, lossy: bool) -> tuple[Pixels, Pixels]:
-    """The labels as rows, and the row that each pixel belongs to."""
-    values, rows = _distinct(pixels)
-    are_classes = values.max() < _CLASS_NUMBERS and (values == values.round()).all()
-    if len(values) == 1 or (not lossy and (len(values) == 2 or are_classes)):
-        return values, rows
-    # A label fills an area; an edge's shades do not.
+def _without_shades(values: Pixels, rows: Pixels, lossy: bool) -> tuple[Pixels, Pixels]:
+    """The values that fill an area, as an edge's shades do not, and the one that each pixel belongs to."""
     plane, square = rows.astype(np.float32), np.ones((5, 5) if lossy else (3, 3), np.uint8)
     areas = np.bincount(rows[cv2.erode(plane, square) == cv2.dilate(plane, square)], minlength=len(values))
     noise = _NOISE * np.ptp(values, axis=0).max() if lossy or len(values) > _FEW_VALUES else 0
     chosen = [int(areas.argmax())]
     for row in np.argsort(-areas, kind="stable")[1 : np.count_nonzero(areas)]:
         is_large = not lossy and areas[row] > 0.005 * rows.size
-        if is_large or np.abs(values[chosen] - values[row]).max(axis=1).min() > max(noise, 8 * lossy):
+        if len(chosen) > 255:
+            raise UnreadableError(_NOT_A_MASK)
+        if is_large or np.abs(values[chosen] - values[row]).max(axis=1).min() > noise:
             chosen.append(int(row))
-    apart = np.abs(values - values[chosen[0]]).max(axis=1)
-    if len(chosen) == 1 and apart.max() > 8 * lossy:  # a face too small to hold a flat patch
-        chosen.append(int(apart.argmax()))
+    # What lies beyond the labels is no blend of them, but a small face or a thin outline.
+    beyond = np.abs(values - values.clip(values[chosen].min(axis=0), values[chosen].max(axis=0))).max(axis=1)
+    if beyond.max() > (3 * noise if lossy else noise):
+        chosen.append(int(beyond.argmax()))
     labels = values[sorted(chosen)]
-    if len(labels) > 255:
-        raise UnreadableError("a picture of many shades, not a mask")
     distances = np.stack([np.linalg.norm(values - label, axis=1) for label in labels], axis=1)
     stray = (distances.min(axis=1) > noise / 3).take(rows)
     if len(values) > _FEW_VALUES and cv2.erode(stray.view(np.uint8), square).mean() > 0.05:
-        raise UnreadableError("a picture of many shades, not a mask")
+        raise UnreadableError(_NOT_A_MASK)
     nearest = distances.argmin(axis=1).take(rows)
     if len(labels) > 2 and stray.any():  # halfway between two labels may lie a third, so go by position
         from scipy.ndimage import distance_transform_edt

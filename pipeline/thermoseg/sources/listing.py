@@ -216,12 +216,14 @@ class _Survey:
         """The first sub-folder is the subject; where those are train/ and test/, the next one is."""
         folders = {path: path.rpartition("/")[0] for path in self.frames}
         parts = {name: names.without_role(f"{name}/").split("/") for name in set(folders.values())}
-        by_split = all(first.lower() in _SPLIT_FOLDERS or not first for first, *_ in parts.values())
+        splits = {_SPLIT_FOLDERS.get(first.lower()) for first, *_ in parts.values() if first}
+        by_split = None not in splits or {"train", "test"} <= splits
         for path, row in self.frames.items():
             first, *rest = parts[folders[path]]
-            if by_split and first:
+            if by_split and first.lower() in _SPLIT_FOLDERS:
                 row.setdefault("split", _SPLIT_FOLDERS[first.lower()])
-            row.setdefault("subject", rest[0] if by_split and first else first)
+                first = rest[0]
+            row.setdefault("subject", first)
 
     def _apply_lists(self) -> None:
         lists = {"train": self.layout.train_list, "test": self.layout.test_list}

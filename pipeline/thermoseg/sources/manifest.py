@@ -3,6 +3,7 @@
 import csv
 import io
 import posixpath
+import re
 from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
 
@@ -122,7 +123,20 @@ def read_manifest(data: bytes, name: str) -> tuple[list[str], list[tuple[int, Ro
             rows.append((line, row))
     if not rows:
         raise UsageError(f"{name}: lists no frames")
+    _check_subjects(rows, name)
     return list(columns.values()), rows
+
+
+def _check_subjects(rows: list[tuple[int, Row]], name: str) -> None:
+    """A slip in a subject's name would count as another person."""
+    spellings: dict[str, str] = {}
+    for subject, line in {row.get("subject", ""): line for line, row in reversed(rows)}.items():
+        if re.search(r"[\x00-\x1f]", subject):
+            raise UsageError(
+                f"{name}, line {line}: the subject holds a line break or another control character"
+            )
+        if (other := spellings.setdefault(names.fold(subject), subject)) != subject:
+            raise UsageError(f"{name}, line {line}: subject '{subject}' is also spelt '{other}'; keep to one")
 
 
 def read_list(data: bytes, name: str, frames: Collection[str], root: str) -> tuple[set[str], list[str]]:

@@ -41,7 +41,7 @@ def read_mask(
             raise UsageError(f"{name}: {error}") from None
     views = [upright(face, turn) for turn in turns]
     masks = [view if view.shape == tuple(shape) else cropped(view, reading.crop) for view in views]
-    if len(masks) > 1 and not np.array_equal(*masks):
+    if len(masks) > 1 and not np.array_equal(masks[0], masks[1]):
         raise UnreadableError(
             f"its frame has EXIF orientation {orientation}, and the mask fits it either way; "
             'set masks_drawn_on = "upright" or "stored"'

@@ -16,7 +16,7 @@ RECOGNISED = (
 
 # Programs and cameras differ on what a name means, so a name stands for several tables.
 _MATPLOTLIB = {
-    "iron": (),
+    "iron": ("gnuplot",),
     "parula": (),
     "rainbow": ("rainbow", "gist_rainbow_r"),
     "hot": ("hot", "afmhot", "gist_heat"),
@@ -31,9 +31,16 @@ _OPENCV = {
 _KNOTS = {
     "iron": (
         "000000 00005a 1b0080 420095 68009b 8b009d ab0099 bf0692 ce177f db2e59 e44a1c ec6005 f37400 f88e00 "
-        "fdac00 fec700 ffdd17 ffef66 fffff9",
+        "fdac00 fec700 ffdd17 ffef66 fffff9",  # FLIR's
+        "000000 800080 ff0000 ffff00 ffffff",
+        "000000 000080 800080 ff0000 ff8000 ffff00 ffffff",
     ),
-    "rainbow": ("0000ff 00ffff 00ff00 ffff00 ff0000",),
+    "rainbow": (
+        "01034a 001c6a 003d9a 005acb 0073de 0a90a6 48ad36 97c805 d7d603 f2cb09 fea515 ff5d28 fb1c3e f8375e "
+        "fd8280 ffcbaf ffe9d0",  # FLIR's
+        "0000ff 00ffff 00ff00 ffff00 ff0000",
+        "000000 0000ff 00ffff 00ff00 ffff00 ff0000 ffffff",
+    ),
 }
 
 
@@ -51,8 +58,7 @@ def _named(name: str) -> list[Pixels]:
     tables: list[Pixels] = [_spread(knots.split()) for knots in _KNOTS.get(name, ())]
     tables += [colormaps[variant](levels, bytes=True)[:, :3] for variant in _MATPLOTLIB.get(name, (name,))]
     if name in _OPENCV:
-        table = cv2.applyColorMap(levels[:, None], _OPENCV[name])[:, 0, ::-1]
-        tables.append(table[::-1] if name == "rainbow" else table)  # red is hot on every camera
+        tables.append(cv2.applyColorMap(levels[:, None], _OPENCV[name])[:, 0, ::-1])
     return tables
 
 

@@ -4,16 +4,17 @@ import io
 import os
 import re
 import stat
+import weakref
 import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
 Entries = dict[str, tuple[int, str]]  # relative path -> size, stamp
+_Members = dict[str, zipfile.ZipInfo]
 BROKEN_LINK = (-1, "")
 WHOLE_FILE_BYTES = 16 << 20  # smaller members and objects are fetched in one go, larger ones by range
 
@@ -44,8 +45,10 @@ def _os_errors() -> Iterator[None]:
     except Exception as error:
         if isinstance(error, OSError) and error.strerror:
             raise
+        from thermoseg.sources.buckets import cause_of
+
         kind = FileNotFoundError if isinstance(error, FileNotFoundError) else OSError
-        raise kind(str(error).partition("\n")[0] or type(error).__name__) from error
+        raise kind(cause_of(error)) from error
 
 
 class _Ranges(io.RawIOBase):
@@ -155,47 +158,33 @@ class Archive:
                 raise OSError("the archive needs a password; unpack it first")
             return _as_file(archive.open(members[path]), members[path].file_size)
 
-    def _directory(self) -> tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]:
+    def _directory(self) -> tuple[zipfile.ZipFile, _Members]:
         with _os_errors():
-            opened = _open_archive(self, self.holder.stamp(self.name), os.getpid())
-        return opened.archive, opened.members
-
-
-class _OpenArchive:
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self.archive = zipfile.ZipFile(file)
-        named = {
-            info.filename.replace("\\", "/").removeprefix("./").lstrip("/"): info
-            for info in self.archive.infolist()
-        }
-        paths = [path for path in named if path and not path.endswith("/") and not _HIDDEN.search(path)]
-        tops = {path[: path.find("/") + 1] for path in paths}
-        start = len(tops.pop()) if len(tops) == 1 else 0
-        self.members = {path[start:]: named[path] for path in paths}
-
-    def __del__(self) -> None:
-        self._file.close()
+            return _open_archive(self, self.holder.stamp(self.name), os.getpid())
 
 
 @lru_cache(maxsize=8)
-def _open_archive(archive: Archive, stamp: object, process: int) -> _OpenArchive:
+def _open_archive(archive: Archive, stamp: object, process: int) -> tuple[zipfile.ZipFile, _Members]:
     """Cached until the archive changes, and by process, since a forked one would share the file offset."""
-    return _OpenArchive(archive.holder.open(archive.name))
+    with ExitStack() as unless_opened:
+        opened = zipfile.ZipFile(unless_opened.enter_context(archive.holder.open(archive.name)))
+        weakref.finalize(opened, unless_opened.pop_all().close)
+    named = {
+        info.filename.replace("\\", "/").removeprefix("./").lstrip("/"): info for info in opened.infolist()
+    }
+    paths = [path for path in named if path and not path.endswith("/") and not _HIDDEN.search(path)]
+    tops = {path[: path.find("/") + 1] for path in paths}
+    start = len(tops.pop()) if len(tops) == 1 else 0
+    return opened, {path[start:]: named[path] for path in paths}
 
 
 class Bucket:
-    """S3, Google Cloud or Azure storage, configured by the usual environment variables."""
+    """S3, Google Cloud, Azure or HTTP storage."""
 
     def __init__(self, url: str) -> None:
-        from obstore.store import from_url
+        from thermoseg.sources.buckets import open_bucket
 
-        endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT", "")
-        self._store = from_url(
-            url,
-            client_options={"allow_http": True} if endpoint.startswith("http://") else None,
-            retry_config={"max_retries": 6, "retry_timeout": timedelta(seconds=30)},
-        )
+        self._store = open_bucket(url)
 
     def check(self) -> None:
         with _os_errors():
@@ -222,7 +211,7 @@ class Bucket:
             response = self._store.get(path)
             if (size := response.meta["size"]) <= WHOLE_FILE_BYTES:
                 return io.BytesIO(response.bytes())
-            return _as_file(open_reader(self._store, path), size)
+            return _as_file(open_reader(self._store, path, buffer_size=1 << 18), size)
 
 
 class FileSystem:
@@ -267,5 +256,5 @@ def remote_tree(url: str) -> Holder:
 
 @lru_cache(maxsize=16)
 def _connect(url: str, credentials: object, process: int) -> Holder:
-    in_bucket = url.partition("://")[0] in ("s3", "s3a", "gs", "az", "abfs", "abfss")
+    in_bucket = url.partition("://")[0] in ("s3", "s3a", "gs", "az", "abfs", "abfss", "http", "https")
     return Bucket(url) if in_bucket else FileSystem(url)

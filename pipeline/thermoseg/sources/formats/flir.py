@@ -116,7 +116,9 @@ def _counts(file: BinaryIO, record: _Record) -> Pixels:
         from thermoseg.sources.formats import picture
 
         png = picture.decode(io.BytesIO(_read(file, start, record.end - start)))
-        return next(png.read([0])).byteswap()  # FLIR writes its PNGs little-endian
+        counts = next(png.read([0]))
+        # Most cameras write their PNGs in the wrong byte order, which shows as noise.
+        return min(counts.byteswap(), counts, key=lambda way: np.abs(np.diff(way.astype(np.int32))).sum())
     if signature.startswith(b"\xff\xd8\xff") and record.end - start != 2 * width * height:
         raise UnreadableError(
             "compressed FLIR data (CSQ) is not read; export it as SEQ or 16-bit TIFF from FLIR's software, "

@@ -1,16 +1,17 @@
 """JPEG, through libjpeg-turbo in its strict mode: other decoders fill damaged parts in with grey."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
-from simplejpeg import decode_jpeg, decode_jpeg_header
+from simplejpeg import decode_jpeg, decode_jpeg_header  # type: ignore[import-untyped, unused-ignore]
 
 from thermoseg.errors import NotThermalError, UnreadableError
 from thermoseg.sources.formats.base import MAX_PIXELS, Decoded, Pixels, check_size, exif_orientation
 
 _APP1, _START_OF_SCAN, _FILL = 0xE1, 0xDA, 0xFF
-_MAX_BYTES = 8 * MAX_PIXELS
+_MAX_BYTES = 4 * MAX_PIXELS
 # What libjpeg warns of in sound pictures from careless encoders.
 _HARMLESS = re.compile(
     r"JFIF revision|Invalid SOS|: \d extraneous bytes|extraneous bytes before marker 0x(?!d[0-79])"
@@ -18,9 +19,9 @@ _HARMLESS = re.compile(
 
 
 def decode(file: BinaryIO) -> Decoded:
-    data = file.read(1 << 16)
-    if len(data) == 1 << 16:
-        data += file.read(_MAX_BYTES)
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    data = file.read(min(size, _MAX_BYTES))
     segments, scan = _app1_segments(data)
     orientation = exif_orientation(next((part for part in segments if part.startswith(b"Exif\0")), b""))
     if chunks := [part for part in segments if part.startswith(b"FLIR\0")]:
@@ -49,7 +50,8 @@ def decode(file: BinaryIO) -> Decoded:
 
 def _app1_segments(data: bytes) -> tuple[list[bytes], int]:
     """The segments that hold EXIF and FLIR data, and where the picture starts."""
-    segments, start = [], 2
+    segments: list[bytes] = []
+    start = 2
     while 0 <= (start := data.find(b"\xff", start)) < len(data) - 4:
         if (marker := data[start + 1]) == _START_OF_SCAN:
             return segments, start

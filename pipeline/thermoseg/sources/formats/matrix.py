@@ -2,19 +2,20 @@
 
 import os
 import re
-from itertools import groupby
+from contextlib import suppress
+from itertools import filterfalse, groupby
 from typing import BinaryIO
 
 import numpy as np
 
 from thermoseg.errors import NotThermalError, UnreadableError
-from thermoseg.sources.formats.base import MAX_PIXELS, MIN_SIDE, Decoded, Pixels, check_size
+from thermoseg.sources.formats.base import MIN_SIDE, Decoded, Pixels, check_size
 
 MAX_TEXT_BYTES = 64 << 20
 
 Line = tuple[int, str]  # number, text
 
-_NUMBER = re.compile(r"(?i)[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|nan|inf)")
+_NUMBER = re.compile(r"(?ai)[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|nan|inf)")
 _ABSENT = re.compile(r"(?i)(?<![^;])(?:|na|n/a|#n/a|null)(?![^;])")
 _UNIT = re.compile("[ \xa0]?[°\ufffd][CF]")
 
@@ -36,16 +37,13 @@ def _parse(text: str) -> Pixels:
     lines = [(number, line) for number, line in enumerate(text.splitlines(), 1) if line.strip(' \t,;"')]
     if len(lines) < MIN_SIDE:
         raise NotThermalError("text that is no matrix of numbers")
-    middle = lines[len(lines) // 2][1]
-    delimiter = _delimiter(middle)
-    if len(lines) * middle.count(delimiter or " ") > 2 * MAX_PIXELS and delimiter:
-        check_size(len(lines), middle.count(delimiter) + 1)
+    delimiter = _delimiter(lines[len(lines) // 2][1])
     lines = [(number, _with_semicolons(line, delimiter)) for number, line in lines]
     rows, titles = _find_rows(lines)
     check_size(len(rows), rows[-1][1].count(";") + 1)
     rows, titles = _without_labels(rows, titles)
     values = _without_numbering(_numbers(rows, delimiter), titles)
-    check_size(*values.shape, error=NotThermalError if min(values.shape) < MIN_SIDE else UnreadableError)
+    check_size(len(values), values.shape[1], NotThermalError)
     return values
 
 
@@ -139,22 +137,26 @@ def _numbers(rows: list[Line], delimiter: str) -> Pixels:
         )
     if "." not in body and delimiter == "," and re.search(r";0\d", body):
         raise UnreadableError("commas seem to be both its separator and its decimal mark; use semicolons")
-    if re.match(r"(?:\d{3};|\d{1,2}[.,]\d{3};){16}", body) or re.search(
-        r";\d{3};\d[.,]\d{3};", body[:100_000]
-    ):
-        if re.search(r";\d{3};", body) and re.search(r";\d[.,]\d{3};", body):
-            raise UnreadableError("its numbers seem to have thousands separators; save them without")
+    if _has_thousands(body, delimiter):
+        raise UnreadableError(
+            f"its numbers (line {rows[0][0]} begins {body.partition(';')[0]}) may have thousands separators; "
+            "save them without, or with other than three decimals"
+        )
     texts = [line.replace(",", ".") for _, line in rows]
-    try:
+    with suppress(ValueError):
         return np.loadtxt(texts, np.float32, comments=None, delimiter=";")
-    except ValueError:
-        texts = [_ABSENT.sub("nan", text) for text in texts]
+    texts = [_ABSENT.sub("nan", text) for text in texts]
     for (number, _), text in zip(rows, texts, strict=True):
-        if text.replace("nan", "").strip("0123456789.;+-"):
-            for cell in text.split(";"):
-                if not _NUMBER.fullmatch(cell):
-                    raise UnreadableError(f"line {number} holds {cell[:30]!r}, which is not a number")
+        if cell := next(filterfalse(_NUMBER.fullmatch, text.split(";")), None):
+            raise UnreadableError(f"line {number} holds {cell[:30]!r}, which is not a number")
     return np.loadtxt(texts, np.float32, comments=None, delimiter=";")
+
+
+def _has_thousands(body: str, delimiter: str) -> bool:
+    """Whether 8.681 may be a count: beside 998, in quotes among commas, or too cold for any room."""
+    units = r"\d\d?" if delimiter == "," and "," in body else "(?:[1-9]|1[0-6])"
+    is_grouped = re.fullmatch(rf"(?:(?:{units}[.,]\d{{3}}|\d{{3}});)++", f"{body};")
+    return bool(is_grouped and re.search("[.,]", body))
 
 
 def _without_numbering(values: Pixels, titles: list[Line]) -> Pixels:
@@ -165,9 +167,10 @@ def _without_numbering(values: Pixels, titles: list[Line]) -> Pixels:
         return bool(counts and not (np.diff(neighbour[1:]) == 1).all())
 
     headings = titles[-1][1].strip(";").split(";")[1:] if titles else []
-    if len(headings) >= values.shape[1] - 2 and all(headings) and not _counts_up(headings):
-        if not all(re.fullmatch("[A-Z]{1,3}", heading) for heading in headings):  # a spreadsheet's letters
-            raise NotThermalError("a table with named columns, not a matrix of temperatures")
+    is_header = len(headings) >= values.shape[1] - 2 and all(headings)
+    are_letters = all(re.fullmatch("[A-Z]{1,3}", heading) for heading in headings)  # a spreadsheet's
+    if is_header and not are_letters and not _counts_up(headings):
+        raise NotThermalError("a table with named columns, not a matrix of temperatures")
     top = is_numbering(values[0], values[2])
     left = is_numbering(values[:, 0], values[:, 2])
     return values[int(top) :, int(left) :]

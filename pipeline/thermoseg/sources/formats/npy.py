@@ -24,7 +24,8 @@ def decode(file: BinaryIO) -> Decoded:
         raise NotThermalError(f"an array of {dtype} with shape {shape} is no frame or stack of frames")
     if len(shape) == 3 and len(frame_shape) == 2 and _has_frames_last(shape):
         raise UnreadableError(f"shape {shape} seems to have its frames last; save it as (frame, y, x)")
-    check_size(*frame_shape[:2], NotThermalError if min(frame_shape[:2]) < MIN_SIDE else UnreadableError)
+    height, width = frame_shape[:2]
+    check_size(height, width, NotThermalError if min(height, width) < MIN_SIDE else UnreadableError)
     count, frame_bytes = math.prod(stack), math.prod(frame_shape) * dtype.itemsize
     if file.seek(0, os.SEEK_END) < start + count * frame_bytes:
         raise UnreadableError("the file is truncated")

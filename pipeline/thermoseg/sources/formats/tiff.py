@@ -67,7 +67,13 @@ def _colours(page: Any) -> Pixels | None:
 
 def _pixels(page: Any, file_size: int) -> Pixels:
     check_size(page.imagelength, page.imagewidth)
-    readable = ("MINISBLACK", "MINISWHITE", "RGB", "PALETTE", "YCBCR")
+    readable = (
+        "MINISBLACK",
+        "MINISWHITE",
+        "RGB",
+        "PALETTE",
+        "YCBCR" if page.compression == COMPRESSION.JPEG else "",
+    )
     if page.imagedepth > 1 or page.samplesperpixel > 4 or PHOTOMETRIC(page.photometric).name not in readable:
         raise UnreadableError(f"a page of shape {page.shape} that is neither grey nor RGB")
     strips = list(zip(page.dataoffsets, page.databytecounts, strict=True))
@@ -78,7 +84,6 @@ def _pixels(page: Any, file_size: int) -> Pixels:
         pixels = np.moveaxis(pixels, 0, -1)
     if pixels.dtype == bool:
         pixels = pixels.astype(np.uint8)
-    if page.photometric == PHOTOMETRIC.MINISWHITE and pixels.dtype.kind == "u":
-        if "PhotometricInterpretation" in page.tags:
-            return (2 ** int(page.bitspersample) - 1) - pixels  # type: ignore[no-any-return]
+    if page.tags.valueof("PhotometricInterpretation") == PHOTOMETRIC.MINISWHITE and pixels.dtype.kind == "u":
+        pixels = (2 ** int(page.bitspersample) - 1) - pixels
     return pixels

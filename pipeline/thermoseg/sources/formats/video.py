@@ -29,7 +29,7 @@ class _Index(NamedTuple):
     keys: list[int]  # the frames at which decoding can start
     orientation: int
     truncated: bool
-    timed: bool  # whether decoded frames carry these times; AVI loses them when frames are reordered
+    timed: bool  # whether decoded frames carry these times; if not, they are counted from the start
 
 
 _indexes: dict[bytes, _Index] = {}  # a worker meets the same recording once for each range
@@ -67,7 +67,7 @@ def _build_index(file: BinaryIO) -> _Index:
     """Walk the packets, decoding only the first frame."""
     with _open(file) as container:
         if not container.streams.video:
-            raise UnreadableError("holds no video")
+            raise UnreadableError("holds no video, or is truncated")
         stream = container.streams.video[0]
         check_size(stream.height, stream.width)
         packets, first = [], None
@@ -83,9 +83,11 @@ def _build_index(file: BinaryIO) -> _Index:
         truncated = packets[-1].is_corrupt or _ends_early(stream, packets)
         shown = [packet for packet in packets[: len(packets) - packets[-1].is_corrupt] if packet.is_shown]
         times = sorted({packet.time for packet in shown if packet.time is not None})
-        reordered = stream.codec_context.has_b_frames and container.format.name in ("avi", "asf")
+        # These containers leave FFmpeg to guess the times.
+        guessing = ("mpeg", "avi", "asf") if stream.codec_context.has_b_frames else ("mpeg",)
+        are_guessed = container.format.name in guessing
         orientation = _ORIENTATIONS.get(round(first.rotation) % 360, 1)
-    if reordered or len(times) < len(shown):
+    if are_guessed or len(times) < len(shown):
         return _Index(list(range(len(shown))), [0], orientation, truncated, timed=False)
     key_times = {packet.time for packet in shown if packet.is_key}
     keys = [number for number, time in enumerate(times) if time in key_times or not number]
@@ -118,7 +120,7 @@ def _read(file: BinaryIO, index: _Index, wanted: Sequence[int]) -> Iterator[Pixe
             if position < 0 or key > position + 1:
                 frames = _frames_from(container, index, key)
             position, frame = next((item for item in frames if item[0] >= number), (-1, None))
-            if position != number or frame.is_corrupt:
+            if frame is None or position != number or frame.is_corrupt:
                 raise UnreadableError(f"frame {number} is damaged")
             yield _pixels(frame)
 

@@ -1,0 +1,168 @@
+import os
+import pickle
+import shutil
+import socket
+import subprocess
+import time
+import urllib.request
+import zipfile
+from pathlib import Path
+
+import fsspec
+import pytest
+from thermoseg.errors import ThermosegError
+from thermoseg.sources import trees
+from thermoseg.sources.buckets import open_bucket
+from thermoseg.sources.listing import list_dataset
+from thermoseg.sources.location import Location
+from thermoseg.sources.options import Layout
+
+FRAME = "images/Zoë #1 50%/a [1].png"
+FILES = {FRAME: bytes(range(200)), "masks/Zoë #1 50%/a [1].png": b"mask", "images/.hidden.png": b"x"}
+
+
+def zipped(path, top="", files=FILES):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("__MACOSX/images/._a.png", "x")
+        for name, content in files.items():
+            archive.writestr(top + name, content)
+    return str(path)
+
+
+@pytest.fixture(scope="module")
+def minio(tmp_path_factory):
+    """The address of a MinIO on loopback that holds one bucket, `faces`."""
+    tools = Path(__file__).parents[2] / ".ci/tools/bin"
+    program = shutil.which("minio", path=tools) or shutil.which("minio") or pytest.skip("no minio program")
+    folder = tmp_path_factory.mktemp("minio")
+    (folder / "data/faces").mkdir(parents=True)
+    with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
+        address, console = (f"127.0.0.1:{each.getsockname()[1]}" for each in (first, second))
+    settings = {"MINIO_ROOT_USER": "tester", "MINIO_ROOT_PASSWORD": "not-a-secret", "HOME": str(folder)}
+    settings |= {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off", "PATH": os.environ["PATH"]}
+    command = [program, "server", folder / "data", "--address", address, "--console-address", console]
+    with subprocess.Popen(command, env=settings, stdout=subprocess.DEVNULL) as server:
+        try:
+            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            for _ in range(300):
+                try:
+                    direct.open(f"http://{address}/minio/health/cluster").close()
+                    break
+                except OSError:
+                    time.sleep(0.1)
+            yield f"http://{address}"
+        finally:
+            server.kill()
+
+
+@pytest.fixture
+def bucket(minio, monkeypatch):
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_ENDPOINT_URL", minio)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "tester")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "not-a-secret")
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    return open_bucket("s3://faces")
+
+
+@pytest.fixture(params=["folder", "file url", "zip", "zip of a folder", "memory", "s3", "zip on s3"])
+def url(request, tmp_path):
+    kind = request.param
+    if kind == "zip on s3":
+        request.getfixturevalue("bucket").put("set.zip", Path(zipped(tmp_path / "set.zip")))
+        return "s3://faces/set.zip"
+    if kind.startswith("zip"):
+        return zipped(tmp_path / "set.zip", "" if kind == "zip" else "top/")
+    for name, content in FILES.items():
+        if kind == "s3":
+            request.getfixturevalue("bucket").put(f"set/{name}", content)
+        elif kind == "memory":
+            fsspec.filesystem("memory").pipe_file(f"/set/{name}", content)
+        else:
+            (tmp_path / "set" / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / "set" / name).write_bytes(content)
+    local = {"folder": f"{tmp_path}/set/", "file url": (tmp_path / "set").as_uri()}
+    return (local | {"memory": "memory://set", "s3": "s3://faces/set/"})[kind]
+
+
+@pytest.mark.parametrize("whole_file_bytes", [trees.WHOLE_FILE_BYTES, 10])
+def test_every_kind_of_place_reads_alike(url, whole_file_bytes, monkeypatch):
+    monkeypatch.setattr(trees, "WHOLE_FILE_BYTES", whole_file_bytes)
+    location = pickle.loads(pickle.dumps(Location(url)))
+    location.check()
+    assert location.name == "set"
+    files = list_dataset(location, Layout()).files
+    assert files[["path", "size", "subject", "mask_size"]].to_numpy().tolist() == [
+        [FRAME, 200, "Zoë #1 50%", 4]
+    ]
+    assert files["stamp"].all() and files.equals(list_dataset(location, Layout()).files)
+    with location.open(FRAME) as file:
+        assert (file.seek(0, os.SEEK_END), file.read()) == (200, b"")
+        assert (file.seek(50), file.read(2), file.tell()) == (50, bytes([50, 51]), 52)
+    with pytest.raises(FileNotFoundError):
+        location.open("images/gone.png")
+
+
+def test_a_changed_object_has_a_new_stamp(bucket):
+    stamps = set()
+    for content in (b"one", b"two"):
+        bucket.put("changing/1.png", content)
+        stamps.update(list_dataset(Location("s3://faces/changing"), Layout()).files["stamp"])
+    assert len(stamps) == 2
+
+
+def test_a_bucket_out_of_reach_is_one_line(bucket, monkeypatch):
+    for url, cause in {"s3://faces/none": "nothing lies", "s3://other/x": "bucket does not exist"}.items():
+        with pytest.raises(ThermosegError, match=f"^{url}: .*{cause}.*$"):
+            Location(url).check()
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "mistyped")
+    with pytest.raises(ThermosegError, match=r"^s3://faces/none: .*signature.*$"):
+        Location("s3://faces/none").check()
+
+
+def test_a_zips_directory_is_read_once_until_it_changes(tmp_path, monkeypatch):
+    location = Location(zipped(tmp_path / "set.zip"))
+    before = list_dataset(location, Layout()).files["stamp"][0]
+    with monkeypatch.context() as patch:
+        patch.delattr(zipfile, "ZipFile")
+        assert Location(location.url).read(FRAME) == FILES[FRAME]
+    zipped(tmp_path / "set.zip", files=FILES | {FRAME: b"new"})
+    assert location.read(FRAME) == b"new"
+    assert list_dataset(location, Layout()).files["stamp"][0] != before
+
+
+def test_a_damaged_member_is_an_os_error(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "set.zip", "w") as archive:
+        archive.writestr("1.png", "pixels")
+    path.write_bytes(path.read_bytes().replace(b"pixels", b"pixies"))
+    with pytest.raises(OSError, match="CRC"):
+        Location(str(path)).open("1.png")
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("gone", "No such"), ("gone.zip", "No such"), ("cut.zip", "not a zip"), ("empty", "mounted")],
+)
+def test_a_source_out_of_reach_fails(tmp_path, name, cause):
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "cut.zip").write_bytes(b"PK\3\4")
+    location = Location(str(tmp_path / name))
+    for use in (location.check, lambda: list_dataset(location, Layout())):
+        with pytest.raises(ThermosegError, match=f"{name}.*{cause}") as failure:
+            use()
+        assert failure.value.exit_status == 1
+
+
+def test_one_recording_is_a_dataset(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("walk.seq").write_bytes(b"frames")
+    location = Location("walk.seq")
+    assert location.url == str(tmp_path / "walk.seq")
+    assert [location.read(path) for path in list_dataset(location, Layout()).files["path"]] == [b"frames"]
+
+
+def test_messages_hold_no_password():
+    with pytest.raises(ThermosegError, match=r"^nosuch://host/set: ") as failure:
+        Location("nosuch://me:secret@host/set").check()
+    assert "secret" not in str(failure.value)
