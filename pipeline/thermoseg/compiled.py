@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
-from numba.core.runtime import rtsys
+from numba.core.runtime.nrt import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -45,14 +45,14 @@ class _FilePerKey:
 
 class _Cache(FunctionCache):
     def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
+        super().__init__(function)  # type: ignore[no-untyped-call]
         sources = _digest_of_kernels(Path(inspect.getfile(function)).parent)
         self._cache_file: Any = _FilePerKey(self.cache_path, self._impl.filename_base, sources)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """numba would first import its whole compiler, and SciPy. Finished code needs only the runtime."""
         rtsys.initialize(context)
-        return self._load_overload(signature, context)
+        return self._load_overload(signature, context)  # type: ignore[no-untyped-call]
 
 
 def kernel(function: F) -> F:
@@ -60,7 +60,8 @@ def kernel(function: F) -> F:
 
     Division by zero follows NumPy. Kernels may call those of their own package: editing any renews them all.
     """
-    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    dispatcher: Any = numba.njit(**options)(function)
     with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
         dispatcher._cache = _Cache(function)
     return cast(F, dispatcher)

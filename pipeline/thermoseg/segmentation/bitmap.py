@@ -24,9 +24,8 @@ def disk(radius: float) -> Footprint:
 
 
 @lru_cache(maxsize=64)
-def square(side: int) -> Footprint:
-    """An even side has no centre: it shifts the outline up and left by half a pixel."""
-    before, after = side // 2, max(side - 1, 0) // 2
+def square(before: int, after: int) -> Footprint:
+    """Reaches `before` pixels up and left, and `after` down and right."""
     return np.array([(y, before, after) for y in range(-before, after + 1)], np.int64)
 
 

@@ -1,10 +1,10 @@
 """Compiled morphology and components on packed masks: bit i of words[k, y] is pixel (y, 64 k + i)."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from thermoseg.compiled import kernel
+from thermoseg.segmentation.lanes import lowest_bit
 
 Words = NDArray[np.uint64]
 Runs = NDArray[np.int32]  # a row for each horizontal run of set pixels, with these columns:
@@ -78,7 +78,7 @@ def find_runs(words: Words, width: int, diagonal: bool, runs: Runs) -> int:
             word = words[k, y]
             changes, carry = word ^ (word << _ONE | carry), word >> _LAST
             while changes:
-                bit = trailing_zeros(changes)
+                bit = lowest_bit(changes)
                 ends = np.int64(~word >> bit & _ONE)
                 runs[count, START + ends] = 64 * k + np.int64(bit)
                 count += ends

@@ -1,9 +1,21 @@
 """Method 2's last stage, which picks the face out of the contour's warm regions (FPIBI in the paper)."""
 
-from thermoseg.segmentation.bitmap import Bitmap, disk, square
+from thermoseg.segmentation.bitmap import Bitmap, Footprint, disk, square
 from thermoseg.segmentation.method import Frame, Step
 from thermoseg.segmentation.parameters import Cleanup
 from thermoseg.segmentation.sizing import scale_of
+
+
+def _scaled_squares(dilate: int, erode: int, scale: float) -> tuple[Footprint, Footprint]:
+    """The squares of a dilation and of the erosion after it.
+
+    What is scaled is how far the pair moves each side of an outline. Rounding the two sizes apart would shift
+    or swell the face.
+    """
+    up, down = (int(reach * scale + 0.5) for reach in (dilate // 2, (dilate - 1) // 2))
+    from_below = down + round((erode // 2 - (dilate - 1) // 2) * scale)
+    from_above = up + round(((erode - 1) // 2 - dilate // 2) * scale)
+    return square(up, down), square(max(from_below, 0), max(from_above, 0))
 
 
 def isolate_face(
@@ -11,15 +23,17 @@ def isolate_face(
 ) -> Bitmap:
     """The paper traces outlines with Canny; here they are a region's outermost pixels."""
     scale = scale_of(frame.shape)
-    joined = warm.dilate(square(round(params.dilate * scale))).erode(square(round(params.erode * scale)))
+    grow, trim = _scaled_squares(params.dilate, params.erode, scale)
+    thicken, thin = _scaled_squares(params.outline_dilate, params.filled_erode, scale)
+    joined = warm.dilate(grow).erode(trim)
     interior = joined.erode(disk(1)) - joined.border()
-    outlines = (joined - interior).dilate(square(round(params.outline_dilate * scale)))
+    outlines = (joined - interior).dilate(thicken)
     filled = outlines.fill()
     if centre in filled:
         filled = filled.component_at(centre)
     else:
         filled = outlines.nearest(centre, params.fallback_length).fill()
-    filled = filled.erode(square(round(params.filled_erode * scale)))
+    filled = filled.erode(thin)
     spectacles = (filled - joined).open(disk(params.spectacle_radius * scale))
     if steps is not None:
         steps.append(Step("Outlines", frame, outlines.to_mask()))

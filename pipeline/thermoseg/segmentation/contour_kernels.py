@@ -6,7 +6,6 @@ are visited in 8x8 tiles, and only when a tile's bounds on phi come near zero. A
 """
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from thermoseg.compiled import kernel
@@ -20,6 +19,7 @@ from thermoseg.segmentation.lanes import (
     larger,
     largest,
     load,
+    lowest_bit,
     root,
     smaller,
     smallest,
@@ -87,7 +87,7 @@ def _visit_tiles(
             asleep = bits_above(smaller(low, was_low), near) | bits_above(0 - near, larger(high, was_high))
             awake = ~asleep & (1 << min(columns - first, WIDTH)) - 1
             while awake:
-                column = first + trailing_zeros(awake)
+                column = first + lowest_bit(awake)
                 awake &= awake - 1
                 xs = counting_from(column * WIDTH)
                 reach = if_above(width, xs, near, 0)

@@ -13,10 +13,12 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer, infer_global
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import lower_builtin, models, register_model
 
 WIDTH = 8
 Lanes = Any
+lowest_bit: Any = trailing_zeros  # the position of an integer's lowest set bit
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 
 

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from thermoseg.settings import Settings
 
 Length = Annotated[float, Field(ge=0, le=60)]
+Square = Annotated[int, Field(ge=1, le=61)]
 Sigma = Annotated[float, Field(gt=0, le=20)]
 Share = Annotated[float, Field(gt=0, le=1)]
 Side = Annotated[float, Field(ge=1, le=2000)]
@@ -50,9 +51,9 @@ class Region(Settings):
 
 
 class Cleanup(Settings):
-    dilate: Length = 3
-    erode: Length = 2
-    outline_dilate: Length = 3
-    filled_erode: Length = 5
+    dilate: Square = 3
+    erode: Square = 2
+    outline_dilate: Square = 3
+    filled_erode: Square = 5
     fallback_length: Share = 0.5
     spectacle_radius: Length = 10

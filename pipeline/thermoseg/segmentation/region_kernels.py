@@ -1,11 +1,11 @@
 """The compiled sums behind the region of interest."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from thermoseg.compiled import kernel
 from thermoseg.segmentation.bitmap_kernels import Words
+from thermoseg.segmentation.lanes import lowest_bit
 from thermoseg.segmentation.method import Frame
 from thermoseg.segmentation.planes import Floats
 
@@ -47,7 +47,7 @@ def fit_parabola(edges: Words, middle: int, least_pixels: int) -> tuple[float, f
         for row in range(edges.shape[1]):
             word = np.int64(edges[k, row])
             while word:
-                u = np.float64(64 * k + trailing_zeros(word) - middle)
+                u = np.float64(64 * k + lowest_bit(word) - middle)
                 word &= word - 1
                 n, u1, u2, u3, u4 = n + 1, u1 + u, u2 + u * u, u3 + u * u * u, u4 + u * u * u * u
                 r0, r1, r2 = r0 + row, r1 + row * u, r2 + row * u * u
