@@ -5,6 +5,7 @@ the mask is simply the facial skin that the camera can see.
 """
 
 import csv
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -18,15 +19,27 @@ from thermoseg.sources.phantoms.clothing import model_body, model_glasses, model
 from thermoseg.sources.phantoms.head import Head, model_head
 from thermoseg.sources.phantoms.surfaces import Surface
 
-__all__ = ["Phantom", "draw_phantom", "write_dataset"]
+__all__ = ["Phantom", "draw_phantom", "training_phantoms", "write_dataset"]
 
-YAWS = {"frontal": (0, 9), "turned": (18, 42), "profile": (60, 82)}  # degrees
+YAWS = {"frontal": (0, 9), "turned": (18, 48), "profile": (56, 86)}  # degrees
 
 
 class Phantom(NamedTuple):
     frame: Frame
     mask: Mask
     tags: dict[str, str]  # artifacts, glasses, headwear and pose
+
+
+class _Odds(NamedTuple):
+    poses: tuple[float, float, float]  # in the order of YAWS
+    glasses: float
+    headwear: float
+    cold: float
+    nod: float  # the spread of the pitch, in degrees
+
+
+_SITTING = _Odds((0.6, 0.3, 0.1), 0.3, 0.25, 0.3, 4)
+_CROWD = _Odds((0.35, 0.35, 0.3), 0.4, 0.4, 0.4, 8)
 
 
 class _Subject(NamedTuple):
@@ -48,20 +61,24 @@ def _model_subject(subject: int, seed: int) -> _Subject:
 
 def draw_phantom(subject: int, frame: int, seed: int = 0, shape: tuple[int, int] = (240, 320)) -> Phantom:
     """Draw one frame of one subject. The same arguments always give the same picture."""
-    model = _model_subject(subject, seed)
-    rng = np.random.default_rng([seed, subject, 1 + frame])
-    pose = str(rng.choice(list(YAWS), p=(0.6, 0.3, 0.1)))
-    has_glasses, has_headwear, is_cold = rng.random(3) < (0.3, 0.25, 0.3)
+    return _draw(
+        _model_subject(subject, seed), np.random.default_rng([seed, subject, 1 + frame]), shape, _SITTING
+    )
+
+
+def _draw(model: _Subject, rng: np.random.Generator, shape: tuple[int, int], odds: _Odds) -> Phantom:
+    pose = str(rng.choice(list(YAWS), p=odds.poses))
+    has_glasses, has_headwear, is_cold = rng.random(3) < (odds.glasses, odds.headwear, odds.cold)
     yaw = rng.choice([-1, 1]) * rng.uniform(*YAWS[pose])
-    turn = rotation(yaw, rng.normal(0, 4), rng.normal(0, 3))
+    turn = rotation(yaw, rng.normal(0, odds.nod), rng.normal(0, 3))
     chill = rng.uniform(25, 70) if is_cold else rng.uniform(-5, 10)
 
     exposure = Exposure(rng, shape)
     for surface in model.body:
         exposure.add(surface, rotation(0.25 * yaw))
     exposure.add(model.head.skin, turn, -chill * (model.head.nose + 0.35 * model.head.cheeks))
-    for surface in model.head.ears:
-        exposure.add(surface, turn, -0.4 * chill)
+    for surface in model.head.attached:
+        exposure.add(surface, turn, -0.3 * chill)
     for surface in (model.headwear if has_headwear else []) + (model.glasses if has_glasses else []):
         exposure.add(surface, turn)
     tags = {
@@ -71,6 +88,14 @@ def draw_phantom(subject: int, frame: int, seed: int = 0, shape: tuple[int, int]
         "pose": pose,
     }
     return Phantom(*exposure.develop(), tags)
+
+
+def training_phantoms() -> Iterator[tuple[Frame, Mask]]:
+    """A crowd to learn from, none of whom appears in a written dataset."""
+    rng = np.random.default_rng(0)
+    for subject, _ in np.ndindex(150, 2):
+        phantom = _draw(_model_subject(1_000_000 + subject, 0), rng, (240, 320), _CROWD)
+        yield phantom.frame, phantom.mask
 
 
 def write_dataset(folder: Path, subjects: int = 12, frames: int = 10, seed: int = 0) -> None:

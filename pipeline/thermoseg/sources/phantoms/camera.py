@@ -1,9 +1,9 @@
 """A thermal camera: surfaces in, a frame and its exact mask out."""
 
 import cv2
-import numba
 import numpy as np
 
+from thermoseg.compiled import kernel
 from thermoseg.segmentation.method import Frame, Mask
 from thermoseg.sources.phantoms.surfaces import Field, Surface, mottle
 
@@ -25,6 +25,7 @@ class Exposure:
         self._zoom = self._unit * rng.uniform(0.76, 0.88)  # pixels a millimetre
         self._centre = np.array(shape[::-1]) * (0.5, 0.5) + self._unit * rng.normal((0, -15), (12, 4))
         self._room = rng.uniform(6, 30)
+        self._mirroring = rng.uniform(0.02, 0.28)
         self._layers = np.empty((*shape, 3), np.float32)  # depth, heat, face
         self._layers[:] = -np.inf, 0, -1
         self._layers[..., 1] = self._room + _furnish(rng, shape)
@@ -39,7 +40,7 @@ class Exposure:
         nodes[..., 0] = self._centre[0] + scale * points[..., 0]
         nodes[..., 1] = self._centre[1] + scale * points[..., 1]
         nodes[..., 2] = points[..., 2]
-        nodes[..., 3] = heat + 0.3 * grazing * (self._room - heat)
+        nodes[..., 3] = heat + self._mirroring * grazing * (self._room - heat)
         nodes[..., 4] = surface.face
         _rasterise(nodes, self._layers)
 
@@ -62,7 +63,7 @@ def _furnish(rng: np.random.Generator, shape: tuple[int, int]) -> Field:
     return cv2.resize(cv2.blur(things, (2, 2)), shape[::-1]) + 2.5 * mottle(rng, shape, (3, 4))
 
 
-@numba.njit(cache=True)
+@kernel
 def _rasterise(nodes: Field, layers: Field) -> None:
     """Paint each grid cell as two triangles, where they are nearer than what `layers` holds."""
     for row in range(nodes.shape[0] - 1):

@@ -3,14 +3,15 @@
 import numpy as np
 
 from thermoseg.sources.phantoms.head import SKULL, Head
-from thermoseg.sources.phantoms.surfaces import Surface, folds, mottle, nodes, ramp, rings, wire
+from thermoseg.sources.phantoms.surfaces import Surface, folds, mottle, nodes, open_front, ramp, rings, wire
 
 
 def model_body(rng: np.random.Generator, head: Head) -> list[Surface]:
-    girth, neckline, scoop, cloth = rng.uniform((51, 90, 35, 50), (62, 112, 65, 125))
+    girth, neckline, scoop, cloth = rng.uniform((52, 86, 25, 45), (65, 112, 65, 125))
     shape = (40, 70)
-    neck = rings([(20, girth, 40, -70), (110, girth, 40, -68), (150, girth + 8, 38, -80)], shape)
-    neck_heat = head.warmth + rng.uniform(-8, 24) + 9 * mottle(rng, shape, (4, 16))
+    throat = rng.uniform(40, 66)
+    neck = rings([(20, girth, 60, -78), (112, girth, throat, -68), (150, girth + 6, 38, -80)], shape)
+    neck_heat = head.neck_heat + 7 * mottle(rng, shape, (4, 16))
 
     shape, span = (90, 160), rng.uniform(185, 225)
     sections = [
@@ -27,13 +28,13 @@ def model_body(rng: np.random.Generator, head: Head) -> list[Surface]:
     below_neckline = y - neckline - 12 - scoop * np.exp(-((x / 48) ** 2)) * ramp(z + 20, 30)
     clothes = cloth * (0.55 + 0.7 * folds(rng, shape, (7, 44))) + 4 * mottle(rng, shape, (35, 90))
     clothes += 30 * np.exp(-(((y - 150) / 30) ** 2))  # cloth lies close on the shoulders
-    chest_heat = clothes + ramp(-below_neckline, 11) * (head.warmth + 15 - clothes)
+    chest_heat = clothes + ramp(-below_neckline, 11) * (head.neck_heat - clothes)
     surfaces = [Surface(neck * head.size, neck_heat), Surface(chest * head.size, chest_heat)]
 
     if rng.random() < 0.65:
-        up, angle = np.meshgrid(np.linspace(0, 1, 8), np.linspace(rng.uniform(0, 0.6), np.pi, 30))
+        up, angle = np.meshgrid(np.linspace(0, 1, 8), np.linspace(max(rng.uniform(-0.5, 0.6), 0), np.pi, 30))
         radius = girth + 30 - 20 * up
-        y = neckline + 22 - rng.uniform(20, 42) * up + 38 * (0.5 + 0.5 * np.cos(angle)) ** 2
+        y = neckline + 22 - rng.uniform(20, 44) * up + 38 * (0.5 + 0.5 * np.cos(angle)) ** 2
         heat = cloth * (0.4 + 0.35 * folds(rng, up.shape, (6, 4))) + 45 * up**6
         for side in (-1, 1):
             collar = nodes(side * radius * np.sin(angle), y, radius * np.cos(angle) - 16)
@@ -43,7 +44,7 @@ def model_body(rng: np.random.Generator, head: Head) -> list[Surface]:
 
 def model_glasses(rng: np.random.Generator, head: Head) -> list[Surface]:
     """Glass is opaque to long-wave infrared, so lenses are cold patches."""
-    width, height, squareness, heat = rng.uniform((23, 14, 0, 30), (28, 21, 0.14, 65))
+    width, height, squareness, heat = rng.uniform((22, 13, 0, 20), (29, 22, 0.14, 75))
     radius, angle = np.meshgrid(np.linspace(0, 1, 6), np.linspace(0, 2 * np.pi, 36))
     reach = radius * (1 + squareness * np.sin(2 * angle) ** 2)
     x, y = 7 + width + width * reach * np.cos(angle), 4 + height * reach * np.sin(angle)
@@ -62,25 +63,20 @@ def model_headwear(rng: np.random.Generator, head: Head, kind: str) -> list[Surf
     if kind == "hood":
         sections = [(-142, 0, -15, -15), (-132, 45, 50, -75), (-95, 92, 90, -120), (-20, 118, 90, -135)]
         hood = rings([*sections, (70, 116, 60, -125), (165, 96, 55, -105)], shape)
-        # Each ring keeps only its arc behind the opening.
-        y = hood[:, :1, 1]
-        opening = np.interp(y, [-118, -100, -40, 70, 135, 165], [0, 0.75, 1.25, 1.3, 0.9, 0.15])
-        angle = opening + (2 * np.pi - 2 * opening) * np.linspace(0, 1, shape[1])
-        width, front, back = hood[..., :1].max(axis=1), hood[..., 2:].max(axis=1), hood[..., 2:].min(axis=1)
-        hood = nodes(width * np.sin(angle), y, (front + back + (front - back) * np.cos(angle)) / 2)
+        hood = open_front(hood, [-118, -100, -40, 70, 135, 165], [0, 0.75, 1.25, 1.3, 0.9, 0.15])
         return [Surface(hood * head.size, 0.9 * heat)]
 
     crown = rings(SKULL[:6] * (1.13, 1.15, 1.1, 1.17), shape, squareness=0.05)
     _, y, z = np.moveaxis(crown, -1, 0)
     low = np.clip((y + 131) / 111, 0, 1)
-    brow = rng.uniform(-52, -34)
+    brow = rng.uniform(-56, -28)
     crown[..., 1] += low**2 * np.interp(z, [-110, 100], [22, brow + 21])
     crown[..., 2] += 4
     surfaces = [Surface(crown * head.size, heat + 22 * np.sin(np.pi * low**2))]
     if kind == "cap":
         out, angle = np.meshgrid(np.linspace(0, 1, 8), np.linspace(-1.25, 1.25, 30))
         peak = out * np.cos(angle * 1.2) ** 0.6
-        y = brow - 4 + 20 * np.sin(angle) ** 2 + rng.uniform(-8, 12) * peak
+        y = brow - 4 + rng.uniform(16, 30) * np.sin(angle) ** 2 + rng.uniform(-22, 12) * peak
         brim = nodes(86 * np.sin(angle), y, 104 * np.cos(angle) + 68 * peak)
         surfaces.append(Surface(brim * head.size, cloth * (0.85 - 0.3 * out)))
     return surfaces

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from thermoseg.sources.phantoms.surfaces import Field, Surface, mottle, nodes, ramp, rings
+from thermoseg.sources.phantoms.surfaces import Field, Surface, mottle, nodes, open_front, ramp, rings
 
 GRID = (120, 220)
 SKULL = np.array(  # y, half width, front, back
@@ -27,18 +27,18 @@ SKULL = np.array(  # y, half width, front, back
 )
 # Where scalp, ear and neck begin, seen from the side: y, z
 FACE_EDGE = np.array(
-    [(-62, 50), (-40, 45), (-22, 38), (-8, 22), (15, 12), (45, 2), (70, 0), (90, 2), (121, 10)]
+    [(-62, 52), (-40, 48), (-22, 43), (-8, 30), (15, 19), (45, 8), (70, 6), (90, 12), (121, 25)]
 )
 
 
 @dataclass(frozen=True)
 class Head:
     skin: Surface
-    ears: list[Surface]
+    attached: list[Surface]  # ears, and hair that hangs
     nose: Field  # how much of the cold each node of the skin takes
     cheeks: Field
     size: Field  # against the average head, along x, y and z
-    warmth: float  # of the skin
+    neck_heat: float
 
 
 def model_head(rng: np.random.Generator) -> Head:
@@ -91,19 +91,26 @@ def model_head(rng: np.random.Generator) -> Head:
         beard = ramp(y - 88 + 0.012 * x**2, 16) + spot(0, mouth - 12, lips + 4, 6, 7)
         heat -= beard * ramp(z, 20) * (rng.uniform(25, 55) + 11 * mottle(rng, GRID, (45, 130)))
 
-    hairline = rng.uniform(-88, -62) + rng.uniform(-0.004, 0.006) * x**2 + rng.uniform(-0.15, 0.15) * x
+    hairline = rng.uniform(-92, -58) + rng.uniform(-0.004, 0.007) * x**2 + rng.normal(0, 0.14) * x
     hairline += rng.uniform(0.5, 3) * mottle(rng, GRID, (3, 50))
     face = np.minimum(y - hairline, z - np.interp(y, *FACE_EDGE.T) + rng.uniform(-4, 4))
-    nape = np.interp(z, [-70, -35, -12, 8, 20], [62, 30, -14, -8, 16])
+    # Heat runs smoothly from jaw to neck, so that no edge gives the outline away.
+    neck_heat = warmth + rng.uniform(-8, 26)
+    below_jaw = np.maximum(ramp(8 - face, 36), rng.uniform(0.2, 1) * ramp(y - 92 - 0.25 * z, 24))
+    heat += below_jaw * ramp(y - 10, 40) * (neck_heat - heat)
+    nape = np.interp(z, [-70, -35, -12, 8, 20], [62, 30, -14, -8, rng.uniform(-8, 22)])
     hair = ramp(-face - 2, rng.uniform(5, 14)) * ramp(nape - y, 14)
     depth = rng.uniform(0.15, 1)  # thin hair lets the scalp's heat through
     strands = 10 * mottle(rng, GRID, (14, 120)) + 12 * mottle(rng, GRID, (12, 24))
-    heat += hair * (155 - 115 * depth + strands + 35 * np.exp(-np.abs(face) / 12) - heat)
+    heat += hair * (158 - 100 * depth + strands + 35 * np.exp(-np.abs(face) / 12) - heat)
     points *= 1 + (0.1 * depth * ramp(-face - 16, 26) * ramp(nape - y - 10, 30))[..., None]
 
     size = rng.uniform((0.91, 0.93, 0.94), (1.08, 1.06, 1.05)).astype(np.float32)
-    ears = [Surface(points * size, heat) for points, heat in _ears(rng, warmth)]
-    return Head(Surface(points * size, heat, face), ears, nose, cheeks, size, warmth)
+    parts = _ears(rng, warmth)
+    if rng.random() < 0.2:
+        parts.append(_long_hair(rng, 150 - 95 * depth))
+    attached = [Surface(points * size, heat) for points, heat in parts]
+    return Head(Surface(points * size, heat, face), attached, nose, cheeks, size, neck_heat)
 
 
 def _vessels(rng: np.random.Generator) -> Field:
@@ -131,3 +138,11 @@ def _ears(rng: np.random.Generator, warmth: float) -> list[tuple[Field, Field]]:
     rim = radius**2 * ramp(back - 6, 14)
     heat = warmth + 10 - chill * rim - 42 * np.exp(-(((radius - 0.55) / 0.14) ** 2)) * ramp(back - 10, 10)
     return [(nodes(side * (71 + flare * back - 0.08 * down), 16 + down, 3 - back), heat) for side in (-1, 1)]
+
+
+def _long_hair(rng: np.random.Generator, heat: float) -> tuple[Field, Field]:
+    shape, length = (40, 110), rng.uniform(70, 150)
+    sections = [(-129, 0, -8, -8), (-114, 50, 54, -72), (-70, 81, 88, -108), (0, 88, 84, -110)]
+    hair = rings([*sections, (length, 90, 60, -100)], shape)
+    hair = open_front(hair, [-100, -60, 0, length], [0, 0.9, *rng.uniform(1.1, 1.5, 2)])
+    return hair, heat + 10 * mottle(rng, shape, (5, 70)) + 9 * mottle(rng, shape, (6, 14))

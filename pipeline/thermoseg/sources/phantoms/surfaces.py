@@ -50,6 +50,15 @@ def rings(sections: ArrayLike, shape: tuple[int, int], squareness: float = 0.0) 
     )
 
 
+def open_front(solid: Field, heights: Sequence[float], openings: Sequence[float]) -> Field:
+    """What is left of `rings` behind an opening, whose half angles are `openings` at `heights`."""
+    x, y, z = np.moveaxis(solid, -1, 0)
+    opening = np.interp(y, heights, openings)
+    angle = opening + (2 * np.pi - 2 * opening) * np.linspace(0, 1, y.shape[1])
+    width, front, back = x.max(axis=1)[:, None], z.max(axis=1)[:, None], z.min(axis=1)[:, None]
+    return nodes(width * np.sin(angle), y, (front + back + (front - back) * np.cos(angle)) / 2)
+
+
 def wire(path: Sequence[Sequence[float]], thickness: float, heat: float) -> Surface:
     points = np.array(path, np.float32)
     half = np.array([0, thickness / 2, 0], np.float32)

@@ -1,0 +1,90 @@
+"""Applying a trained model, with onnxruntime alone."""
+
+from functools import lru_cache
+from typing import Any
+
+import cv2
+import numpy as np
+
+from thermoseg.errors import UsageError
+from thermoseg.segmentation.method import Arrays, Frame, Segmented, Step
+from thermoseg.segmentation.unet.params import UNet
+from thermoseg.segmentation.unet.views import CLOSE_UP, THUMBNAIL, Picture, Window, halve, standardise
+
+NETWORKS = ("onnx_locator", "onnx", "onnx_mirrored")
+LONGEST_THUMBNAIL = 256
+
+
+def segment(frame: Frame, params: UNet, model: Arrays | None, steps: list[Step] | None) -> Segmented:
+    if model is None or not all(name in model for name in NETWORKS):
+        raise UsageError("unet needs a model that was fitted for unet")
+    locator, outliner, mirrored = (_session(_Onnx(model[name].tobytes())) for name in NETWORKS)
+
+    thumbnail = _thumbnail(frame)
+    # A small face's box needs finer steps than the thumbnail's.
+    found = cv2.resize(_predict(locator, standardise(thumbnail)), None, fx=2, fy=2)
+    if steps is not None:
+        steps.append(Step("Face found in a thumbnail", thumbnail, found[::2, ::2] > 0))
+    if found.max() <= 0:
+        return Segmented(np.zeros(frame.shape, bool), 0.0)
+    window, share = _choose_face(found, frame)
+
+    close_up = halve(window.cut(frame, CLOSE_UP))
+    view = standardise(close_up)
+    first, second = _predict(outliner, view), cv2.flip(_predict(mirrored, cv2.flip(view, 1)), 1)
+    logits = first + second
+    chance = (_chance(first) + _chance(second)) / 2
+    mask = cv2.warpAffine(logits, window.to_frame(CLOSE_UP), frame.shape[::-1], borderValue=(-20,)) > 0
+    if steps is not None:
+        steps += [
+            Step("Close-up", close_up),
+            Step("Chance of face, from two networks", (255 * chance).astype(np.uint8)),
+            Step("Face", frame, mask),
+        ]
+    return Segmented(mask, share * _expected_iou(chance, logits > 0))
+
+
+def _thumbnail(frame: Frame) -> Picture:
+    """The frame with its shorter side as in training, and both sides divisible by the network's stride."""
+    shrink = max(min(frame.shape) / THUMBNAIL[0], max(frame.shape) / LONGEST_THUMBNAIL)
+    rows, columns = (16 * max(round(side / shrink / 16), 1) for side in frame.shape)
+    return halve(cv2.resize(frame, (2 * columns, 2 * rows)))
+
+
+def _choose_face(logits: Picture, frame: Frame) -> tuple[Window, float]:
+    """The window on the weightiest patch of face, and that patch's share of all such weight."""
+    found = logits > 0
+    _, labels, boxes, _ = cv2.connectedComponentsWithStats(found.view(np.uint8))
+    weights = np.bincount(labels[found], logits[found])
+    box = boxes[weights.argmax(), :4] * np.tile(np.divide(frame.shape, logits.shape)[::-1], 2)
+    return Window.around(*box), float(weights.max() / weights.sum())
+
+
+def _expected_iou(chance: Picture, mask: Picture) -> float:
+    """The IoU that `mask` would have, were each pixel face with its `chance`."""
+    hits = float(chance[mask].sum())
+    return hits / max(np.count_nonzero(mask) + float(chance.sum()) - hits, 1)
+
+
+def _chance(logits: Picture) -> Picture:
+    return np.asarray(0.5 + 0.5 * np.tanh(logits / 2))
+
+
+def _predict(session: Any, view: Picture) -> Picture:
+    return np.asarray(session.run(None, {"picture": view[None, None]})[0][0, 0])
+
+
+class _Onnx(bytes):
+    """A cache key that is compared whole, which is quick, but hashed by its length, since hashing is not."""
+
+    def __hash__(self) -> int:
+        return len(self)
+
+
+@lru_cache(maxsize=4 * len(NETWORKS))
+def _session(onnx: _Onnx) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(bytes(onnx), options, providers=["CPUExecutionProvider"])
