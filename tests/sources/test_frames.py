@@ -46,6 +46,8 @@ EXACT = {
     "png grey and alpha": (saved(Image.fromarray(GREY).convert("LA")), GREY),
     "png indexed": (shuffled_palette(), GREY),
     "bmp": (saved(GREY, "BMP"), GREY),
+    "gif": (saved(GREY, "GIF"), GREY),
+    "webp": (saved(GREY, "WEBP", lossless=True), GREY),
     "bmp rgb": (saved(RGB, "BMP"), GREY),
     "pgm": (saved(GREY, "PPM"), GREY),
     "pgm16": (b"P5 160 120 65535\n" + COUNTS.astype(">u2").tobytes(), COUNTS),

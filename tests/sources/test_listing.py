@@ -70,6 +70,8 @@ def test_unmatched_masks_are_reported_and_not_borrowed(survey):
 def test_a_person_in_a_face_mask_is_a_frame(survey):
     listing = survey("a/1_mask.png a/2_plain.png mask/3.png")
     assert len(listing.files) == 3 and not listing.files["mask"].any()
+    listing = survey("a/1.png masks/a/1.png masks/a/1_mask.png", include="a/1*")
+    assert column(listing, "mask") == {"a/1.png": "masks/a/1.png", "a/1_mask.png": "masks/a/1_mask.png"}
 
 
 def test_two_masks_for_a_frame_are_a_question(survey):

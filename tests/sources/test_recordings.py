@@ -122,3 +122,9 @@ def test_without_pyav_the_message_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "av", None)
     with pytest.raises(UnreadableError, match=r"thermoseg\[video\]"):
         frames(b"RIFF", "a.avi")
+
+
+def test_a_video_above_the_pixel_limit_is_refused(monkeypatch):
+    monkeypatch.setattr("thermoseg.sources.formats.video.MAX_PIXELS", 1000)
+    with pytest.raises(UnreadableError, match="above the limit of 1,000"):
+        open_frames(io.BytesIO(video("nut", "ffv1", "gray")), "a.nut", Reading())

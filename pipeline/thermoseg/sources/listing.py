@@ -17,7 +17,6 @@ from thermoseg.sources.trees import BROKEN_LINK, Entries
 _SPLIT_FOLDERS = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
     ("val", "valid", "validation"), ""
 )
-_IN_MASKS_FOLDER = re.compile(r"(?i)(?<![^/])masks/")
 _UNDECODABLE = re.compile("[\ud800-\udfff]")
 
 
@@ -65,9 +64,12 @@ class _Survey:
         self.location, self.layout = location, layout
         self.entries, self.missing = _usable(location.entries(skip))
         self.finder = Finder(self.entries, location.url)
-        self.manifest = layout.manifest or self.finder.find("manifest.csv", "")
-        lists = filter(None, (self.manifest, layout.train_list, layout.test_list))
-        self.candidates = sorted(self.entries.keys() - {self.finder.find(path, "") for path in lists})
+        paths = sorted(self.entries)
+        self.manifest = layout.manifest or next(
+            (p for p in reversed(paths) if p.lower() == "manifest.csv"), ""
+        )
+        lists = {self.finder.find(p, "") for p in (self.manifest, layout.train_list, layout.test_list) if p}
+        self.candidates = [path for path in paths if path not in lists]
         self.ignored: list[tuple[str, str]] = []
         self.masks: dict[str, str] = {}  # path -> path within its folder of masks
         self.frames: dict[str, Row] = {}
@@ -118,12 +120,12 @@ class _Survey:
             prefix = f"{self.finder.tidy(folder)}/"
             if is_absolute(prefix) or prefix.startswith("."):
                 raise UsageError(f"masks: '{folder}' must be a folder inside the dataset, or a link in it")
-        inside = {
+        inside = dict.fromkeys(
             path
             for path in self.candidates
-            if _IN_MASKS_FOLDER.search(path) or (prefix and path.startswith(prefix))
-        }
-        for path in sorted(inside):
+            if "/masks/" in f"/{path.lower()}" or (prefix and path.startswith(prefix))
+        )
+        for path in inside:
             if not path.startswith(prefix):
                 self.ignored.append((path, f"a mask outside {prefix}"))
             elif names.suffix(path) in names.MASKS:
@@ -170,9 +172,10 @@ class _Survey:
             del self.frames[path]
 
     def _take_masks_beside(self, paths: list[str], frames: list[str]) -> set[str]:
-        """Files such as 0001_mask.png are masks, provided that one of them lies beside its frame."""
-        hinted = filter(re.compile("(?i)mask|seg|gt|label").search, paths)
-        keys = {path: names.stem_key(path) for path in hinted if names.suffix(path) in names.MASKS}
+        """Without a folder of masks, files such as 0001_mask.png are masks if one lies beside its frame."""
+        if self.masks or not any(word in " ".join(paths).lower() for word in names.MASK_WORDS):
+            return set()
+        keys = {path: names.stem_key(path) for path in paths if names.suffix(path) in names.MASKS}
         owners = {
             path: owner for path, key in keys.items() if (owner := names.without_mask_affix(key)) != key
         }

@@ -13,7 +13,8 @@ VIDEOS = frozenset({"avi", "mkv", "mp4", "m4v", "mov", "wmv", "webm", "mpg", "mp
 MASKS = PICTURES | {"tif", "tiff", "npy"}
 FRAMES = MASKS | TEXTS | VIDEOS | {"seq", "fff", "csq"}
 
-_WORD = "(?:mask|seg|segmentation|gt|label|labels)"
+MASK_WORDS = ("mask", "seg", "segmentation", "gt", "label", "labels")
+_WORD = f"(?:{'|'.join(MASK_WORDS)})"
 _MASK_AFFIX = re.compile(rf"[-_. ]{_WORD}$|(?<![^/]){_WORD}[-_. ](?=[^/]+$)")
 _ROLE_FOLDER = re.compile(r"(?i)(?<![^/])(?:images|masks)/")
 

@@ -61,7 +61,7 @@ def decoding() -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
-    except (ThermosegError, MemoryError):
+    except ThermosegError:
         raise
     except Exception as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0] or type(error).__name__

@@ -99,7 +99,8 @@ def _frame_starts(file: BinaryIO) -> list[int]:
         stride = end + max(following.find(_MAGIC), 0) - start
         start += stride
         # After the first, frames are mostly of one length, and then need not be visited.
-        if len(starts) == 2 and (size - start) % stride == 0 and _read(file, size - stride, 4) == _MAGIC:
+        is_second = len(starts) == 2 and _RAW_DATA in records
+        if is_second and (size - start) % stride == 0 and _read(file, size - stride, 4) == _MAGIC:
             return [*starts, *range(start, size, stride)]
     if not starts:
         raise UnreadableError("a FLIR file without thermal frames")

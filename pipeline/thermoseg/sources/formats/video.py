@@ -69,6 +69,8 @@ def _build_index(file: BinaryIO) -> _Index:
         if not container.streams.video:
             raise UnreadableError("holds no video, or is truncated")
         stream = container.streams.video[0]
+        if not stream.height:  # which is how FFmpeg reports a size beyond max_pixels
+            raise UnreadableError(f"its frames are above the limit of {MAX_PIXELS:,} pixels, or damaged")
         check_size(stream.height, stream.width)
         packets, first = [], None
         for packet in container.demux(stream):
