@@ -13,12 +13,13 @@ from thermoseg.segmentation.unet.views import CLOSE_UP, THUMBNAIL, Picture, Wind
 
 NETWORKS = ("onnx_locator", "onnx", "onnx_mirrored")
 LONGEST_THUMBNAIL = 256
+MOST_SESSIONS = 4 * len(NETWORKS)
 
 
 def segment(frame: Frame, params: UNet, model: Arrays | None, steps: list[Step] | None) -> Segmented:
     if model is None or not all(name in model for name in NETWORKS):
         raise UsageError("unet needs a model that was fitted for unet")
-    locator, outliner, mirrored = (_session(_Onnx(model[name].tobytes())) for name in NETWORKS)
+    locator, outliner, mirrored = (_session(model[name]) for name in NETWORKS)
 
     thumbnail = _thumbnail(frame)
     # A small face's box needs finer steps than the thumbnail's.
@@ -74,17 +75,26 @@ def _predict(session: Any, view: Picture) -> Picture:
     return np.asarray(session.run(None, {"picture": view[None, None]})[0][0, 0])
 
 
-class _Onnx(bytes):
-    """A cache key that is compared whole, which is quick, but hashed by its length, since hashing is not."""
-
-    def __hash__(self) -> int:
-        return len(self)
+_recent: dict[int, tuple[Picture, Any]] = {}  # holding each array keeps its id from being reused
 
 
-@lru_cache(maxsize=4 * len(NETWORKS))
-def _session(onnx: _Onnx) -> Any:
+def _session(onnx: Picture) -> Any:
+    """Found by the array's identity where possible: reading its bytes would cost as much as running it."""
+    known = _recent.get(id(onnx))
+    if known is None:
+        if len(_recent) >= MOST_SESSIONS:
+            _recent.clear()
+        known = _recent[id(onnx)] = onnx, _load(onnx.tobytes())
+    return known[1]
+
+
+@lru_cache(maxsize=MOST_SESSIONS)
+def _load(onnx: bytes) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(bytes(onnx), options, providers=["CPUExecutionProvider"])
+    try:
+        return onnxruntime.InferenceSession(onnx, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # onnxruntime's errors share no other base
+        raise UsageError("the unet model is damaged: onnxruntime cannot load it") from error

@@ -21,7 +21,7 @@ from thermoseg.sources.phantoms.surfaces import Surface
 
 __all__ = ["Phantom", "draw_phantom", "training_phantoms", "write_dataset"]
 
-YAWS = {"frontal": (0, 9), "turned": (18, 48), "profile": (56, 86)}  # degrees
+YAWS = {"frontal": (0, 6), "turned": (18, 48), "profile": (56, 86)}  # degrees
 
 
 class Phantom(NamedTuple):
@@ -38,7 +38,7 @@ class _Odds(NamedTuple):
     nod: float  # the spread of the pitch, in degrees
 
 
-_SITTING = _Odds((0.6, 0.3, 0.1), 0.3, 0.25, 0.3, 4)
+_SITTING = _Odds((0.65, 0.27, 0.08), 0.28, 0.22, 0.25, 3)
 _CROWD = _Odds((0.35, 0.35, 0.3), 0.4, 0.4, 0.4, 8)
 
 
@@ -70,7 +70,7 @@ def _draw(model: _Subject, rng: np.random.Generator, shape: tuple[int, int], odd
     pose = str(rng.choice(list(YAWS), p=odds.poses))
     has_glasses, has_headwear, is_cold = rng.random(3) < (odds.glasses, odds.headwear, odds.cold)
     yaw = rng.choice([-1, 1]) * rng.uniform(*YAWS[pose])
-    turn = rotation(yaw, rng.normal(0, odds.nod), rng.normal(0, 3))
+    turn = rotation(yaw, rng.normal(0, odds.nod), rng.normal(0, 2))
     chill = rng.uniform(25, 70) if is_cold else rng.uniform(-5, 10)
 
     exposure = Exposure(rng, shape)

@@ -7,7 +7,7 @@ from thermoseg.sources.phantoms.surfaces import Surface, folds, mottle, nodes, o
 
 
 def model_body(rng: np.random.Generator, head: Head) -> list[Surface]:
-    girth, neckline, scoop, cloth = rng.uniform((52, 86, 25, 45), (65, 112, 65, 125))
+    girth, neckline, scoop, cloth = rng.uniform((52, 95, 30, 45), (65, 114, 65, 125))
     shape = (40, 70)
     throat = rng.uniform(40, 66)
     neck = rings([(20, girth, 60, -78), (112, girth, throat, -68), (150, girth + 6, 38, -80)], shape)
@@ -32,9 +32,9 @@ def model_body(rng: np.random.Generator, head: Head) -> list[Surface]:
     surfaces = [Surface(neck * head.size, neck_heat), Surface(chest * head.size, chest_heat)]
 
     if rng.random() < 0.65:
-        up, angle = np.meshgrid(np.linspace(0, 1, 8), np.linspace(max(rng.uniform(-0.5, 0.6), 0), np.pi, 30))
+        up, angle = np.meshgrid(np.linspace(0, 1, 8), np.linspace(max(rng.uniform(-0.2, 0.8), 0), np.pi, 30))
         radius = girth + 30 - 20 * up
-        y = neckline + 22 - rng.uniform(20, 44) * up + 38 * (0.5 + 0.5 * np.cos(angle)) ** 2
+        y = neckline + 22 - rng.uniform(20, 38) * up + 38 * (0.5 + 0.5 * np.cos(angle)) ** 2
         heat = cloth * (0.4 + 0.35 * folds(rng, up.shape, (6, 4))) + 45 * up**6
         for side in (-1, 1):
             collar = nodes(side * radius * np.sin(angle), y, radius * np.cos(angle) - 16)
@@ -76,7 +76,7 @@ def model_headwear(rng: np.random.Generator, head: Head, kind: str) -> list[Surf
     if kind == "cap":
         out, angle = np.meshgrid(np.linspace(0, 1, 8), np.linspace(-1.25, 1.25, 30))
         peak = out * np.cos(angle * 1.2) ** 0.6
-        y = brow - 4 + rng.uniform(16, 30) * np.sin(angle) ** 2 + rng.uniform(-22, 12) * peak
+        y = brow - 8 + rng.uniform(16, 28) * np.sin(angle) ** 2 + rng.uniform(-20, 14) * peak
         brim = nodes(86 * np.sin(angle), y, 104 * np.cos(angle) + 68 * peak)
         surfaces.append(Surface(brim * head.size, cloth * (0.85 - 0.3 * out)))
     return surfaces

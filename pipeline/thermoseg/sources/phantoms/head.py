@@ -43,7 +43,7 @@ class Head:
 
 def model_head(rng: np.random.Generator) -> Head:
     sections = SKULL.astype(float)
-    sections[:, 1] *= 1 + rng.uniform(-0.1, 0.16) * np.clip(sections[:, 0] / 90, 0, 1)  # the jaw
+    sections[:, 1] *= 1 + rng.uniform(-0.16, 0.2) * np.clip(sections[:, 0] / 90, 0, 1)  # the jaw
     points = rings(sections, GRID, squareness=rng.uniform(0.01, 0.06))
     x, y, z = np.moveaxis(points.copy(), -1, 0)
     front = ramp(z - 35, 25)
@@ -68,6 +68,7 @@ def model_head(rng: np.random.Generator) -> Head:
 
     warmth = rng.uniform(178, 208)
     cheeks = spot(*rng.uniform((38, 30, 16, 16), (52, 48, 25, 28)))
+    own = 0.7 * mottle(rng, GRID, (9, 20))  # blood supply differs between people, less between sides
     marks = [  # the least and most heat that each adds
         (8, 26, spot(0, -45, 55, 28)),  # forehead
         (28, 48, spot(eye - 17, 3, 8, 10)),  # inner corners of the eyes
@@ -82,9 +83,10 @@ def model_head(rng: np.random.Generator) -> Head:
         (-28, 0, spot(0, 105, 22, 13)),  # chin
         (-48, -16, cheeks),
         (-40, -5, nose),
-        (5, 10, mottle(rng, GRID, (11, 22))),
+        (7, 11, mottle(rng, GRID, (11, 22))),
+        (7, 11, own + own[:, ::-1]),
         (3, 5, mottle(rng, GRID, (36, 80))),
-        (15, 23, _vessels(rng) * (1 - nose)),
+        (17, 25, _vessels(rng) * (1 - nose)),
     ]
     heat = warmth + sum(rng.uniform(least, most) * mark for least, most, mark in marks)
     if rng.random() < 0.25:
@@ -137,7 +139,7 @@ def _ears(rng: np.random.Generator, warmth: float) -> list[tuple[Field, Field]]:
     back = 17 * radius * np.cos(angle) * (1 - 0.008 * down) - 0.2 * down + 15
     rim = radius**2 * ramp(back - 6, 14)
     heat = warmth + 10 - chill * rim - 42 * np.exp(-(((radius - 0.55) / 0.14) ** 2)) * ramp(back - 10, 10)
-    return [(nodes(side * (71 + flare * back - 0.08 * down), 16 + down, 3 - back), heat) for side in (-1, 1)]
+    return [(nodes(side * (73 + flare * back - 0.08 * down), 16 + down, 3 - back), heat) for side in (-1, 1)]
 
 
 def _long_hair(rng: np.random.Generator, heat: float) -> tuple[Field, Field]:
