@@ -1,0 +1,111 @@
+"""Error curves of genuine against impostor scores. A higher score means more alike."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The error rates as the threshold falls, from accepting nothing to accepting every score."""
+
+    far: Floats
+    frr: Floats
+
+    @classmethod
+    def from_counts(cls, genuine: NDArray[Any], impostor: NDArray[Any], missed: float = 0) -> Self | None:
+        """From pairs counted by rising score; None without pairs of both kinds.
+
+        `missed` more genuine pairs were never acquired, and are rejected at every threshold.
+        """
+        accepted, intruders = (np.concatenate([[0], np.cumsum(each[::-1])]) for each in (genuine, impostor))
+        claims = accepted[-1] + missed
+        if not (claims and intruders[-1]):
+            return None
+        return cls(intruders / intruders[-1], (claims - accepted) / claims)
+
+    @classmethod
+    def from_scores(cls, genuine: ArrayLike, impostor: ArrayLike, missed: float = 0) -> Self | None:
+        """With a threshold at every distinct score."""
+        levels, pairs = np.unique(np.concatenate([genuine, impostor]), return_counts=True)
+        genuine_pairs = np.bincount(np.searchsorted(levels, np.sort(genuine)), minlength=len(levels))
+        return cls.from_counts(genuine_pairs, pairs - genuine_pairs, missed)
+
+    @property
+    def auc(self) -> float:
+        """The chance that a genuine pair outscores an impostor pair, ties counting half."""
+        return float(np.trapezoid(1 - self.frr, self.far))
+
+    @property
+    def eer(self) -> float:
+        """As in FVC2000: the mean of FAR and FRR, at the better of the thresholds around their crossing."""
+        last = int(np.count_nonzero(self.far <= self.frr)) - 1
+        around = slice(last, last + (1 if self.far[last] == self.frr[last] else 2))
+        return float((self.far[around] + self.frr[around]).min() / 2)
+
+    def frr_at(self, far: ArrayLike) -> Floats:
+        """The lowest FRR of any threshold whose FAR is at most `far`."""
+        return np.asarray(self.frr[np.searchsorted(self.far, far, side="right") - 1])
+
+    def thinned(self, points: int = 200) -> Self:
+        """Points of this curve, evenly spaced along it, with both ends."""
+        length = self.far - self.frr
+        kept = np.searchsorted(length, np.linspace(length[0], length[-1], points))
+        kept = np.unique(kept)
+        return type(self)(self.far[kept], self.frr[kept])
+
+
+class Scores:
+    """Scores of one kind, gathered batch by batch: every one of them, or a histogram in fixed memory."""
+
+    BINS = 1 << 18
+
+    def __init__(self, scale: float | None = None) -> None:
+        """With `scale`, a typical score's magnitude, keep a histogram whose bins are finest below it."""
+        self.scale = scale
+        self.batches: list[Floats] = [np.empty(0)]
+        self.histogram = np.zeros(self.BINS if scale else 0)
+        self.count = self.mean = self._squares = 0.0
+
+    def add(self, scores: Floats, weights: Floats | None = None) -> None:
+        """Take a batch. A weight says how many pairs a sampled score stands for, and needs a histogram."""
+        if not len(scores):
+            return
+        if self.scale:
+            position = (1 + scores / (np.abs(scores) + self.scale)) * ((self.BINS - 1) / 2)
+            np.add.at(self.histogram, position.astype(np.intp), 1.0 if weights is None else weights)
+        elif weights is None:
+            self.batches.append(scores)
+        else:
+            raise ValueError("weighted scores need a histogram")
+        added = len(scores) if weights is None else float(weights.sum())
+        mean = float(np.average(scores, weights=weights))
+        shift, share = mean - self.mean, added / (self.count + added)
+        self._squares += added * float(np.average((scores - mean) ** 2, weights=weights))
+        self._squares += shift**2 * self.count * share
+        self.mean += shift * share
+        self.count += added
+
+    @property
+    def variance(self) -> float:
+        return self._squares / self.count
+
+
+def curve_of(genuine: Scores, impostor: Scores, missed: float = 0) -> Curve | None:
+    """The curve of scores that were gathered on the same scale."""
+    if genuine.scale:
+        return Curve.from_counts(genuine.histogram, impostor.histogram, missed)
+    return Curve.from_scores(np.concatenate(genuine.batches), np.concatenate(impostor.batches), missed)
+
+
+def decidability(genuine: Scores, impostor: Scores) -> float | None:
+    """DEC: the distance between the two means, in standard deviations. None if nothing varies."""
+    if not (genuine.count and impostor.count):
+        return None
+    spread = ((genuine.variance + impostor.variance) / 2) ** 0.5
+    gap = abs(genuine.mean - impostor.mean)
+    return float(gap / spread) if spread > 1e-9 * gap else None

@@ -1,0 +1,71 @@
+"""Confidence intervals by bootstrap over subjects, since one person's frames are not independent."""
+
+from collections.abc import Mapping
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+FEWEST_SUBJECTS = 5
+RESAMPLES = 2000
+_BATCH = 50
+
+
+def bootstrap(values: Mapping[str, ArrayLike], subjects: ArrayLike, seed: int = 0) -> dict[str, Any]:
+    """95% intervals of each method's mean over frames, and of each paired difference `a - b`.
+
+    NaN marks a missing value, and a difference uses the frames that both methods have. An interval
+    that would rest on too few subjects is left out of `intervals`, and is None in `differences`.
+    """
+    names, owner = np.unique(np.asarray(subjects, str), return_inverse=True)
+    methods = {method: np.asarray(each, np.float64) for method, each in values.items()}
+    pairs = list(combinations(methods, 2))
+    series = [*methods.values(), *(methods[a] - methods[b] for a, b in pairs)]
+    sums, counts = np.zeros((2, len(series), len(names)))
+    for row, each in enumerate(series):
+        known = ~np.isnan(each)
+        sums[row] = np.bincount(owner[known], each[known], len(names))
+        counts[row] = np.bincount(owner[known], minlength=len(names))
+    intervals = _intervals(sums, counts, seed)
+
+    differences: dict[str, dict[str, Any]] = {method: {} for method in methods}
+    for row, (a, b) in enumerate(pairs, len(methods)):
+        mean = float(sums[row].sum() / counts[row].sum()) if counts[row].any() else None
+        span = intervals.get(row)
+        differences[a][b] = {"mean": mean, "interval": span}
+        differences[b][a] = {"mean": mean and -mean, "interval": span and [-span[1], -span[0]]}
+    scored = int(np.count_nonzero(counts, axis=1).max(initial=0))
+    too_few = f"intervals need at least {FEWEST_SUBJECTS} scored subjects, not {scored}"
+    return {
+        "subjects": len(names),
+        "reason": None if intervals else too_few,
+        "intervals": {method: intervals[row] for row, method in enumerate(methods) if row in intervals},
+        "differences": differences,
+    }
+
+
+def _intervals(sums: NDArray[np.float64], counts: NDArray[np.float64], seed: int) -> dict[int, list[float]]:
+    """By row, for the rows that enough subjects (columns) contribute to."""
+    present = np.count_nonzero(counts, axis=1)
+    rows = np.flatnonzero(present >= FEWEST_SUBJECTS)
+    if not len(rows):
+        return {}
+    from scipy.special import ndtr, stdtrit
+
+    random, subjects = np.random.default_rng(seed), sums.shape[1]
+    means = []
+    for _ in range(RESAMPLES // _BATCH):
+        draws = random.integers(subjects, size=(_BATCH, subjects))
+        times = np.array([np.bincount(draw, minlength=subjects) for draw in draws], np.float64)
+        with np.errstate(invalid="ignore"):
+            means.append((times @ sums.T) / (times @ counts.T))
+    resampled = np.concatenate(means)
+
+    intervals = {}
+    for row in rows:
+        # Plain percentiles are too narrow for few subjects: widen them as Student's t widens the normal.
+        freedom = present[row] - 1
+        tail = ndtr(stdtrit(freedom, 0.025) * np.sqrt(present[row] / freedom))
+        intervals[int(row)] = np.nanquantile(resampled[:, row], [tail, 1 - tail]).tolist()
+    return intervals

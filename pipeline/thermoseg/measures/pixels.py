@@ -1,0 +1,56 @@
+"""How far a mask is from its reference."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+
+def confusion(mask: NDArray[np.bool_], reference: NDArray[np.bool_]) -> tuple[int, int, int]:
+    """Count the true positive, false positive and false negative pixels."""
+    _require_same_shape(mask, reference)
+    both = int(np.count_nonzero(np.logical_and(mask, reference)))
+    return both, int(np.count_nonzero(mask)) - both, int(np.count_nonzero(reference)) - both
+
+
+def rates(tp: ArrayLike, fp: ArrayLike, fn: ArrayLike, pixels: ArrayLike) -> dict[str, NDArray[np.float64]]:
+    """Each frame's errors and overlaps, from its counts. A rate whose denominator is zero is NaN."""
+    hits, extra, missed, area = (np.asarray(count, np.float64) for count in (tp, fp, fn, pixels))
+    with np.errstate(invalid="ignore"):
+        fpr = extra / (area - hits - missed)
+        fnr = missed / (hits + missed)
+        return {
+            "e1": (extra + missed) / area,
+            "e2": (fpr + fnr) / 2,
+            "fpr": fpr,
+            "fnr": fnr,
+            "iou": hits / (hits + extra + missed),
+            "dice": 2 * hits / (2 * hits + extra + missed),
+        }
+
+
+def hd95(mask: NDArray[np.bool_], reference: NDArray[np.bool_]) -> float:
+    """The larger of the two directed 95th-percentile distances between the outlines, in pixels.
+
+    NaN if either mask is empty.
+    """
+    from thermoseg.measures.outlines import outline, squared_distances
+
+    _require_same_shape(mask, reference)
+    if not (mask.any() and reference.any()):
+        return math.nan
+    ours, theirs = (outline(np.ascontiguousarray(each, bool).view(np.uint8)) for each in (mask, reference))
+    return max(_root_of_95th(squared_distances(a, b)) for a, b in ((ours, theirs), (theirs, ours)))
+
+
+def _root_of_95th(squares: NDArray[np.int32]) -> float:
+    # np.percentile's overhead alone would double the cost of hd95.
+    squares.sort()
+    position = 0.95 * (len(squares) - 1)
+    low, high = math.sqrt(squares[math.floor(position)]), math.sqrt(squares[math.ceil(position)])
+    return low + (high - low) * (position % 1)
+
+
+def _require_same_shape(mask: NDArray[np.bool_], reference: NDArray[np.bool_]) -> None:
+    if mask.shape != reference.shape:
+        raise ValueError(f"the mask's shape is {mask.shape}, but its reference's is {reference.shape}")

@@ -1,0 +1,47 @@
+"""Principal components of face vectors, in bounded memory."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Vectors = NDArray[np.uint8]  # (frame, pixel)
+Floats = NDArray[np.float64]
+CHUNK = 2048  # vectors turned into floats at a time
+
+
+def moments(vectors: Vectors, chosen: NDArray[np.intp]) -> Floats:
+    """The sum of v v' over the chosen vectors, each with a 1 appended. Exact, so sums can be subtracted."""
+    total = np.zeros((vectors.shape[1] + 1,) * 2)
+    for start in range(0, len(chosen), CHUNK):
+        part = np.pad(vectors[chosen[start : start + CHUNK]], ((0, 0), (0, 1)), constant_values=1)
+        floats = part.astype(np.float64)
+        total += floats.T @ floats
+    return total
+
+
+def axes_of_moments(total: Floats) -> tuple[Floats, Floats, Floats]:
+    """The mean, the scatter matrix's falling non-zero eigenvalues, and its eigenvectors as columns."""
+    count, sums = max(total[-1, -1], 1), total[-1, :-1]
+    values, axes = np.linalg.eigh((count * total[:-1, :-1] - np.outer(sums, sums)) / count)
+    return sums / count, *_significant(values[::-1], axes[:, ::-1])
+
+
+def principal_axes(vectors: Vectors, chosen: NDArray[np.intp]) -> tuple[Floats, Floats, Floats]:
+    """As `axes_of_moments`, of the chosen vectors (one at least)."""
+    if len(chosen) > vectors.shape[1] // 2:
+        return axes_of_moments(moments(vectors, chosen))
+    mean = vectors[chosen].mean(axis=0)
+    _, singular, rows = np.linalg.svd(vectors[chosen] - mean, full_matrices=False)
+    return mean, *_significant(singular**2, rows.T)
+
+
+def _significant(values: Floats, axes: Floats) -> tuple[Floats, Floats]:
+    rank = np.count_nonzero(values > 1e-14 * values[0])
+    return values[:rank].copy(), np.ascontiguousarray(axes[:, :rank])
+
+
+def squared_distances(queries: Floats, points: Floats) -> Floats:
+    """(..., query, point), between rows. Rounding can leave them just below zero."""
+    squares: Floats = (-2 * queries) @ points.mT
+    squares += np.einsum("...k,...k->...", queries, queries)[..., :, None]
+    squares += np.einsum("...k,...k->...", points, points)[..., None, :]
+    return squares

@@ -1,0 +1,57 @@
+"""The pictures that verification works on. Crespo et al. (2012) cut theirs by hand; these follow a mask."""
+
+from typing import Literal
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Picture = NDArray[np.uint8]  # background 0
+Mask = NDArray[np.bool_]
+Modality = Literal["head", "face", "precropped"]
+
+# As shares of the mask's bounding box: top, bottom, left, right.
+FACE_BOX = (0.2, 0.9, 0.15, 0.85)
+HEAD_BOX = (-0.5, 1.0, -0.35, 1.35)
+_SILHOUETTE = 0.25  # the head is warmer than this share of the way from the background to the face
+
+
+def crop(frame: Picture, mask: Mask | None, modality: Modality) -> Picture:
+    """The head, the inner face, or the frame as it is. Of size 0 if the mask is empty."""
+    if modality == "precropped":
+        return frame
+    if mask is None:
+        raise ValueError(f"the {modality} modality needs a mask")
+    if not mask.any():
+        return frame[:0, :0]
+    if modality == "face":
+        return frame[_box(mask, FACE_BOX)]
+    box = _box(mask, HEAD_BOX)
+    background = np.percentile(frame[: box[0].stop], 10)
+    level = background + _SILHOUETTE * (np.median(frame[mask]) - background)
+    return cut_out(frame[box], _silhouette(frame[box] > level, mask[box]))
+
+
+def cut_out(frame: Picture, mask: Mask) -> Picture:
+    """The masked frame, inside the mask's bounding box."""
+    box = _box(mask)
+    return frame[box] * mask[box]
+
+
+def filled(mask: Mask) -> Mask:
+    """The mask without its holes."""
+    outside = np.pad(mask, 1).astype(np.uint8)
+    cv2.floodFill(outside, None, (0, 0), (2,))
+    return np.asarray(outside[1:-1, 1:-1] != 2)
+
+
+def _silhouette(warm: Mask, face: Mask) -> Mask:
+    _, parts = cv2.connectedComponents((warm | face).astype(np.uint8))
+    return filled(parts == np.bincount(parts[face]).argmax())
+
+
+def _box(mask: Mask, shares: tuple[float, ...] = (0, 1, 0, 1)) -> tuple[slice, slice]:
+    left, top, width, height = cv2.boundingRect(np.ascontiguousarray(mask).view(np.uint8))
+    edges = [max(round(top + share * height), 0) for share in shares[:2]]
+    edges += [max(round(left + share * width), 0) for share in shares[2:]]
+    return slice(*edges[:2]), slice(*edges[2:])

@@ -1,0 +1,92 @@
+"""Does a better mask give better recognition? Eigenface validation, after Filipe and Alexandre (2014).
+
+The paper leaves open how many components to keep and what an empty mask scores. Here they are those that
+hold a share of the variance, and an empty mask is a failure to acquire.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from thermoseg.recognition.components import Floats, Vectors, principal_axes
+from thermoseg.recognition.folds import tally_folds
+from thermoseg.recognition.leave_one_out import leave_one_out
+from thermoseg.recognition.options import Eigenfaces
+from thermoseg.recognition.tally import Tally
+
+VERSION = "1"  # change it whenever vectors or figures may change
+SIDE = 32
+_FEWEST_FRAMES = 3  # two must be left to span an eigenface
+_KEEP_SCORES_UP_TO = 1024  # frames; more go into histograms
+
+
+def face_vector(frame: NDArray[np.uint8], mask: NDArray[np.bool_]) -> NDArray[np.uint8]:
+    """The masked frame inside the mask's bounding box, area-averaged to 32x32. Zeros if the mask is empty."""
+    import cv2
+
+    from thermoseg.recognition.crops import cut_out
+
+    face = cut_out(frame, mask)
+    if not face.size:
+        return np.zeros(SIDE * SIDE, np.uint8)
+    return np.asarray(cv2.resize(face, (SIDE, SIDE), interpolation=cv2.INTER_AREA), np.uint8).ravel()
+
+
+def validate(
+    gallery: Vectors, probes: Mapping[str, Vectors], subjects: ArrayLike, options: Eigenfaces
+) -> dict[str, dict[str, Any]]:
+    """Match frame i of each row of `probes` against the gallery's other frames.
+
+    A zero vector is a failure as a probe, and is not enrolled in the gallery. A row's figures do not depend
+    on the other rows, and are None where there are no pairs to support them.
+    """
+    names, owner = np.unique(subjects, return_inverse=True)
+    enrolled = np.asarray(gallery.any(axis=1))
+    members = np.flatnonzero(enrolled)
+    mates = np.bincount(owner[members], minlength=len(names))[owner] - enrolled
+    exact = len(gallery) <= options.exact_limit
+    scale = None if exact and len(gallery) <= _KEEP_SCORES_UP_TO else _typical_distance(gallery, members)
+    rows = [(each, Tally(np.asarray(each.any(axis=1)), mates, scale)) for each in probes.values()]
+    if rows and len(members) >= _FEWEST_FRAMES and mates.any():
+        if exact:
+            _tally_exactly(gallery, enrolled, owner, rows, options.variance)
+        else:
+            tally_folds(gallery, members, owner, rows, options)
+    protocol = "leave-one-out" if exact else f"{options.folds}-fold, sampled impostors"
+    return {name: tally.figures(protocol) for name, (_, tally) in zip(probes, rows, strict=True)}
+
+
+def leading_faces(gallery: Vectors, count: int) -> Floats:
+    """The mean face, then `count` eigenfaces. Those beyond the gallery's rank are zero."""
+    faces = np.zeros((count + 1, SIDE * SIDE))
+    members = np.flatnonzero(gallery.any(axis=1))
+    if len(members):
+        faces[0], _, axes = principal_axes(gallery, members)
+        for face, axis in zip(faces[1:], axes.T, strict=False):
+            face[:] = axis * np.sign(axis[np.abs(axis).argmax()])  # the solver's sign is arbitrary
+    return faces.reshape(-1, SIDE, SIDE)
+
+
+def _typical_distance(gallery: Vectors, members: NDArray[np.intp]) -> float:
+    sample = gallery[members[:: len(members) // 256 + 1]]
+    return 1 + float(np.sqrt(2 * sample.var(axis=0).sum())) if len(sample) else 1.0
+
+
+def _tally_exactly(
+    gallery: Vectors,
+    enrolled: NDArray[np.bool_],
+    subjects: NDArray[np.intp],
+    rows: Sequence[tuple[Vectors, Tally]],
+    variance: float,
+) -> None:
+    everyone, members = np.arange(len(gallery)), np.flatnonzero(enrolled)
+    for frames, distances in leave_one_out(gallery, enrolled, [probes for probes, _ in rows], variance):
+        impostor = subjects[frames, None] != subjects[members]
+        genuine = ~impostor & (everyone[frames, None] != members)
+        for (_, tally), row in zip(rows, distances.swapaxes(0, 1), strict=True):
+            acquired = tally.acquired[frames, None]
+            tally.genuine.add(-row[genuine & acquired])
+            tally.impostor.add(-row[impostor & acquired])
+            tally.rank(frames, *(np.where(kind, row, np.inf).min(axis=1) for kind in (genuine, impostor)))

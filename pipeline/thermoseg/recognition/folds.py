@@ -1,0 +1,102 @@
+"""Eigenface validation in linear time: k folds, and samples of the pairs.
+
+A probe still meets gallery frames of every fold, as in leave-one-out. Only the eigenfaces leave its fold out.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thermoseg.recognition.components import (
+    CHUNK,
+    Floats,
+    Vectors,
+    axes_of_moments,
+    moments,
+    squared_distances,
+)
+from thermoseg.recognition.options import Eigenfaces
+from thermoseg.recognition.tally import Tally
+
+Indices = NDArray[np.intp]
+_PROBES = 128  # at a time
+_MATES = 16  # drawn for each probe; all of a batch's probes of that subject meet all of them
+_IMPOSTORS = 1024  # drawn for each batch
+
+
+def tally_folds(
+    gallery: Vectors,
+    enrolled: Indices,
+    subjects: Indices,
+    rows: Sequence[tuple[Vectors, Tally]],
+    options: Eigenfaces,
+) -> None:
+    """Fill each row's tally. Subjects are numbered from 0."""
+    random = np.random.default_rng(0)
+    by_subject = enrolled[np.argsort(subjects[enrolled], kind="stable")]
+    frames_of = np.split(by_subject, np.searchsorted(subjects[by_subject], np.arange(subjects.max()) + 1))
+    whole = moments(gallery, enrolled)
+    for frames in np.array_split(random.permutation(len(gallery)), min(options.folds, len(gallery))):
+        mean, values, axes = axes_of_moments(whole - moments(gallery, np.intersect1d(frames, enrolled)))
+        kept = np.searchsorted(np.cumsum(values), options.variance * values.sum()) + 1
+        fold = _Fold(gallery, subjects, rows, mean, np.ascontiguousarray(axes[:, :kept]))
+        ranked = frames[: -(-options.ranked_probes // options.folds)]
+        for start in range(0, len(ranked), 2 * _PROBES):
+            fold.rank(ranked[start : start + 2 * _PROBES], enrolled)
+
+        frames = frames[np.argsort(subjects[frames], kind="stable")]
+        for start in range(0, len(frames), _PROBES):
+            batch = frames[start : start + _PROBES]
+            present, probes = np.unique(subjects[batch], return_counts=True)
+            pools = [frames_of[subject] for subject in present]
+            drawn = [_draw(random, pool, _MATES * count) for pool, count in zip(pools, probes, strict=True)]
+            sizes = np.array([len(each) for each in drawn])
+            weights = np.repeat([len(pool) for pool in pools] / np.maximum(sizes, 1), sizes)
+            fold.score(batch, np.concatenate(drawn), weights, _draw(random, enrolled, _IMPOSTORS))
+
+
+def _draw(random: np.random.Generator, pool: Indices, count: int) -> Indices:
+    return pool if len(pool) <= count else random.choice(pool, count, replace=False)
+
+
+@dataclass(frozen=True)
+class _Fold:
+    gallery: Vectors
+    subjects: Indices
+    rows: Sequence[tuple[Vectors, Tally]]
+    mean: Floats
+    axes: Floats
+
+    def project(self, vectors: Vectors) -> Floats:
+        return (vectors - self.mean) @ self.axes
+
+    def pairs(self, frames: Indices, others: Indices) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Which pairs are genuine, and which are impostors."""
+        same = self.subjects[frames, None] == self.subjects[others]
+        return same & (frames[:, None] != others), ~same
+
+    def score(self, frames: Indices, mates: Indices, weights: Floats, strangers: Indices) -> None:
+        points = self.project(self.gallery[np.concatenate([mates, strangers])])
+        genuine, impostor = self.pairs(frames, mates)[0], self.pairs(frames, strangers)[1]
+        for probes, tally in self.rows:
+            squares = np.maximum(squared_distances(self.project(probes[frames]), points), 0)
+            acquired = tally.acquired[frames, None]
+            probe, mate = np.nonzero(genuine & acquired)
+            tally.genuine.add(-np.sqrt(squares[probe, mate]), weights[mate])
+            tally.impostor.add(-np.sqrt(squares[:, len(mates) :][impostor & acquired]))
+
+    def rank(self, frames: Indices, enrolled: Indices) -> None:
+        """Search the whole gallery for these probes."""
+        queries = [self.project(probes[frames]) for probes, _ in self.rows]
+        nearest = np.full((len(self.rows), 2, len(frames)), np.inf)
+        for start in range(0, len(enrolled), CHUNK):
+            others = enrolled[start : start + CHUNK]
+            points, kinds = self.project(self.gallery[others]), self.pairs(frames, others)
+            for row, query in enumerate(queries):
+                squares = squared_distances(query, points)
+                found = [squares.min(axis=1, where=kind, initial=np.inf) for kind in kinds]
+                nearest[row] = np.minimum(nearest[row], found)
+        for (_, tally), (genuine, impostor) in zip(self.rows, nearest, strict=True):
+            tally.rank(frames, genuine, impostor)

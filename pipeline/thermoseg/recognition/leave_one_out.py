@@ -1,0 +1,118 @@
+"""Exact leave-one-out eigenface distances, from one decomposition.
+
+Leaving out a frame with coordinates z turns the scatter matrix diag(values) into diag(values) - c z z'.
+Its eigenvectors are z / (values - mu), for each new eigenvalue mu. Where the old values lie well above the
+variance cut (the head) or well below it (the tail), 1 / (values - mu) is smooth in every mu on the cut's
+other side, so a dozen fixed shapes span it to rounding. The change in the projection therefore lies in a
+space of a few dozen dimensions: z times those shapes, and the axes near the cut. Each fold is solved there,
+which needs no special care for repeated eigenvalues.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thermoseg.recognition.components import Floats, Vectors, principal_axes, squared_distances
+
+_GAP = 1.2  # head and tail begin at this ratio from the eigenvalues at which any fold can cut
+_TOLERANCE = 1e-11
+_BATCH = 12
+
+
+def leave_one_out(
+    gallery: Vectors, enrolled: NDArray[np.bool_], probes: Sequence[Vectors], variance: float
+) -> Iterator[tuple[slice, Floats]]:
+    """Yield frames, and the distances (frame, probe set, enrolled frame) in the eigenfaces of the others."""
+    mean, values, axes = principal_axes(gallery, np.flatnonzero(enrolled))
+    members = (gallery[enrolled] - mean) @ axes
+    count = len(members)
+    place = np.cumsum(enrolled) - 1
+    downdates = _Downdates(values, members, variance)
+    for start in range(0, len(gallery), _BATCH):
+        frames = slice(start, start + _BATCH)
+        removed = members[place[frames]] * enrolled[frames, None] * np.sqrt(count / (count - 1))
+        centred = np.stack([each[frames] for each in probes], axis=1) - mean
+        queries = (centred.reshape(-1, len(mean)) @ axes).reshape(*centred.shape[:2], -1)
+        yield frames, downdates.distances(removed, queries)
+
+
+class _Downdates:
+    def __init__(self, values: Floats, members: Floats, variance: float) -> None:
+        self.values, self.members, self.variance = values, members, variance
+        self.total = values.sum()
+        self.slack = 1e-12 * self.total
+        # A frame takes at most `loss` from the variance of any leading components, which brackets the cut.
+        loss = np.einsum("ij,ij->i", members, members).max() * len(members) / (len(members) - 1)
+        held = np.concatenate([[0], np.cumsum(values)])
+        goal = variance * (self.total - loss) - self.slack
+        self.fewest, most = np.searchsorted(held, [goal, goal + loss + 2 * self.slack]).tolist()
+        ceiling, floor = np.append(values, [0, 0])[[self.fewest, most]]
+        self.head = slice(int(np.count_nonzero(values > ceiling * _GAP)))
+        self.near = slice(self.head.stop, int(np.count_nonzero(values >= floor / _GAP)))
+        self.tail = slice(self.near.stop, None)
+        ratios = 1 - np.linspace(0, 0.9999, 64) ** 2
+        self.head_shapes = _shapes(values[self.head], ceiling * ratios)
+        self.tail_shapes = _shapes(values[self.tail], floor / ratios)
+
+    def distances(self, removed: Floats, queries: Floats) -> Floats:
+        """(fold, query, member), given each fold's downdate (fold, axis) and queries (fold, query, axis)."""
+        head = np.linalg.qr(removed[:, self.head, None] * self.head_shapes).Q
+        tail = np.linalg.qr(removed[:, self.tail, None] * self.tail_shapes).Q
+        kept = self._kept_directions(removed, head, tail)
+        folds, width = len(removed), head.shape[2]
+
+        members = self._reduce(self.members, head, tail)
+        reduced = self._reduce(queries, head, tail)
+        flat = queries.reshape(folds * queries.shape[1], -1)
+        # The whole head, with its part in the small space exchanged for the directions that the fold keeps.
+        squares = squared_distances(flat[:, self.head], self.members[:, self.head])
+        squares = squares.reshape(folds, -1, len(self.members))
+        squares -= squared_distances(reduced[..., :width], members[..., :width])
+        squares += squared_distances(reduced @ kept, members @ kept)
+        return np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
+
+    def _reduce(self, points: Floats, head: Floats, tail: Floats) -> Floats:
+        """Coordinates (fold, point, direction) in each fold's small space, of its own or of shared points."""
+        near = np.broadcast_to(points[..., self.near], (len(head), *points[..., self.near].shape[-2:]))
+        parts = _project(points[..., self.head], head), near, _project(points[..., self.tail], tail)
+        return np.concatenate(parts, axis=2)
+
+    def _kept_directions(self, removed: Floats, head: Floats, tail: Floats) -> Floats:
+        """The small problem's leading eigenvectors, as columns that are zero beyond each fold's cut."""
+        change = self._reduce(removed[:, None], head, tail)
+        width, size = head.shape[2], change.shape[2]
+        end = size - tail.shape[2]
+        scatter = np.zeros((len(removed), size, size))
+        scatter[:, :width, :width] = head.mT @ (self.values[self.head, None] * head)
+        scatter[:, width:end, width:end] = np.diag(self.values[self.near])
+        scatter[:, end:, end:] = tail.mT @ (self.values[self.tail, None] * tail)
+        scatter -= change.mT * change
+        values, vectors = np.linalg.eigh(scatter)
+
+        values = values[:, ::-1]
+        head_variance = (self.values[self.head] - removed[:, self.head] ** 2).sum(axis=1)
+        outside = head_variance - np.trace(scatter[:, :width, :width], axis1=1, axis2=2)
+        held_before = outside[:, None] + np.cumsum(values, axis=1) - values
+        goal = self.variance * (self.total - (removed**2).sum(axis=1, keepdims=True)) - self.slack
+        wanted = (held_before < goal) | (np.arange(size) < width + self.fewest - self.head.stop)
+        kept: Floats = (vectors[..., ::-1] * wanted[:, None])[..., : wanted.sum(axis=1).max()]
+        return kept
+
+
+def _project(points: Floats, bases: Floats) -> Floats:
+    if points.ndim == 3:
+        return points @ bases
+    folds, axes, width = bases.shape  # one large product is far quicker than one for each fold
+    return (bases.mT.reshape(folds * width, axes) @ points.T).reshape(folds, width, len(points)).mT
+
+
+def _shapes(values: Floats, poles: Floats) -> Floats:
+    """Columns that span 1 / (values - pole) over the poles' range, most exactly where frames vary most."""
+    if not len(values):
+        return np.empty((0, 0))
+    spread = np.sqrt(values)[:, None]
+    samples = spread / (values[:, None] - poles)
+    shapes, strength, _ = np.linalg.svd(samples / np.linalg.norm(samples, axis=0), full_matrices=False)
+    spanning: Floats = shapes[:, strength > _TOLERANCE * strength[0]] / spread
+    return spanning

@@ -1,0 +1,49 @@
+"""The settings of eigenface validation and of SIFT verification."""
+
+from pydantic import Field
+
+from thermoseg.settings import Settings
+
+
+class Eigenfaces(Settings):
+    variance: float = Field(0.95, gt=0, le=0.999)  # the share that the kept components hold
+    exact_limit: int = Field(5000, ge=0)  # with more frames, folds replace leave-one-out
+    folds: int = Field(10, ge=2, le=100)
+    ranked_probes: int = Field(2000, ge=100)  # with folds, rank 1 is measured on this many probes
+
+
+class Sift(Settings):
+    """What decides a picture's features."""
+
+    size: int | None = Field(160, ge=32, le=1024)  # pictures are resampled to an area of size x size
+    local_contrast: float | None = Field(8.0, gt=0)  # sigma of the local normalisation, in resampled pixels
+    sigma: float = Field(1.6, gt=0.5, le=10)
+    layers: int = Field(3, ge=1, le=8)  # per octave
+    contrast_threshold: float = Field(0.01, ge=0)
+    max_keypoints: int = Field(400, ge=1)
+    upright: bool = True
+    root: bool = True
+
+
+class Matching(Settings):
+    """The vocabulary tree, and the geometric check of its best candidates."""
+
+    branches: int = Field(10, ge=2, le=64)
+    levels: int = Field(5, ge=1, le=12)
+    rerank: int = Field(5, ge=0)
+
+
+class Configuration(Settings):
+    sift: Sift = Field(default_factory=Sift)
+    matching: Matching = Field(default_factory=Matching)
+
+
+CONFIGURATIONS = {
+    "default": Configuration(),
+    "paper": Configuration(
+        sift=Sift(
+            size=None, local_contrast=None, layers=2, contrast_threshold=0.04, upright=False, root=False
+        ),
+        matching=Matching(rerank=0),
+    ),
+}

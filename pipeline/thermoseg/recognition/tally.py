@@ -1,0 +1,42 @@
+"""One row of the eigenface table, gathered from batches of distances."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thermoseg.measures.curves import Floats, Scores, curve_of, decidability
+
+
+class Tally:
+    def __init__(self, acquired: NDArray[np.bool_], mates: NDArray[np.intp], scale: float | None) -> None:
+        """`mates` counts each probe's genuine pairs. With a `scale`, distances go into histograms."""
+        self.acquired, self.mates = acquired, mates
+        self.genuine, self.impostor = Scores(scale), Scores(scale)
+        self.hits = self.ranked = 0
+
+    def rank(self, frames: slice | NDArray[np.intp], genuine: Floats, impostor: Floats) -> None:
+        """Take these probes' least distances of each kind. A tie is a miss, and so is a failure."""
+        counted = self.acquired[frames] & (self.mates[frames] > 0)
+        self.hits += int(np.count_nonzero(counted & (genuine < impostor)))
+        self.ranked += int(np.count_nonzero(counted))
+
+    def figures(self, protocol: str) -> dict[str, Any]:
+        curve = curve_of(self.genuine, self.impostor, missed=int(self.mates[~self.acquired].sum()))
+        drawn = curve and curve.thinned()
+        rank1 = None
+        if curve and self.ranked:
+            rank1 = self.hits / self.ranked * float(self.acquired[self.mates > 0].mean())
+        return {
+            "auc": curve and curve.auc,
+            "dec": decidability(self.genuine, self.impostor),
+            "eer": curve and curve.eer,
+            "rank1": rank1,
+            "probes": len(self.acquired),
+            "failures": int(np.count_nonzero(~self.acquired)),
+            "protocol": protocol,
+            "roc": {
+                "far": drawn.far.tolist() if drawn else [],
+                "tar": (1 - drawn.frr).tolist() if drawn else [],
+            },
+        }

@@ -1,0 +1,20 @@
+"""Leave-one-out eigenfaces, the plain way: one SVD for each fold."""
+
+import numpy as np
+
+
+def fold_distances(gallery, probes, left_out, variance=0.95):
+    """(row, frame): from each row's probe `left_out` to every gallery frame, in the others' eigenfaces."""
+    others = np.delete(gallery, left_out, axis=0).astype(float)
+    others = others[others.any(axis=1)]
+    mean = others.mean(axis=0)
+    _, singular, axes = np.linalg.svd(others - mean, full_matrices=False)
+    held = np.concatenate([[0], np.cumsum(singular**2)])
+    axes = axes[: np.argmax(held >= variance * held[-1])]
+    points = (gallery - mean) @ axes.T
+    return np.array([np.linalg.norm(points - axes @ (row[left_out] - mean), axis=1) for row in probes])
+
+
+def distances(gallery, probes, variance=0.95):
+    """(row, probe, frame). A probe's distance to its own frame is there too, and is no pair."""
+    return np.stack([fold_distances(gallery, probes, i, variance) for i in range(len(gallery))], axis=1)
