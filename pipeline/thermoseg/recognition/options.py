@@ -30,7 +30,7 @@ class Matching(Settings):
 
     branches: int = Field(10, ge=2, le=64)
     levels: int = Field(5, ge=1, le=12)
-    rerank: int = Field(5, ge=0)
+    rerank: int = Field(8, ge=0)
 
 
 class Configuration(Settings):

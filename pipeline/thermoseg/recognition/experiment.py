@@ -1,0 +1,124 @@
+"""The verification experiment of Crespo et al. (2012): repeated random halves of each subject's frames.
+
+The paper probes one subject for each split; here every probe claims every subject. A frame without keypoints
+is a failure to acquire: its genuine claim is rejected at every threshold, and its impostor claims are dropped.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from thermoseg.measures.curves import Floats, Scores, curve_of
+from thermoseg.recognition.gallery import Gallery
+from thermoseg.recognition.options import Matching
+from thermoseg.recognition.sift import Features
+
+FIGURES = ("rank1", "eer", "eer_raw", "frr_at_far_1", "frr_at_far_01", "build_seconds", "verify_seconds")
+_THRESHOLDS = np.linspace(-1, 1, 101)
+_DET_FARS = np.logspace(-4, 0, 81)
+_RANKS = 200
+_KEEP_SCORES_UP_TO = 1_000_000  # claims; more go into histograms
+
+
+@dataclass
+class Repeat:
+    """One split. Its curves lie on fixed grids, so its size is bounded. Both are empty without claims."""
+
+    failures_to_acquire: int
+    single_frame_subjects: int
+    figures: dict[str, float] = field(default_factory=dict)
+    curves: dict[str, Floats] = field(default_factory=dict)
+
+
+def split_halves(subjects: NDArray[np.intp], random: np.random.Generator) -> NDArray[np.bool_]:
+    """Which frames go into the gallery. It takes the odd one, so a subject's only frame is never a probe."""
+    order = np.lexsort((random.random(len(subjects)), subjects))
+    position = np.arange(len(order)) - np.searchsorted(subjects[order], subjects[order])
+    in_gallery = np.empty(len(order), bool)
+    in_gallery[order] = position % 2 == 0
+    return in_gallery
+
+
+def run_repeat(
+    features: Sequence[Features], subjects: ArrayLike, seed: int, repeat: int, matching: Matching
+) -> Repeat:
+    """Build a tree from one random half, and probe it with the other. The split ignores the features."""
+    _, owner, frames_each = np.unique(subjects, return_inverse=True, return_counts=True)
+    acquired = np.array([len(each.descriptors) > 0 for each in features], bool)
+    result = Repeat(int(np.count_nonzero(~acquired)), int(np.count_nonzero(frames_each == 1)))
+    random = np.random.default_rng([seed, repeat])
+    in_gallery = split_halves(owner, random)
+    members, probes = np.flatnonzero(in_gallery & acquired), np.flatnonzero(~in_gallery)
+    members = members[np.argsort(owner[members], kind="stable")]
+    enrolled, starts = np.unique(owner[members], return_index=True)
+    if len(enrolled) < 2 or not acquired[probes].any():
+        return result
+
+    trial = [features[members[0]]]
+    Gallery.build(trial, matching, np.random.default_rng(0)).scores(trial[0])  # compile before timing
+    began = perf_counter()
+    gallery = Gallery.build([features[frame] for frame in members], matching, random)
+    build_seconds, verify_seconds = perf_counter() - began, 0.0
+
+    scale = None if len(probes) * len(enrolled) <= _KEEP_SCORES_UP_TO else 0.1
+    raw, scaled = (Scores(scale), Scores(scale)), (Scores(scale), Scores(scale))
+    accepted, ranks = np.zeros((2, len(_THRESHOLDS))), np.zeros(len(enrolled))
+    for probe in probes[acquired[probes]]:
+        began = perf_counter()
+        by_picture = gallery.scores(features[probe])
+        scores = np.maximum.reduceat(by_picture, starts)
+        verify_seconds += perf_counter() - began
+        stretched = 2 * (scores - by_picture.min()) / (np.ptp(by_picture) or 1) - 1
+        own = enrolled == owner[probe]
+        for kind, claims in enumerate((own, ~own)):
+            raw[kind].add(scores[claims])
+            scaled[kind].add(stretched[claims])
+            accepted[kind] += claims.sum() - np.searchsorted(np.sort(stretched[claims]), _THRESHOLDS)
+        if own.any():
+            ranks[np.count_nonzero(scores[~own] >= scores[own])] += 1  # a tie is a miss
+
+    missed = len(probes) - raw[0].count
+    raw_curve, scaled_curve = curve_of(*raw, missed), curve_of(*scaled, missed)
+    if raw_curve and scaled_curve:
+        cmc = np.cumsum(ranks[:_RANKS]) / len(probes)
+        rates = cmc[0], scaled_curve.eer, raw_curve.eer, *raw_curve.frr_at([0.01, 0.001])
+        times = build_seconds, verify_seconds / acquired[probes].sum()
+        result.figures = dict(zip(FIGURES, map(float, (*rates, *times)), strict=True))
+        result.curves = {
+            "far": accepted[1] / raw[1].count,
+            "frr": 1 - accepted[0] / len(probes),
+            "cmc": np.pad(cmc, (0, min(len(frames_each), _RANKS) - len(cmc)), mode="edge"),
+            "det": raw_curve.frr_at(_DET_FARS),
+        }
+    return result
+
+
+def summarise(repeats: Sequence[Repeat]) -> dict[str, Any]:
+    """Means and standard deviations across the repeats that had claims; None, and no curves, if none had."""
+    scored = [each for each in repeats if each.figures]
+    figures = {name: [each.figures[name] for each in scored] for name in FIGURES}
+
+    def mean_curve(name: str) -> Any:
+        return np.mean([each.curves[name] for each in scored], axis=0).tolist() if scored else []
+
+    return {
+        **{name: float(np.mean(values)) if scored else None for name, values in figures.items()},
+        "spread": {
+            name: float(np.std(values, ddof=1)) if len(scored) > 1 else None
+            for name, values in figures.items()
+        },
+        "repeats": len(scored),
+        "failures_to_acquire": repeats[0].failures_to_acquire if repeats else 0,
+        "single_frame_subjects": repeats[0].single_frame_subjects if repeats else 0,
+        "curves": {
+            "threshold": _THRESHOLDS.tolist() if scored else [],
+            "far": mean_curve("far"),
+            "frr": mean_curve("frr"),
+            "cmc": mean_curve("cmc"),
+            "det": {"far": _DET_FARS.tolist() if scored else [], "frr": mean_curve("det")},
+        },
+    }

@@ -1,0 +1,41 @@
+"""The geometric check of two pictures: how many of their features match, and lie in the same arrangement."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thermoseg.recognition.kernels import largest_agreement
+from thermoseg.recognition.sift import Features
+
+_ROLLS = np.array([-0.15, 0, 0.15])  # radians that the head may have rolled, beyond the keypoints' angles
+_SIZE_RATIO = 1.5  # between matched keypoints, at most
+_SLACK = 0.03  # of the face's size
+_STRETCH = 0.1  # of the distance between two keypoints: faces are not rigid
+_FLOOR = 0.6
+_FEW = 30  # keypoints; added to each count, so that a chance match among few cannot score high
+
+
+def agreement(probe: Features, enrolled: Features) -> float:
+    """From 0 to 1. It depends on these two pictures alone, so it means the same for strangers."""
+    if not (len(probe.descriptors) and len(enrolled.descriptors)):
+        return 0.0
+    cosines = _unit(probe.descriptors) @ _unit(enrolled.descriptors).T
+    partner = cosines.argmax(axis=1)
+    alike = cosines[np.arange(len(partner)), partner]
+    ours, theirs = probe.keypoints.astype(np.float64), enrolled.keypoints[partner].astype(np.float64)
+    matched = np.flatnonzero(
+        (alike >= cosines.max(axis=0)[partner])
+        & (np.abs(np.log(theirs[:, 2] / ours[:, 2])) < np.log(_SIZE_RATIO))
+    )
+    matched = matched[np.unique(partner[matched], return_index=True)[1]]  # a tie counts once
+    ours, theirs = ours[matched], theirs[matched]
+    weights = np.maximum(alike[matched].astype(np.float64) - _FLOOR, 0) / (1 - _FLOOR)
+    turns = np.exp(1j * ((theirs[:, 3] - ours[:, 3])[:, None] + _ROLLS))
+    sources, targets = (each[:, 0] + 1j * each[:, 1] for each in (ours, theirs))
+    agreeing = largest_agreement(sources, targets, turns, weights, _SLACK, _STRETCH)
+    return float(agreeing / np.sqrt((len(probe.descriptors) + _FEW) * (len(enrolled.descriptors) + _FEW)))
+
+
+def _unit(descriptors: NDArray[np.uint8]) -> NDArray[np.float32]:
+    values = descriptors.astype(np.float32)
+    values /= np.maximum(np.sqrt(np.einsum("ij,ij->i", values, values)), 1)[:, None]
+    return values

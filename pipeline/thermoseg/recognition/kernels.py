@@ -1,0 +1,113 @@
+"""The compiled loops of the vocabulary tree and of the geometric check."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thermoseg.compiled import kernel
+
+Bytes = NDArray[np.uint8]
+Indices = NDArray[np.int64]
+Singles = NDArray[np.float32]
+
+_ITERATIONS = 8
+_SAMPLE = 64  # descriptors a branch that k-means learns from
+
+
+@kernel
+def _nearest(descriptor: Bytes, centres: Bytes, first: int, count: int) -> int:
+    best, least = first, np.int32(1 << 30)
+    for node in range(first, first + count):
+        centre, distance = centres[node], np.int32(0)
+        for i in range(len(descriptor)):
+            step = np.int32(descriptor[i]) - np.int32(centre[i])
+            distance = np.int32(distance + step * step)  # 32 bits throughout, so that it vectorises
+        if distance < least:
+            best, least = node, distance
+    return best
+
+
+@kernel
+def cluster(descriptors: Bytes, bounds: Indices, branches: int, centres: Bytes) -> Indices:
+    """k-means within each run of shuffled descriptors. Fills `centres`, and returns each one's nearest."""
+    width = descriptors.shape[1]
+    labels = np.zeros(len(descriptors), np.int64)
+    totals = np.zeros((branches, width + 1), np.int64)  # the last column counts
+    for run in range(len(bounds) - 1):
+        start, stop, first = bounds[run], bounds[run + 1], run * branches
+        for branch in range(branches):
+            for i in range(width):
+                centres[first + branch, i] = descriptors[start + branch, i]
+        for iteration in range(_ITERATIONS):
+            totals[:] = 0
+            moved = iteration == 0
+            for row in range(start, min(stop, start + _SAMPLE * branches)):
+                descriptor = descriptors[row]
+                label = _nearest(descriptor, centres, first, branches)
+                moved |= label != labels[row]
+                labels[row] = label
+                total = totals[label - first]
+                total[width] += 1
+                for i in range(width):
+                    total[i] += descriptor[i]
+            if not moved:
+                break
+            for branch in range(branches):
+                total, centre = totals[branch], centres[first + branch]
+                if total[width]:
+                    share = 1 / total[width]
+                    for i in range(width):
+                        centre[i] = np.uint8(total[i] * share + 0.5)
+        for row in range(start, stop):
+            labels[row] = _nearest(descriptors[row], centres, first, branches)
+    return labels
+
+
+@kernel
+def descend(
+    descriptors: Bytes, centres: Bytes, first_child: Indices, branches: int, paths: NDArray[np.int32]
+) -> None:
+    """Write each descriptor's node at every level, down to its leaf."""
+    for row in range(len(descriptors)):
+        child = first_child[0]
+        for level in range(paths.shape[1]):
+            if child:
+                node = _nearest(descriptors[row], centres, child, branches)
+                paths[row, level], child = node, first_child[node]
+
+
+@kernel
+def vote(
+    nodes: NDArray[np.int32],
+    shares: Singles,
+    starts: Indices,
+    images: NDArray[np.int32],
+    weights: Singles,
+    votes: NDArray[np.float64],
+) -> None:
+    """Add up what each image in the inverted files has in common with the probe's words."""
+    for word in range(len(nodes)):
+        for entry in range(starts[nodes[word]], starts[nodes[word] + 1]):
+            votes[images[entry]] += min(shares[word], weights[entry])
+
+
+@kernel
+def largest_agreement(
+    sources: NDArray[np.complex128],
+    targets: NDArray[np.complex128],
+    turns: NDArray[np.complex128],
+    weights: NDArray[np.float64],
+    slack: float,
+    stretch: float,
+) -> float:
+    """The most weight that agrees with moving one source onto its target and turning by one of its `turns`."""
+    best = 0.0
+    for anchor in range(len(sources)):
+        for turn in turns[anchor]:
+            total = 0.0
+            for other in range(len(sources)):
+                arm = sources[other] - sources[anchor]
+                miss = targets[other] - targets[anchor] - turn * arm
+                allowed = slack**2 + stretch**2 * (arm.real**2 + arm.imag**2)
+                total += weights[other] * max(1 - (miss.real**2 + miss.imag**2) / allowed, 0.0)
+            best = max(best, total)
+    return best

@@ -1,0 +1,74 @@
+"""SIFT features of a thermal face.
+
+Skin varies by a few grey levels, so plain SIFT finds little but the outline. The defaults therefore bring
+each picture to one size and an even local contrast first, and use upright RootSIFT descriptors
+(Arandjelovic and Zisserman, 2012).
+"""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from thermoseg.recognition.crops import Picture, cut_out
+from thermoseg.recognition.options import Sift
+
+VERSION = "1"  # change it whenever crops or features may change: stored descriptors are keyed by it
+_SMALLEST = 8  # pixels across
+_GREYS_PER_DEVIATION = 40
+FLOOR = 0.5
+
+
+class Features(NamedTuple):
+    descriptors: NDArray[np.uint8]  # (n, 128)
+    keypoints: NDArray[np.float32]  # (n, 4): x, y and size in units of the face's size; angle in radians
+
+
+NO_FEATURES = Features(np.empty((0, 128), np.uint8), np.empty((0, 4), np.float32))
+
+
+def describe(picture: Picture, sift: Sift) -> Features:
+    """The strongest keypoints of a picture whose background is 0. None if it is empty or flat."""
+    inside = picture > 0
+    area = np.count_nonzero(inside)
+    if area < _SMALLEST**2 or min(picture.shape) < _SMALLEST or not np.ptp(picture[inside]):
+        return NO_FEATURES
+    face_size = sift.size or area**0.5
+    if sift.size or sift.local_contrast:
+        picture = _normalise(cut_out(picture, inside), face_size / area**0.5, sift.local_contrast)
+
+    detector = cv2.SIFT.create(0, sift.layers, sift.contrast_threshold, 10, sift.sigma, cv2.CV_32F, True)
+    found = sorted(detector.detect(picture), key=lambda point: (-point.response, point.pt, point.angle))
+    if sift.upright:
+        found = list({(point.pt, point.size): point for point in found}.values())
+        for point in found:
+            point.angle = 0
+    if not found:
+        return NO_FEATURES
+    kept, computed = detector.compute(picture, found[: sift.max_keypoints])
+    values = np.asarray(computed, np.float32)
+    if sift.root:
+        values = 512 * np.sqrt(values / np.maximum(values.sum(axis=1, keepdims=True), 1))
+    keypoints = np.array([(*point.pt, point.size, point.angle) for point in kept])
+    keypoints *= [1 / face_size] * 3 + [np.pi / 180]
+    return Features(values.round().clip(0, 255).astype(np.uint8), keypoints.astype(np.float32))
+
+
+def _normalise(picture: Picture, zoom: float, sigma: float | None) -> Picture:
+    """Resample, then measure each pixel against the face around it. The background takes no part."""
+    zoom = min(zoom, 2048 / max(picture.shape))  # a few scattered pixels have a small area and a large box
+    size = [max(round(side * zoom), 1) for side in picture.shape[::-1]]
+    resampling = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
+    grey, cover = (
+        cv2.resize(each.astype(np.float32), size, interpolation=resampling) for each in (picture, picture > 0)
+    )
+    inside = (cover > 0.5).astype(np.float32)
+    grey = inside * grey / np.maximum(cover, 0.5)
+    if sigma and inside.any():
+        support = cv2.GaussianBlur(inside, (0, 0), sigma) + 1e-6
+        detail = inside * (grey - cv2.GaussianBlur(grey, (0, 0), sigma) / support)
+        spread = np.sqrt(cv2.GaussianBlur(detail**2, (0, 0), sigma) / support)
+        floor = FLOOR * np.median(spread[inside > 0]) + 0.1  # keeps the noise of smooth skin down
+        grey = 128 + _GREYS_PER_DEVIATION * detail / np.hypot(spread, floor)
+    return np.asarray(grey.round().clip(0, 255), np.uint8)
