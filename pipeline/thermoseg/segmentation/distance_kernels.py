@@ -37,9 +37,7 @@ def _from_centre(a: np.float32, b: np.float32, dx: Lanes, dy: Lanes) -> Lanes:
 
     The error in the distance is the square of that in the point, so two rounds are enough.
     """
-    focal, cos, sin = a * a - b * b, dx * (1 / a), dy * (1 / b)
-    radius = root(cos * cos + sin * sin)
-    cos, sin = cos / radius, sin / radius
+    focal, cos, sin = a * a - b * b, spread(0.5**0.5), spread(0.5**0.5)  # from a tip it could never move
     for _ in range(2):
         ex, ey = focal / a * cos * cos * cos, -focal / b * sin * sin * sin
         rx, ry, qx, qy = a * cos - ex, b * sin - ey, dx - ex, dy - ey
@@ -49,7 +47,7 @@ def _from_centre(a: np.float32, b: np.float32, dx: Lanes, dy: Lanes) -> Lanes:
         cos, sin = cos / length, sin / length
     rx, ry = dx - a * cos, dy - b * sin
     distance = root(rx * rx + ry * ry)
-    return if_above(radius, 1, 0 - distance, distance)
+    return if_above(dx * dx * (b * b) + dy * dy * (a * a), a * a * b * b, 0 - distance, distance)
 
 
 @kernel

@@ -17,7 +17,7 @@ STRIDE = 4 * WIDTH  # the most pixels that a kernel takes at once
 _ALIGNMENT = 64
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=64)
 def _buffer(thread: int, name: str, shape: tuple[int, int], dtype: type[np.generic]) -> NDArray[Any]:
     size = shape[0] * shape[1] * np.dtype(dtype).itemsize
     memory = np.zeros(size + _ALIGNMENT, np.uint8)

@@ -24,7 +24,9 @@ def summarise(examples: Iterable[tuple[Frame, Mask]]) -> Arrays:
     for frame, mask in examples:
         if frame.shape != mask.shape:
             raise UsageError(f"a training frame has shape {frame.shape}, but its mask has {mask.shape}")
-        count_levels(read_only(np.ascontiguousarray(frame)), read_only(np.ascontiguousarray(mask)), counts)
+        # The kernel indexes by these values, so their types must be exact.
+        levels = frame.astype(np.uint8, order="C", casting="safe", copy=False)
+        count_levels(read_only(levels), read_only(np.ascontiguousarray(mask, np.bool_)), counts)
         rows, columns = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
         if rows.size:
             box += (
