@@ -1,0 +1,1 @@
+"""The zarr layout. Nothing else knows a path inside it."""

@@ -1,0 +1,61 @@
+"""One zarr v3 array of one checksummed chunk, as bytes.
+
+zarr's own arrays take milliseconds to create or open, which is more than segmenting a frame,
+and read a missing chunk as zeros.
+"""
+
+from typing import Any
+
+import google_crc32c
+import numpy as np
+from numcodecs import Blosc, VLenUTF8, blosc
+from numpy.typing import NDArray
+
+blosc.use_threads = False
+LEVEL = 1
+
+
+def encode(array: NDArray[Any], dimensions: list[str]) -> tuple[dict[str, Any], bytes]:
+    """An array's metadata and chunk. An array of objects holds text."""
+    text = array.dtype == object
+    plain = VLenUTF8().encode(array) if text else np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
+    shuffled = not text and array.dtype != bool  # runs of equal bytes pack best as they are
+    width = 1 if text else array.itemsize
+    packed = Blosc("zstd", LEVEL, Blosc.BITSHUFFLE if shuffled else Blosc.NOSHUFFLE).encode(plain)
+    shuffle = "bitshuffle" if shuffled else "noshuffle"
+    packing = {"cname": "zstd", "clevel": LEVEL, "shuffle": shuffle, "typesize": width, "blocksize": 0}
+    layout = {"name": "vlen-utf8", "configuration": {}}
+    if not text:
+        layout = {"name": "bytes", "configuration": {"endian": "little"}}
+    metadata = {
+        "zarr_format": 3,
+        "node_type": "array",
+        "shape": list(array.shape),
+        "data_type": "string" if text else array.dtype.name,
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [n or 1 for n in array.shape]}},
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+        "fill_value": "" if text else array.dtype.type(0).item(),
+        "codecs": [layout, {"name": "blosc", "configuration": packing}, {"name": "crc32c"}],
+        "dimension_names": dimensions,
+    }
+    return metadata, packed + _checksum(packed)
+
+
+def chunk_name(metadata: dict[str, Any]) -> str:
+    return "c" + ".0" * len(metadata["shape"])
+
+
+def decode(metadata: dict[str, Any], chunk: memoryview) -> NDArray[Any]:
+    packed = bytes(chunk[:-4])
+    if _checksum(packed) != chunk[-4:]:
+        raise ValueError("its checksum does not match")
+    if 0 in metadata["shape"]:
+        return np.empty(metadata["shape"], metadata["data_type"].replace("string", "object"))
+    if metadata["data_type"] == "string":
+        return np.asarray(VLenUTF8().decode(Blosc().decode(packed)), object).reshape(metadata["shape"])
+    plain = np.frombuffer(Blosc().decode(packed), np.dtype(metadata["data_type"]).newbyteorder("<"))
+    return plain.reshape(metadata["shape"])
+
+
+def _checksum(content: bytes) -> bytes:
+    return int(google_crc32c.value(content)).to_bytes(4, "little")

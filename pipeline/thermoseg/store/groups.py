@@ -1,0 +1,204 @@
+"""The store as zarr groups, each written once by one task, and whole or absent."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from enum import StrEnum
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thermoseg.errors import ThermosegError
+from thermoseg.store import arrays
+from thermoseg.store.keys import key_of
+from thermoseg.store.objects import Objects, is_remote
+
+FORMAT = 1
+METADATA = "zarr.json"
+T = TypeVar("T")
+
+
+class Kind(StrEnum):
+    BLOCK = "blocks"  # frames, in their own values
+    REFERENCE = "references"  # masks that were read from files
+    RESULT = "results"  # masks that a method computed
+    MODEL = "models"
+    DERIVED = "derived"  # what was reduced from the above: vectors, features, figures, thumbnails
+    CATALOGUE = "catalogues"
+    SCORES = "scores"
+    LEDGER = "ledger"  # what each finished task did, so that no run does it again
+    RUN = "runs"
+    REMOVAL = "removals"
+
+    def group(self, name: object) -> str:
+        return f"{self}/{name}"
+
+
+# The one array of each kind of group that holds a picture a row.
+STACKS = {Kind.BLOCK: "thermogram", Kind.REFERENCE: "mask", Kind.RESULT: "mask"}
+
+
+def kind_of(group: str) -> Kind:
+    return Kind(group.partition("/")[0])
+
+
+def name_of(group: str) -> str:
+    return group.partition("/")[2]
+
+
+class DamageError(ThermosegError):
+    """Something in the store is missing or altered."""
+
+    def __str__(self) -> str:
+        path, cause = self.args
+        return f"{path} is damaged: {cause}; `thermoseg prune --damaged` lets the next run make it again"
+
+
+class Store:
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self.objects = Objects(url)
+
+    def is_created(self) -> bool:
+        """Whether there is a store here. Refuses another program's, and a newer format."""
+        attributes = self.find("")
+        if attributes is None:
+            return False
+        found = attributes.get("thermoseg_format")
+        if not isinstance(found, int):
+            raise ThermosegError(f"{self.url} is not a thermoseg store")
+        if found > FORMAT:
+            raise ThermosegError(
+                f"{self.url} has store format {found}, newer than this thermoseg reads ({FORMAT}): upgrade it"
+            )
+        return True
+
+    def create(self) -> None:
+        for group in ("", *Kind):
+            if self.find(group) is None:
+                self.write(group, attributes={} if group else {"thermoseg_format": FORMAT})
+
+    def write(
+        self,
+        group: str,
+        variables: Mapping[str, NDArray[Any]] | None = None,
+        attributes: Mapping[str, Any] | None = None,
+        *,
+        by_frame: bool = False,
+    ) -> int:
+        """Write a group, its metadata last, and return its bytes. `by_frame`: all share their first axis."""
+        files = []
+        for name, array in (variables or {}).items():
+            axes = ["frame", "y", "x"] if by_frame else [f"{name}_{axis}" for axis in range(array.ndim)]
+            metadata, chunk = arrays.encode(array, axes[: array.ndim])
+            files.append((f"{group}/{name}/{arrays.chunk_name(metadata)}", chunk))
+            files.append((f"{group}/{name}/{METADATA}", json.dumps(metadata).encode()))
+        content = dict(attributes or {}) | ({"variables": list(variables)} if variables else {})
+        signed = content | {"checksum": key_of(json.dumps(content))}
+        document = json.dumps({"zarr_format": 3, "node_type": "group", "attributes": signed}).encode()
+        list(self.each(lambda file: self.put(*file), files))
+        self.put(f"{group}/{METADATA}".lstrip("/"), document)
+        return len(document) + sum(len(content) for _, content in files)
+
+    def put(self, path: str, content: bytes) -> None:
+        self.objects.put(path, content)
+
+    def find(self, group: str) -> dict[str, Any] | None:
+        """A group's attributes, or None if there is no such group."""
+        path = f"{group}/{METADATA}".lstrip("/")
+        content = self.objects.get(path)
+        if content is None:
+            return None
+        try:
+            attributes: dict[str, Any] = json.loads(bytes(content))["attributes"]
+            # The root is exempt, so that a later format may sign its groups in another way.
+            if attributes.pop("checksum", None) != key_of(json.dumps(attributes)) and group:
+                raise ValueError("its checksum does not match")
+        except (ValueError, KeyError, TypeError) as error:
+            raise DamageError(f"{self.url}/{path}", str(error)) from None
+        return attributes
+
+    def attributes(self, group: str) -> dict[str, Any]:
+        if (attributes := self.find(group)) is None:
+            raise DamageError(f"{self.url}/{group}", "it is missing")
+        return attributes
+
+    def read(self, group: str, name: str) -> NDArray[Any]:
+        """One array of a group, read-only."""
+        path = f"{group}/{name}/{METADATA}"
+        try:
+            metadata = json.loads(bytes(self._require(path)))
+            path = f"{group}/{name}/{arrays.chunk_name(metadata)}"
+            return arrays.decode(metadata, self._require(path))
+        except (ValueError, KeyError, TypeError) as error:
+            raise DamageError(f"{self.url}/{path}", str(error)) from None
+
+    def read_all(self, group: str) -> dict[str, NDArray[Any]]:
+        names = self.attributes(group).get("variables", [])
+        return dict(zip(names, self.each(lambda name: self.read(group, name), names), strict=True))
+
+    def write_stack(self, group: str, pictures: Iterable[NDArray[Any]], **columns: list[Any]) -> int:
+        """Write a block or a group of masks; `columns` hold a plain value for each picture."""
+        stack = pictures if isinstance(pictures, np.ndarray) else np.stack(list(pictures))
+        return self.write(group, {STACKS[kind_of(group)]: stack}, columns, by_frame=True)
+
+    def stack(self, group: str) -> NDArray[Any]:
+        return self.read(group, STACKS[kind_of(group)])
+
+    def pictures(self, groups: Iterable[str], rows: Iterable[int]) -> Iterator[NDArray[Any] | None]:
+        """Follow pointers to frames or masks (None where there is no group), reading each group once."""
+        pointers = list(zip(groups, rows, strict=True))
+        last_use = {group: position for position, (group, _) in enumerate(pointers)}
+        held: dict[str, NDArray[Any]] = {}
+        for position, (group, row) in enumerate(pointers):
+            if group and group not in held:
+                held[group] = self.stack(group)
+            yield held[group][row] if group else None
+            if last_use[group] == position:
+                held.pop(group, None)
+
+    def groups(self, kind: Kind) -> list[str]:
+        """Every group of a kind, including any that a crash left unfinished."""
+        return [path for path in self.objects.children(kind) if name_of(path) != METADATA]
+
+    def bytes_by_group(self) -> Counter[str]:
+        sizes: Counter[str] = Counter()
+        for path, size in self.objects.sizes():
+            sizes["/".join(path.split("/")[:2])] += size
+        return sizes
+
+    def delete(self, group: str) -> None:
+        self.objects.delete_folder(group)
+
+    def each(self, action: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+        """Map in order, overlapping the round trips to a remote store."""
+        if not is_remote(self.url):
+            yield from map(action, items)
+            return
+        with ThreadPoolExecutor(16) as threads:
+            yield from threads.map(action, items)
+
+    def _require(self, path: str) -> memoryview:
+        if (content := self.objects.get(path)) is None:
+            raise ValueError("it is missing")
+        return content
+
+
+class RehearsalStore(Store):
+    """An empty store that keeps nothing, for a dry run."""
+
+    def __init__(self) -> None:
+        super().__init__("")
+        self.files_put = self.bytes_put = 0
+
+    def put(self, path: str, content: bytes) -> None:
+        self.files_put += 1
+        self.bytes_put += len(content)
+
+    def find(self, group: str) -> None:
+        return None
+
+    def groups(self, kind: Kind) -> list[str]:
+        return []

@@ -1,0 +1,100 @@
+"""One writer at a time: flock on a disk, and on S3 a lease that is renewed by conditional put."""
+
+import fcntl
+import json
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import psutil
+from obstore.exceptions import AlreadyExistsError, PreconditionError
+
+from thermoseg.errors import ThermosegError
+from thermoseg.store.objects import Objects, is_remote
+
+LOCK = ".lock"
+LEASE_SECONDS = 120.0
+
+
+def writing(objects: Objects) -> AbstractContextManager[Callable[[], None]]:
+    """Hold the store's lock. Yields a function that raises if the lock has been lost."""
+    return _Lease(objects).held() if is_remote(objects.url) else _flock(objects.url)
+
+
+def _holder() -> str:
+    return f"process {os.getpid()} on {socket.gethostname()}, since {datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def _busy(url: str, holder: str) -> ThermosegError:
+    return ThermosegError(f"{url} is locked by another writer: {holder or 'one that has just started'}")
+
+
+@contextmanager
+def _flock(folder: str) -> Iterator[Callable[[], None]]:
+    with (Path(folder) / LOCK).open("a+b", buffering=0) as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            file.seek(0)
+            raise _busy(folder, file.read().decode()) from None
+        with suppress(OSError):  # on a full disk, prune must still get the lock
+            file.truncate(0)
+            file.write(_holder().encode())
+        yield lambda: None
+
+
+class _Lease:
+    def __init__(self, objects: Objects) -> None:
+        self.objects = objects
+        # Process ids compare only within one boot of one machine or container.
+        self.machine = f"{socket.gethostname()} {psutil.Process(psutil.pids()[0]).create_time():.0f}"
+        self.holder = f"{_holder()} ({os.urandom(4).hex()})"
+        self.turn = threading.Lock()
+
+    @contextmanager
+    def held(self) -> Iterator[Callable[[], None]]:
+        self._write(LEASE_SECONDS, self._is_free)
+        done = threading.Event()
+        renewer = threading.Thread(target=self._keep, args=(done,), daemon=True)
+        renewer.start()
+        try:
+            yield lambda: self._write(LEASE_SECONDS, self._is_mine)
+        finally:
+            done.set()
+            renewer.join()
+            with suppress(ThermosegError):  # then it expires by itself
+                self._write(0, self._is_mine)
+
+    def _keep(self, done: threading.Event) -> None:
+        while not done.wait(LEASE_SECONDS / 6):
+            with suppress(ThermosegError):  # the writer finds out before it records anything
+                self._write(LEASE_SECONDS, self._is_mine)
+
+    def _is_mine(self, lease: dict[str, Any]) -> bool:
+        return bool(lease["holder"] == self.holder)
+
+    def _is_free(self, lease: dict[str, Any]) -> bool:
+        died = lease["machine"] == self.machine and not psutil.pid_exists(lease["pid"])
+        return bool(died or lease["expires"] < time.time())
+
+    def _write(self, seconds: float, may_replace: Callable[[dict[str, Any]], bool]) -> None:
+        with self.turn, self.objects.trying_to("lock") as bucket:
+            mode: Any = "create"
+            with suppress(FileNotFoundError):
+                found = bucket.get(LOCK)
+                mode = {"e_tag": found.meta["e_tag"]}
+                lease = json.loads(bytes(found.bytes()))
+                if not may_replace(lease):
+                    left = max(0, lease["expires"] - time.time())
+                    raise _busy(self.objects.url, f"{lease['holder']}, whose lease has {left:.0f} s left")
+            lease = {"holder": self.holder, "machine": self.machine, "pid": os.getpid()}
+            try:
+                bucket.put(LOCK, json.dumps(lease | {"expires": time.time() + seconds}).encode(), mode=mode)
+            except (AlreadyExistsError, PreconditionError):
+                raise _busy(self.objects.url, "") from None

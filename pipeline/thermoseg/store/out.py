@@ -1,0 +1,108 @@
+"""The folder OUT: claiming it, and finding its store."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from thermoseg.errors import ThermosegError, UsageError
+from thermoseg.store.groups import METADATA, Store
+from thermoseg.store.lock import LOCK, writing
+from thermoseg.store.objects import is_remote
+
+STORE = "store.zarr"
+POINTER = "store.url"  # in place of the store, when that lies elsewhere
+PRIVATE, GROUP = 0o700, 0o2770
+
+
+def store_url(out: Path) -> str:
+    pointer = out / POINTER
+    return (pointer.read_text().strip() if pointer.is_file() else "") or str(out / STORE)
+
+
+def is_out(folder: Path) -> bool:
+    return (folder / POINTER).is_file() or _is_ours(Store(str(folder.absolute() / STORE)), blank=False)
+
+
+def open_store(where: str | os.PathLike[str]) -> Store:
+    """The store of an OUT, or the store at a path or URL, for reading."""
+    url = os.fspath(where)
+    if not is_remote(url):
+        folder = Path(url).expanduser().resolve()
+        url = str(folder) if (folder / METADATA).is_file() else store_url(folder)
+    store = Store(url)
+    if not ((is_remote(url) or Path(url).is_dir()) and store.is_created()):
+        raise UsageError(f"{where} holds no thermoseg store: give the folder that was a run's --out")
+    return store
+
+
+def check_claim(out: Path, url: str | None) -> Store:
+    """The store that a run would write to, if neither it nor OUT is somebody else's."""
+    names = _names_in(out)
+    store = Store(url or store_url(out))
+    if names and POINTER not in names and not _is_ours(Store(str(out / STORE)), blank=names == {STORE}):
+        raise UsageError(f"{out} is not empty, and not thermoseg's: choose a new or empty folder for --out")
+    if names and (out / POINTER).is_file() and not (out / POINTER).stat().st_size:
+        names = set()  # a crash left the claim half made
+    if names and store.url != store_url(out):
+        raise UsageError(f"{out} belongs to the store {store_url(out)}: choose another --out for {store.url}")
+    if not _is_ours(store, blank=True):
+        raise UsageError(f"{store.url} is not empty, and not a thermoseg store")
+    return store
+
+
+@contextmanager
+def claim(out: Path, url: str | None, shared: bool) -> Iterator[tuple[Store, Callable[[], None]]]:
+    """Make OUT and its store if need be, and hold the lock. Yields the store and a check of the lock."""
+    store = check_claim(out, url)
+    umask = os.umask(0o007) if shared else None  # the group must be able to run the job too
+    try:
+        _make_folder(out, shared)
+        if store.url != store_url(out):
+            (out / POINTER).write_text(store.url + "\n")
+        if not is_remote(store.url):
+            _make_folder(Path(store.url), shared)
+        with writing(store.objects) as check_lock:
+            store.create()
+            yield store, check_lock
+    finally:
+        if umask is not None:
+            os.umask(umask)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Write a file that readers see whole or not at all."""
+    path.parent.mkdir(PRIVATE, parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+        partial.replace(path)
+    except OSError as error:
+        raise ThermosegError(f"cannot write {path}: {error.strerror or error}") from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _names_in(folder: Path) -> set[str]:
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"{folder} is a file, not a folder")
+    return {path.name for path in folder.iterdir()} - {"lost+found"} if folder.exists() else set()
+
+
+def _is_ours(store: Store, blank: bool) -> bool:
+    """`blank` also accepts a place that is empty, or where making a store was cut short."""
+    if not is_remote(store.url) and not Path(store.url).is_dir():
+        return blank and not Path(store.url).exists()
+    if attributes := store.find(""):
+        return "thermoseg_format" in attributes and store.is_created()
+    return blank and set(store.objects.children(None)) <= {LOCK}
+
+
+def _make_folder(folder: Path, shared: bool) -> None:
+    if not _names_in(folder):
+        folder.mkdir(PRIVATE, parents=True, exist_ok=True)
+        with suppress(PermissionError):  # a volume that somebody else owns
+            folder.chmod(GROUP if shared else PRIVATE)

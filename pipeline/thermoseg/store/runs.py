@@ -1,0 +1,94 @@
+"""The record of each run, and of each removal."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from thermoseg.store.groups import Kind, Store, name_of
+from thermoseg.store.keys import key_of
+
+Stage = Literal["ingest", "segment", "evaluate", "report"]
+STAGES: tuple[Stage, ...] = ("ingest", "segment", "evaluate", "report")
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class MethodRecord(Record):
+    key: str
+    scores: str  # a table with a row for each row of the catalogue
+    base: str | None = None  # the built-in method behind it
+    params: dict[str, Any] = {}
+    model: str | None = None
+    fitted_to: str | None = None  # 'reference', 'method2' or 'pinned'
+    fit: str | None = None  # the derived group that describes the fitting
+    computed: int = 0
+
+
+class DatasetRecord(Record):
+    catalogue: str
+    skipped: str
+    split_rule: str
+    methods: dict[str, MethodRecord] = {}
+    derived: dict[
+        str, str
+    ] = {}  # by purpose: the groups with its curves and pictures; each names its `parts`
+    figures: dict[str, Any] = {}
+
+
+class Run(Record):
+    number: int
+    started: str
+    seconds: float = 0
+    stage: Stage  # the last that it went through
+    job: dict[str, Any]
+    versions: dict[str, str]
+    datasets: dict[str, DatasetRecord] = {}
+    ranking: dict[str, Any] = {}
+    gates: list[dict[str, Any]] = []
+    tasks: int = 0
+
+
+class Removal(Record):
+    """What `prune` or `forget` set out to do. It is written first, so that an interrupted one can resume."""
+
+    number: int
+    drop_runs: list[int] = []
+    damaged: list[str] = []
+    subjects: list[str] = []  # as keys: the store keeps no forgotten name
+    frames: list[str] = []  # theirs, by key, until they are gone
+    models: list[str] = []  # those that were fitted to their frames
+    done: bool = False
+
+
+def subject_key(subject: str) -> str:
+    return key_of("subject", subject)
+
+
+def _numbers(store: Store, kind: Kind) -> list[int]:
+    return sorted(int(name_of(group)) for group in store.groups(kind) if name_of(group).isdigit())
+
+
+def run_numbers(store: Store) -> list[int]:
+    return _numbers(store, Kind.RUN)
+
+
+def find_run(store: Store, number: int) -> Run | None:
+    attributes = store.find(Kind.RUN.group(number))
+    return None if attributes is None else Run.model_validate(attributes)
+
+
+def read_runs(store: Store) -> list[Run]:
+    """Oldest first."""
+    return [run for run in store.each(lambda number: find_run(store, number), run_numbers(store)) if run]
+
+
+def read_removals(store: Store) -> list[Removal]:
+    found = (store.find(Kind.REMOVAL.group(number)) for number in _numbers(store, Kind.REMOVAL))
+    return [Removal.model_validate(attributes) for attributes in found if attributes]
+
+
+def save(store: Store, record: Run | Removal) -> None:
+    kind = Kind.RUN if isinstance(record, Run) else Kind.REMOVAL
+    store.write(kind.group(record.number), attributes=record.model_dump(mode="json"))
