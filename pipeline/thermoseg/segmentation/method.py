@@ -50,3 +50,6 @@ class Method(Generic[P]):
     trainer: Trainer[P] | None = None
     # Raises UsageError, saying what to install, if an extra is missing. Its argument: is training needed?
     check_installed: Callable[[bool], None] = lambda training: None
+
+
+SCENE_VERSION = "1"  # of scaling and flags (scene.py), which every method's masks depend on

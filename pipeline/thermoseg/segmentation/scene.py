@@ -15,8 +15,8 @@ TAIL = 0.001  # the share of pixels clipped at each end: it absorbs stuck pixels
 THUMBNAIL = 60  # the shorter side on which scenes are judged
 WARM_LEVEL = 0.6  # of the way from the background to the peak
 MIN_EDGE_TO_NOISE = 4.0
-MIN_EDGE_TO_RANGE = 0.1
-SMALL_RADIUS = 0.125  # of the shorter side; a usual face has about 0.2
+MIN_EDGE_TO_RANGE = 0.18
+SMALL_RADIUS = 0.135  # of the shorter side; a usual face has about 0.2
 RIVAL_RADIUS = 0.6  # of the largest blob's radius
 ROOM_PEAKS = ((10.0, 24.0), (283.15, 297.15))  # as Celsius or kelvin, colder than any skin
 
@@ -39,17 +39,10 @@ def to_grey(values: Values, window: Window | None = None) -> Frame:
 
 
 def prepare(values: Values, window: Window | None = None) -> Scene:
-    """Scale a frame and flag it. Edges are weighed against the noise, which stretching cannot change."""
-    if values.dtype == np.uint8:
-        grey, quantum, too_cold = to_grey(values), 1.0, False
-    else:
-        low, high = _bulk(values)
-        grey, floating = _stretch(values, (low, high)), values.dtype.kind == "f"
-        quantum = 1.0 if floating or high == low else max(1.0, 255 / (high - low))
-        too_cold = floating and any(start < high < stop for start, stop in ROOM_PEAKS)
-    noise = max(quantum, _noise(grey))
-    thumbnail = _shrink(grey)
-    radii = [] if too_cold else _warm_blob_radii(thumbnail, noise)
+    """Scale a frame and flag it."""
+    grey = to_grey(values)
+    thumbnail, noise = _shrink(grey), _noise(values, grey)
+    radii = [] if _is_colder_than_skin(values, grey) else _warm_blob_radii(thumbnail, noise)
     return Scene(
         grey if window is None else to_grey(values, window),
         no_face=not radii,
@@ -57,6 +50,17 @@ def prepare(values: Values, window: Window | None = None) -> Scene:
         several_faces=len(radii) > 1,
         black_hot=_dark_on_bright(thumbnail) and bool(_warm_blob_radii(~thumbnail, noise)),
     )
+
+
+def holds_no_face(values: Values, grey: Frame) -> bool:
+    """`prepare`'s `no_face` alone; `grey` is the frame scaled without a window."""
+    return _is_colder_than_skin(values, grey) or not _warm_blob_radii(_shrink(grey), _noise(values, grey))
+
+
+def _is_colder_than_skin(values: Values, grey: Frame) -> bool:
+    if values.dtype.kind != "f" or not (hottest := values[grey == 255]).size:
+        return False
+    return any(start < np.fmin.reduce(hottest) < stop for start, stop in ROOM_PEAKS)
 
 
 def _bulk(values: Values) -> Window:
@@ -88,11 +92,19 @@ def _stretch(values: Values, window: Window) -> Frame:
     return grey
 
 
-def _noise(grey: Frame) -> float:
-    """The noise's standard deviation, from pixels three apart: nearer ones share their noise."""
+def _noise(values: Values, grey: Frame) -> float:
+    """The noise in grey levels. Edges are weighed against it, so stretching cannot turn it into a face."""
     rows = grey[:: max(1, len(grey) // 16)]
-    counts = np.bincount(cv2.absdiff(rows[:, 3:], rows[:, :-3]).ravel()).cumsum()
-    return 1.05 * float(counts.searchsorted(counts[-1] / 2))
+    (median,) = _levels(np.asarray(cv2.absdiff(rows[:, 3:], rows[:, :-3])), 0.5)  # neighbours share noise
+    one_count = 1.0
+    if values.dtype != np.uint8:  # a very quiet camera's noise hides between its counts
+        levels = np.flatnonzero(_histogram(grey))
+        one_count = float(np.diff(levels).min()) if len(levels) > 1 else 1.0
+    return max(1.05 * median, one_count)
+
+
+def _histogram(picture: Frame) -> NDArray[Any]:
+    return np.asarray(cv2.calcHist([picture], [0], None, [256], [0, 256])).ravel()
 
 
 def _shrink(grey: Frame) -> Frame:
@@ -103,7 +115,7 @@ def _shrink(grey: Frame) -> Frame:
 
 
 def _levels(picture: Frame, *shares: float) -> list[int]:
-    counts = np.bincount(picture.ravel()).cumsum()
+    counts = _histogram(picture).cumsum()
     return [int(counts.searchsorted(share * counts[-1])) for share in shares]
 
 
@@ -118,7 +130,9 @@ def _warm_blob_radii(thumbnail: Frame, noise: float) -> list[float]:
     weakest_edge = max(MIN_EDGE_TO_NOISE * noise, MIN_EDGE_TO_RANGE * (peak - background))
     blobs = []
     for outline in sorted(outlines, key=len, reverse=True)[:8]:
-        if edges[outline[:, 0, 1], outline[:, 0, 0]].mean() >= weakest_edge:
+        x, y = outline[:, 0].T
+        in_view = (x > 0) & (y > 0) & (x < warm.shape[1] - 1) & (y < warm.shape[0] - 1)
+        if in_view.any() and edges[y, x][in_view].mean() >= weakest_edge:
             left, _, width, height = cv2.boundingRect(outline)
             # The hull bridges what spectacles cut out; its area per length is a radius that bars lack.
             radius = (cv2.contourArea(cv2.convexHull(outline)) + len(outline) / 2) / (2 * max(width, height))

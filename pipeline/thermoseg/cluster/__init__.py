@@ -1,0 +1,1 @@
+"""Where tasks run: on this machine, through an existing scheduler, or on Slurm."""

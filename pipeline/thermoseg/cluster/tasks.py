@@ -1,0 +1,83 @@
+"""What surrounds every task on a worker."""
+
+import hashlib
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import thermoseg
+from thermoseg.errors import ThermosegError
+
+ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
+)
+# Frame-sized buffers are then reused, where glibc would fault them in afresh for each frame.
+WORKER_ENVIRONMENT = ONE_THREAD | {"MALLOC_MMAP_THRESHOLD_": "8388608", "MALLOC_TRIM_THRESHOLD_": "33554432"}
+
+
+@cache
+def build() -> str:
+    """The version, and a digest of the source: two checkouts can share a version number."""
+    sources = sorted(Path(thermoseg.__file__).parent.rglob("*.py"))
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    return f"{thermoseg.__version__} (source {digest[:8]})"
+
+
+@cache
+def _use_one_thread() -> None:
+    import cv2
+    from threadpoolctl import threadpool_limits
+
+    cv2.setNumThreads(1)
+    threadpool_limits(1)
+
+
+@dataclass
+class Failed:
+    """An error as a task's value: dask would log a raised one, and its text may name a person."""
+
+    error: Exception
+
+
+@dataclass(repr=False)
+class Task:
+    """A call that dask neither looks into nor prints."""
+
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    build: str | None  # that the worker must have
+
+    def __call__(self, *parts: Any) -> Any:
+        """`parts`, the values of earlier tasks, come as a list before the other arguments."""
+        if failures := [part for part in parts if isinstance(part, Failed)]:
+            return failures[0]
+        try:
+            if self.build and self.build != build():
+                raise ThermosegError(f"a worker has thermoseg {build()}, but this is {self.build}")
+            _use_one_thread()
+            return self.function(*([list(parts)] if parts else []), *self.arguments)
+        except Exception as error:
+            error.add_note(f"On the worker:\n{traceback.format_exc()}")
+            return Failed(error)
+
+
+def perform(task: Task, *parts: Any) -> Any:
+    return task(*parts)
+
+
+def reporter(topic: str) -> Callable[[int, int], None]:
+    """A function by which a long task tells the client how far it is."""
+    from distributed import get_worker
+
+    worker, last_percent = get_worker(), -1
+
+    def report(done: int, total: int) -> None:
+        nonlocal last_percent
+        if (percent := 100 * done // total) != last_percent:
+            worker.log_event(topic, [done, total])
+            last_percent = percent
+
+    return report

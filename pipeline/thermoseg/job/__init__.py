@@ -1,0 +1,1 @@
+"""What to run: a job's settings, its file, and the methods that it names."""

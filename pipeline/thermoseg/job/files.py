@@ -1,0 +1,107 @@
+"""From a job file or a dataset's folder, and the caller's overrides, to a job with absolute paths."""
+
+import os
+import tomllib
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from thermoseg.errors import UsageError
+from thermoseg.job.options import Job
+from thermoseg.sources.location import Location
+
+Place = str | os.PathLike[str]
+Methods = Sequence[str | Callable[..., Any]] | Mapping[str, Any]
+
+
+def load_job(target: Place | Mapping[str, Any]) -> Job:
+    """`target` is a job file, a job as a mapping, or a dataset."""
+    if isinstance(target, Mapping):
+        return _anchored(Job.parse(dict(target), "job"), Path.cwd())
+    if not os.fspath(target).lower().endswith(".toml"):
+        location = Location(os.fspath(target))
+        return Job.parse({"datasets": {location.name: {"path": location.url}}}, "")
+    path = Path(target).expanduser()
+    try:
+        values = tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{path}: is not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path}: is not valid TOML: {error}") from None
+    return _anchored(Job.parse(values, str(path)), path.absolute().parent)
+
+
+def amended(job: Job, **changes: Any) -> Job:
+    """The job with some top-level settings replaced, and checked again."""
+    return Job.parse(dict(job) | changes, "")
+
+
+def overridden(
+    job: Job,
+    out: Place | None = None,
+    methods: Methods | None = None,
+    external: Mapping[str, Place] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> Job:
+    """Apply the options that every command shares."""
+    added: dict[str, Any] = {name: {"masks": os.fspath(folder)} for name, folder in (external or {}).items()}
+    select = job.select and (*job.select, *added)
+    if methods is not None:
+        named = _named(methods)
+        select = (*named, *added)
+        added |= {name: {"function": how} if callable(how) else how for name, how in named.items() if how}
+    cluster = job.cluster.overridden(workers, scheduler)
+    out = job.out if out is None else os.fspath(out)
+    return _anchored(
+        amended(job, out=out, select=select, methods=job.methods | added, cluster=cluster), Path.cwd()
+    )
+
+
+def _named(methods: Methods) -> dict[str, Any]:
+    if isinstance(methods, Mapping):
+        return dict(methods)
+    listed = methods.split(",") if isinstance(methods, str) else methods
+    named: dict[str, Any] = {}
+    for method in listed:
+        if isinstance(method, str):
+            named[method.strip()] = None
+        elif (name := getattr(method, "__name__", "<lambda>")) == "<lambda>" or name in named:
+            raise UsageError(f"name the function {method!r}, as in methods={{'mine': function}}")
+        else:
+            named[name] = method
+    return named
+
+
+def _anchored(job: Job, folder: Path) -> Job:
+    def absolute(path: Any) -> Any:
+        if isinstance(path, dict):
+            return {name: absolute(each) for name, each in path.items()}
+        if path is None or "://" in path:
+            return path and Location(path).url
+        return os.path.normpath(folder / Path(path).expanduser())
+
+    def with_paths(table: Any, *keys: str) -> Any:
+        return table and table.model_copy(update={key: absolute(getattr(table, key)) for key in keys})
+
+    def method(table: Any) -> Any:
+        """A module beside the job file is found there, wherever the command is run."""
+        if isinstance(table.function, str):
+            module, _, name = table.function.rpartition(":")
+            file = folder / (module if module.endswith(".py") else module.replace(".", "/") + ".py")
+            if file.is_file():
+                table = table.model_copy(update={"function": f"{file}:{name}"})
+        return with_paths(table, "masks", "model")
+
+    if job.out and "://" in job.out:
+        raise UsageError(f"out: {job.out} must be a local folder; a job's `store` may be a URL")
+    tls = with_paths(job.cluster.tls, "ca_file", "cert", "key")
+    tables = {
+        "datasets": {name: with_paths(dataset, "path") for name, dataset in job.datasets.items()},
+        "methods": {name: method(table) for name, table in job.methods.items()},
+        "cluster": job.cluster.model_copy(update={"tls": tls}),
+    }
+    anchored: Job = with_paths(job.model_copy(update=tables), "out", "store")
+    return anchored

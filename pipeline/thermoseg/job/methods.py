@@ -1,0 +1,98 @@
+"""The methods of a job, ready to run, and the files that hold fitted models."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+from zipfile import BadZipFile
+
+import numpy as np
+
+from thermoseg.errors import UsageError
+from thermoseg.job.options import Job, MethodTable
+from thermoseg.segmentation import get_method
+from thermoseg.segmentation.method import Arrays, Method
+from thermoseg.settings import Settings
+
+MODEL_FORMAT = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A fitted method: plain arrays, saved as `.npz` without pickle."""
+
+    method: str
+    arrays: Arrays
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        with Path(path).open("wb") as file:
+            self.write(file)
+
+    def write(self, file: BinaryIO) -> None:
+        header: dict[str, Any] = {"thermoseg_format": MODEL_FORMAT, "thermoseg_method": self.method}
+        np.savez_compressed(file, allow_pickle=False, **header, **self.arrays)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Model":
+        try:
+            with Path(path).open("rb") as file, np.load(file, allow_pickle=False) as content:
+                arrays = dict(content)
+            found, method = int(arrays.pop("thermoseg_format")), str(arrays.pop("thermoseg_method"))
+        except OSError as error:
+            raise UsageError(f"{path}: {error.strerror}") from None
+        except (BadZipFile, EOFError, KeyError, TypeError, ValueError):
+            raise UsageError(f"{path}: is not a thermoseg model, or is damaged") from None
+        if found > MODEL_FORMAT:
+            raise UsageError(f"{path}: has model format {found}, newer than this thermoseg reads: upgrade it")
+        return cls(method, arrays)
+
+
+def arrays_for(method: Method[Any], model: Model | str | os.PathLike[str]) -> Arrays:
+    """The arrays of a model or of its file, if they are `method`'s."""
+    loaded = model if isinstance(model, Model) else Model.load(model)
+    if loaded.method != method.name:
+        where = "the model" if model is loaded else model
+        raise UsageError(f"{where} was fitted for {loaded.method}, not for {method.name}")
+    return loaded.arrays
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A method with its parameters: one row of the tables."""
+
+    method: Method[Any]
+    params: Settings
+    pinned: Arrays | None = None
+    built_in: bool = True
+
+
+@dataclass(frozen=True)
+class External:
+    """Masks from another program: a folder for each dataset that has one."""
+
+    folders: dict[str, str]
+
+
+def resolve_methods(job: Job) -> dict[str, Variant | External]:
+    return {name: _resolve(job, name, job.methods.get(name, MethodTable())) for name in job.method_names}
+
+
+def _resolve(job: Job, name: str, table: MethodTable) -> Variant | External:
+    where, keywords = f"methods.{name}", table.model_extra or {}
+    if table.masks is not None:
+        if keywords or table.model:
+            raise UsageError(f"{where}: a folder of masks takes no other setting")
+        if isinstance(table.masks, dict):
+            return External(table.masks)
+        several = len(job.datasets) > 1
+        return External({each: f"{table.masks}/{each}" if several else table.masks for each in job.datasets})
+    if table.function is not None:
+        from thermoseg.job.functions import method_of
+
+        method: Method[Any] = method_of(name, table.function, keywords)
+    else:
+        method = get_method(table.base or name)
+    params = method.params.parse(keywords, where)
+    pinned = None if table.model is None else arrays_for(method, table.model)
+    method.check_installed(pinned is None)
+    return Variant(method, params, pinned, built_in=table.function is None)

@@ -1,0 +1,177 @@
+"""The tables of a job file."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, ConfigDict, Field, field_serializer, model_validator
+
+from thermoseg.cluster.options import Cluster
+from thermoseg.recognition.options import CONFIGURATIONS, Configuration, Eigenfaces
+from thermoseg.segmentation import NAMES, PUBLISHED
+from thermoseg.settings import Settings, unknown
+from thermoseg.sources.options import Layout, MaskReading, Reading
+
+REFERENCE, UNSEGMENTED = "reference", "unsegmented"  # the rows of recognition that are no method
+PIXEL_MEASURES = ("e1", "e2", "fpr", "fnr", "iou", "dice", "hd95")
+OTHER_MEASURES = ("seconds_per_frame", "auc", "dec", "eer", "rank1", "eer_raw", "failed", "missing")
+HIGHER_IS_BETTER = ("iou", "dice", "auc", "dec", "rank1")
+
+
+def _usable_as_a_folder(name: str) -> str:
+    if not re.fullmatch(r"[^/\\\x00-\x1f]+", name) or not name.strip(". "):
+        raise ValueError(f"{name!r} cannot be a name, since it cannot name a folder")
+    return name
+
+
+Name = Annotated[str, AfterValidator(_usable_as_a_folder)]
+Window = tuple[float, float]
+
+
+class Dataset(Layout, Reading, MaskReading):
+    path: str
+    window: Window | None = None  # the values that become 0 and 255
+    synthetic: bool = False
+
+    @model_validator(mode="after")
+    def _window_rises(self) -> Self:
+        if self.window and self.window[0] >= self.window[1]:
+            raise ValueError("window: write the lower value first, as in [20, 38]")
+        return self
+
+
+class MethodTable(Settings):
+    """`[methods.NAME]`. Its other keys are the method's parameters."""
+
+    model_config = ConfigDict(extra="allow")
+
+    base: str | None = None  # the built-in method that this is a variant of
+    function: str | Callable[..., Any] | None = None
+    masks: str | dict[str, str] | None = None  # a folder from another program, or one for each dataset
+    model: str | None = None
+
+    @field_serializer("function")
+    def _by_name(self, function: Any) -> str | None:
+        return f"<{getattr(function, '__qualname__', 'callable')}>" if callable(function) else function
+
+
+class Recognition(Eigenfaces):
+    enabled: bool = True
+    gallery: str | None = None  # whose masks cut the gallery when there are no reference masks
+
+
+class Verification(Settings):
+    masks: tuple[str, ...] = ()  # by default the reference if there is one, or else method 2
+    precropped: bool = False
+    repeats: int = Field(41, ge=1)
+    seed: int = Field(0, ge=0)
+    configurations: tuple[str, ...] | dict[Name, Configuration] = tuple(CONFIGURATIONS)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _names_are_known(cls, values: Any) -> Any:
+        named = values.get("configurations") if isinstance(values, dict) else None
+        if isinstance(named, dict):
+            parsed = {
+                name: Configuration.parse(table, f"configurations.{name}") for name, table in named.items()
+            }
+            return values | {"configurations": parsed}
+        for name in named if isinstance(named, list | tuple) else ():
+            if name not in CONFIGURATIONS:
+                raise ValueError(unknown("configuration", str(name), list(CONFIGURATIONS)))
+        return values
+
+    @property
+    def chosen(self) -> dict[str, Configuration]:
+        named = self.configurations
+        return named if isinstance(named, dict) else {name: CONFIGURATIONS[name] for name in named}
+
+
+class Gate(Settings):
+    method: str  # or 'reference', or a row of the verification table
+    measure: str
+    dataset: str | None = None  # by default, each
+    max: float | None = None
+    min: float | None = None
+    within: float | None = Field(None, ge=0)  # how much worse than the baseline it may be
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if self.measure not in (measures := [*PIXEL_MEASURES, *OTHER_MEASURES]):
+            raise ValueError(unknown("measure", self.measure, measures))
+        if (self.max, self.min, self.within) == (None, None, None):
+            raise ValueError("give `max`, `min` or `within`")
+        if self.within is not None and self.measure not in PIXEL_MEASURES:
+            raise ValueError(f"`within` compares frame by frame, so it takes {', '.join(PIXEL_MEASURES)}")
+        return self
+
+
+class Gates(Settings):
+    baseline: int | None = Field(None, ge=1)  # a run's number
+    require: tuple[Gate, ...] = ()
+
+
+class Report(Settings):
+    pictures: bool = True  # of faces
+    title: str | None = None
+
+
+class Job(Settings):
+    datasets: dict[Name, Dataset] = Field(min_length=1)
+    out: str | None = None
+    store: str | None = None
+    permissions: Literal["private", "group"] = "private"
+    block_frames: int = Field(64, ge=1, le=4096)
+    select: tuple[str, ...] | None = None  # by default the published methods, and all in `methods`
+    methods: dict[Name, MethodTable] = Field(default_factory=dict)
+    recognition: Recognition = Field(default_factory=Recognition)
+    verification: Verification | None = None
+    gates: Gates = Field(default_factory=Gates)
+    report: Report = Field(default_factory=Report)
+    cluster: Cluster = Field(default_factory=Cluster)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_list_selects(cls, values: Any) -> Any:
+        if isinstance(values, dict) and isinstance(values.get("methods"), list | tuple):
+            return values | {"select": values["methods"], "methods": {}}
+        return values
+
+    @property
+    def method_names(self) -> list[str]:
+        chosen = (*PUBLISHED, *self.methods) if self.select is None else self.select
+        for_crops = self.verification.masks if self.verification and not self.verification.precropped else ()
+        return [name for name in dict.fromkeys((*chosen, *for_crops)) if name != REFERENCE]
+
+    def for_the_record(self) -> dict[str, Any]:
+        """As plain values, without the passwords that URLs may hold."""
+        record: dict[str, Any] = json.loads(
+            re.sub(r'(?<=://)[^/"]*@', "", self.model_dump_json(fallback=repr))
+        )
+        return record
+
+    @model_validator(mode="after")
+    def _names_refer_to_something(self) -> Self:
+        def require(where: str, kind: str, name: str | None, choices: list[str]) -> None:
+            if name is not None and name not in choices:
+                raise ValueError(where + unknown(kind, name, choices))
+
+        for name in self.method_names:
+            require("", "method", name, list(dict.fromkeys([*NAMES, *self.methods])))
+        for name, table in self.methods.items():
+            origins = [key for key in ("base", "function", "masks") if getattr(table, key) is not None]
+            require(f"methods.{name}.base: ", "method", table.base, list(NAMES))
+            if name in (REFERENCE, UNSEGMENTED) or (name in NAMES and origins):
+                raise ValueError(f"methods.{name}: that name is taken; choose another")
+            if name not in NAMES and len(origins) != 1:
+                hint = unknown("method", name, list(NAMES))
+                raise ValueError(f"{hint} (one of your own needs one of `base`, `function` and `masks`)")
+            for dataset in table.masks if isinstance(table.masks, dict) else ():
+                require(f"methods.{name}.masks: ", "dataset", dataset, list(self.datasets))
+        require("recognition.gallery: ", "method", self.recognition.gallery, self.method_names)
+        for gate in self.gates.require:
+            require("gates: ", "dataset", gate.dataset, list(self.datasets))
+            if gate.within is not None and self.gates.baseline is None:
+                raise ValueError("gates: `within` needs a `baseline`: a number from `thermoseg history`")
+        return self
