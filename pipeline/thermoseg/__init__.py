@@ -1,0 +1,37 @@
+"""Segment, score and verify thermal face images."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from thermoseg.api import fit, segment
+    from thermoseg.errors import ThermosegError
+    from thermoseg.job.methods import Model
+    from thermoseg.runner.api import open, run
+    from thermoseg.sources.reading import read_frame
+    from thermoseg.verifier import Verifier
+
+__version__ = "0.1.0"
+__all__ = ["Model", "ThermosegError", "Verifier", "fit", "open", "read_frame", "run", "segment"]
+
+_HOMES = {
+    "Model": "job.methods",
+    "ThermosegError": "errors",
+    "Verifier": "verifier",
+    "fit": "api",
+    "open": "runner.api",
+    "read_frame": "sources.reading",
+    "run": "runner.api",
+    "segment": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'thermoseg' has no attribute '{name}'")
+    globals()[name] = value = getattr(import_module(f"thermoseg.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

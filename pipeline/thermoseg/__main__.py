@@ -1,0 +1,3 @@
+from thermoseg.cli import main
+
+main()

@@ -1,0 +1,161 @@
+"""Segmenting and fitting on arrays, without a job or a store."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from functools import lru_cache, partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from thermoseg.errors import UsageError
+from thermoseg.job.methods import Model, arrays_for
+from thermoseg.job.options import Window
+from thermoseg.progress import progress
+from thermoseg.segmentation import get_method
+from thermoseg.segmentation.method import Arrays, Frame, Mask, Method, Step
+from thermoseg.segmentation.scene import holds_no_face, to_grey
+from thermoseg.settings import Settings
+
+AnyModel = Model | str | os.PathLike[str] | None
+SMALLEST_SIDE = 16
+BATCH = 256  # examples summarised at once
+
+
+def segment(
+    frame: Any,
+    method: str = "method2",
+    *,
+    model: AnyModel = None,
+    window: Window | None = None,
+    **params: Any,
+) -> Any:
+    """The face in a (y, x) frame or in each of a (frame, y, x) stack, as booleans.
+
+    Frames are in their own values, hotter higher. A DataArray stays one, and lazy if it was.
+    `model` comes from `fit`, or is a model's file. `params` are the method's, as in a job file.
+    """
+    each = partial(_segment_stack, *_prepared(method, model, params), _checked_window(window))
+    if "xarray" in sys.modules and isinstance(frame, sys.modules["xarray"].DataArray):
+        plane = ["y", "x"] if {"y", "x"} <= set(frame.dims) else list(frame.dims[-2:])
+        whole = frame.chunk(dict.fromkeys(plane, -1)) if frame.chunks else frame
+        masks = sys.modules["xarray"].apply_ufunc(
+            each,
+            whole,
+            input_core_dims=[plane],
+            output_core_dims=[plane],
+            dask="parallelized",
+            output_dtypes=[bool],
+            keep_attrs=False,
+        )
+        return masks.transpose(*frame.dims).rename("mask")
+    return each(frame)
+
+
+def fit(
+    frames: Iterable[ArrayLike],
+    masks: Iterable[ArrayLike],
+    method: str,
+    *,
+    window: Window | None = None,
+    **params: Any,
+) -> Model:
+    """Fit a method to frames and their reference masks. The frames may differ in size."""
+    chosen = get_method(method)
+    if (trainer := chosen.trainer) is None:
+        raise UsageError(f"{method} has nothing to fit: call segment without a model")
+    settings = chosen.params.parse(params, method)
+    chosen.check_installed(True)
+    examples, summaries = _examples(frames, masks, _checked_window(window)), []
+    while batch := list(islice(examples, BATCH)):
+        summaries = [trainer.merge([*summaries, trainer.summarise(batch)])]
+    if not summaries:
+        raise UsageError("fit needs one frame or more")
+    with progress(f"fitting {method}", 1) as advance:
+        return Model(method, trainer.finalise(summaries[0], settings, advance))
+
+
+def steps_of(frame: ArrayLike, method: str, model: AnyModel = None) -> tuple[Frame, Mask, list[Step]]:
+    """The frame on the working scale, its mask, and the steps that the method recorded on the way."""
+    values, steps = _checked(frame), list[Step]()
+    return to_grey(values), _segment_one(*_prepared(method, model, {}), None, values, steps), steps
+
+
+def _prepared(
+    name: str, model: AnyModel, params: dict[str, Any]
+) -> tuple[Method[Any], Settings, Arrays | None]:
+    method, defaults = _with_defaults(name)
+    if model is None and method.trainer and not method.trainer.optional:
+        raise UsageError(f"{name} needs a model: fit one with thermoseg.fit, or export one from a run")
+    arrays = None if model is None else arrays_for(method, model)
+    return method, method.params.parse(params, name) if params else defaults, arrays
+
+
+@lru_cache
+def _with_defaults(name: str) -> tuple[Method[Any], Settings]:
+    method = get_method(name)
+    method.check_installed(False)
+    return method, method.params()
+
+
+def _segment_stack(
+    method: Method[Any], params: Settings, model: Arrays | None, window: Window | None, frames: ArrayLike
+) -> Mask:
+    stack = _checked(frames)
+    if stack.ndim == 2:
+        return _segment_one(method, params, model, window, stack)
+    masks = np.empty(stack.shape, bool)
+    for index in np.ndindex(stack.shape[:-2]):
+        masks[index] = _segment_one(method, params, model, window, stack[index])
+    return masks
+
+
+def _segment_one(
+    method: Method[Any],
+    params: Settings,
+    model: Arrays | None,
+    window: Window | None,
+    values: NDArray[Any],
+    steps: list[Step] | None = None,
+) -> Mask:
+    grey = to_grey(values)
+    if holds_no_face(values, grey):
+        return np.zeros(values.shape, bool)
+    return method.segment(to_grey(values, window) if window else grey, params, model, steps).mask
+
+
+def _checked(frames: ArrayLike) -> NDArray[Any]:
+    values = np.asarray(frames)
+    if values.dtype.kind not in "uif":
+        raise UsageError(f"a frame must hold numbers, not {values.dtype}; thermoseg.read_frame reads a file")
+    if values.ndim < 2 or min(values.shape[-2:]) < SMALLEST_SIDE:
+        colour = "; thermoseg.read_frame turns false colour into values" * (values.shape[-1:] in ((3,), (4,)))
+        raise UsageError(
+            f"a frame is (y, x), at least {SMALLEST_SIDE} pixels a side, not {values.shape}{colour}"
+        )
+    return values
+
+
+def _checked_window(window: Window | None) -> Window | None:
+    if window is not None and not window[0] < window[1]:
+        raise UsageError("window: write the lower value first, as in (20, 38)")
+    return window
+
+
+def _examples(
+    frames: Iterable[ArrayLike], masks: Iterable[ArrayLike], window: Window | None
+) -> Iterator[tuple[Frame, Mask]]:
+    remaining = iter(masks)
+    for frame in frames:
+        values, mask = _checked(frame), next(remaining, None)
+        if values.ndim != 2 or mask is None or np.shape(mask) != values.shape:
+            raise UsageError(
+                f"each frame needs a mask of its shape: got {values.shape} and {np.shape(mask) or 'none'}"
+            )
+        if len(np.unique(mask)) > 2:
+            raise UsageError("a mask holds several labels: pass booleans, such as mask == 1")
+        yield to_grey(values, window), np.ascontiguousarray(mask, bool)
+    if next(remaining, None) is not None:
+        raise UsageError("there are more masks than frames")

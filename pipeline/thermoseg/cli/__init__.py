@@ -1,0 +1,60 @@
+"""The command line: parse, call, print. Commands import their work late, so that `--help` is instant."""
+
+import logging
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+import thermoseg
+from thermoseg.cli import inspecting, running, upkeep
+from thermoseg.errors import ThermosegError
+from thermoseg.progress import log
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for commands in (running, inspecting, upkeep):
+    app.add_typer(commands.app)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"thermoseg {thermoseg.__version__}")
+        raise typer.Exit
+
+
+@app.callback(
+    epilog="Exit status: 0 done, 1 failed, 2 bad usage, 3 done but some files failed, 4 a gate failed."
+)
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Segment, score and verify thermal face images."""
+
+
+def main() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(
+        logging.Formatter("%(message)s" if sys.stderr.isatty() else "%(asctime)s %(message)s", "%X")
+    )
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    # A timer or Slurm stops a job with SIGTERM: unwind, so that its workers and its lease go too.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app(prog_name="thermoseg")
+    except (ThermosegError, OSError) as error:
+        if os.environ.get("THERMOSEG_TRACEBACK"):
+            raise
+        named = isinstance(error, OSError) and error.filename and f"{error.filename}: {error.strerror}"
+        print(f"thermoseg: {' '.join(str(named or error).splitlines())}", file=sys.stderr)
+        sys.exit(getattr(error, "exit_status", 1))

@@ -1,0 +1,164 @@
+"""The commands that only read the store."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Exit, Option, Typer
+
+from thermoseg.cli import options as o
+from thermoseg.errors import UsageError
+
+if TYPE_CHECKING:
+    from thermoseg.cluster.options import Cluster
+
+app = Typer()
+RunNumber = Annotated[int | None, Option("--run", min=1, metavar="N", help="By default the latest.")]
+
+
+def _cluster(target: str, workers: int | None, scheduler: str | None) -> "Cluster":
+    from thermoseg.cluster.options import Cluster
+    from thermoseg.job.files import load_job
+
+    cluster = load_job(target).cluster if target.lower().endswith(".toml") else Cluster()
+    return cluster.overridden(workers, scheduler)
+
+
+@app.command()
+def status(
+    out: o.Stored,
+    check: Annotated[bool, Option("--check", help="Read everything against its checksum.")] = False,
+    run: RunNumber = None,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Show what the store holds, and the latest figures."""
+    from thermoseg.cli.printing import print_results, say
+    from thermoseg.progress import counted
+    from thermoseg.runner.session import pool_for, store_at
+    from thermoseg.stages.needs import find_damage
+    from thermoseg.stages.results import Results
+    from thermoseg.store.groups import Kind
+    from thermoseg.store.runs import read_removals, read_runs
+
+    store = store_at(out)
+    if check:
+        with pool_for(store, _cluster(out, workers, scheduler), None) as pool:
+            damage = find_damage(store, pool)
+        for error in damage.values():
+            say("damaged: {}: {}".format(*error.args))
+        say(
+            f"`thermoseg prune {out} --damaged` lets the next run make these again."
+            if damage
+            else "No damage found."
+        )
+        raise Exit(1 if damage else 0)
+    runs = read_runs(store)
+    say(
+        f"{store.url}: {counted(len(store.groups(Kind.BLOCK)), 'block')}, {counted(len(runs), 'finished run')}"
+    )
+    if not all(removal.done for removal in read_removals(store)):
+        say("A prune or forget was cut short: `thermoseg prune` finishes it.")
+    if runs:
+        results = Results.find(store, run)
+        say(
+            f"Run {results.run.number} started at {results.run.started}, and went as far as {results.run.stage}."
+        )
+        print_results(results, None)
+
+
+@app.command()
+def history(out: o.Stored) -> None:
+    """List the recorded runs."""
+    from thermoseg.cli.printing import print_tables
+    from thermoseg.report.history import history_table
+    from thermoseg.runner.session import store_at
+    from thermoseg.store.runs import read_runs
+
+    print_tables([history_table(read_runs(store_at(out)))])
+
+
+@app.command()
+def compare(
+    out: o.Stored,
+    before: Annotated[int | None, Argument(min=1, help="By default the run before AFTER.")] = None,
+    after: Annotated[int | None, Argument(min=1, help="By default the latest.")] = None,
+    top: Annotated[int, Option(min=1, help="How many frames to list.")] = 10,
+) -> None:
+    """Show what changed between two runs."""
+    from thermoseg.cli.printing import print_tables
+    from thermoseg.report.history import comparison
+    from thermoseg.runner.session import store_at
+    from thermoseg.stages.results import Results
+    from thermoseg.store.runs import run_numbers
+
+    store = store_at(out)
+    later = Results.find(store, after)
+    before = before or max(
+        (number for number in run_numbers(store) if number < later.run.number), default=None
+    )
+    if before is None:
+        raise UsageError(f"{out} has no run before run {later.run.number} to compare it with")
+    print_tables(comparison(Results.find(store, before), later, top))
+
+
+@app.command()
+def export(
+    out: o.Stored,
+    to: Annotated[str, Option(metavar="DIR", help="A folder or an S3 URL; for a model, a file.")],
+    method: Annotated[str | None, Option(help="Whose masks or model; 'reference' is one too.")] = None,
+    what: Annotated[Literal["masks", "crops", "overlays"], Option(help="What the pictures show.")] = "masks",
+    form: Annotated[
+        Literal["png", "zip", "zarr", "model"],
+        Option("--format", help="A file a frame, archives of them, one Dataset, or the fitted model."),
+    ] = "png",
+    dataset: o.Dataset = None,
+    shape: Annotated[
+        tuple[int, int] | None, Option(metavar="Y X", help="For zarr: one size of several.")
+    ] = None,
+    run: RunNumber = None,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Write masks, crops, overlays, a zarr Dataset or a model. Run it again to resume."""
+    from thermoseg.cli.printing import say
+    from thermoseg.runner import exporting
+    from thermoseg.runner.session import store_at
+
+    if method is None and form != "zarr":
+        raise UsageError("say whose masks or model to export, as in --method method2")
+    results = exporting.run_with(store_at(out), method, run)
+    if form == "model":
+        exporting.export_model(results, dataset, str(method), Path(to).expanduser())
+        say(f"Run {results.run.number}: the model of {method} is in {to}")
+        return
+    counts = exporting.export(
+        results, _cluster(out, workers, scheduler), to, form, what, method, dataset, shape
+    )
+    say(
+        f"Run {results.run.number} to {to}: {', '.join(f'{n:,} {how}' for how, n in counts.items() if n) or 'nothing'}"
+    )
+
+
+@app.command()
+def explain(
+    frame: Annotated[Path, Argument(help="A thermogram's file.")],
+    method: Annotated[str, Option()] = "method2",
+    out: Annotated[
+        Path | None,
+        Option("--out", "--to", help="A .png, .svg or .pdf file; by default FRAME-METHOD.png, here."),
+    ] = None,
+    model: Annotated[Path | None, Option(help="An exported model, for a method that needs one.")] = None,
+    index: Annotated[int, Option(min=0, help="Which frame of a recording.")] = 0,
+    polarity: Annotated[Literal["white-hot", "black-hot"] | None, Option()] = None,
+) -> None:
+    """Draw each step of a method on one frame."""
+    import thermoseg
+    from thermoseg.api import steps_of
+    from thermoseg.report.explain import draw_steps
+
+    picture = out or Path(f"{frame.stem}-{method}.png")
+    if picture.resolve() == frame.resolve():
+        raise UsageError(f"{picture} is the frame itself: choose another --out")
+    values = thermoseg.read_frame(frame, index, polarity=polarity)
+    draw_steps(f"{method} on {frame.name}", *steps_of(values, method, model), picture)
+    print(picture)

@@ -1,0 +1,128 @@
+"""The commands that run a job, or some of its stages."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Exit, Option, Typer
+
+from thermoseg.cli import options as o
+from thermoseg.errors import UsageError
+
+if TYPE_CHECKING:
+    from thermoseg.job.options import Job
+    from thermoseg.store.runs import Stage
+
+app = Typer()
+
+
+def _job(target: str | None, out: str | None, **overrides: Any) -> tuple["Job", bool]:
+    from thermoseg.job.files import overridden
+    from thermoseg.runner.session import job_at, store_at
+
+    if target is None:
+        if out is None:
+            raise UsageError("give a dataset or a job file, as in: thermoseg run DATASET --out OUT")
+        store_at(out)
+    job, recorded = job_at(target or str(out))
+    resolved = overridden(job, out, **overrides)
+    return resolved, recorded and resolved.out == job.out
+
+
+def _execute(job: "Job", stage: "Stage", rehash: bool = False, from_store: bool = False) -> None:
+    from thermoseg.cli.printing import print_results
+    from thermoseg.runner.pipeline import execute
+    from thermoseg.runner.session import out_of
+
+    results = execute(job, stage, rehash=rehash, from_store=from_store and not rehash)
+    print_results(results, out_of(job))
+    raise Exit(results.exit_status)
+
+
+@app.command()
+def demo(
+    out: Annotated[str, Option("--out", metavar="OUT", help="The folder for the frames and the results.")],
+    seed: Annotated[int, Option(min=0)] = 0,
+    methods: o.Methods = None,
+    workers: o.Workers = None,
+) -> None:
+    """Draw synthetic thermograms, and run everything on them."""
+    from thermoseg.runner.demo import demo_job
+
+    _execute(demo_job(out, seed, methods, workers), "report")
+
+
+def _add_stage_command(name: str, stage: "Stage", summary: str) -> None:
+    @app.command(name, help=summary)
+    def command(
+        target: o.Target = None,
+        out: o.Out = None,
+        methods: o.Methods = None,
+        external: o.External = None,
+        workers: o.Workers = None,
+        scheduler: o.Scheduler = None,
+        rehash: o.Rehash = False,
+    ) -> None:
+        folders = o.named_folders(external)
+        job, recorded = _job(
+            target, out, methods=methods, external=folders, workers=workers, scheduler=scheduler
+        )
+        _execute(job, stage, rehash, from_store=recorded and name != "run")
+
+
+_add_stage_command("run", "report", "Ingest, fit, segment, evaluate and report, reusing all that stands.")
+
+
+@app.command()
+def ingest(
+    target: o.Target = None,
+    out: o.Out = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Write nothing: say what is there and what it costs.")
+    ] = False,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+    rehash: o.Rehash = False,
+) -> None:
+    """Read frames and masks into the store."""
+    job, _ = _job(target, out, workers=workers, scheduler=scheduler)
+    if not dry_run:
+        _execute(job, "ingest", rehash)
+    from rich.filesize import decimal
+
+    from thermoseg.cli.printing import print_dataset, say
+    from thermoseg.runner.rehearsal import rehearse
+
+    estimates = rehearse(job)
+    for each in estimates:
+        print_dataset(each.view)
+        without = f" (without {', '.join(each.left_out)})" if each.left_out else ""
+        say(
+            f"  estimate: a store of {decimal(each.bytes)} in {each.files:,} files, {each.core_hours:.2g} core-hours{without}"
+        )
+    say("\nNothing was written.")
+    raise Exit(3 if any(each.view.skipped["fault"].any() for each in estimates) else 0)
+
+
+_add_stage_command("segment", "segment", "Run as far as the masks.")
+_add_stage_command("evaluate", "evaluate", "Run as far as the figures and the gates.")
+_add_stage_command("report", "report", "Run as far as report.html.")
+
+
+@app.command()
+def verify(
+    target: o.Target = None,
+    out: o.Out = None,
+    masks: Annotated[
+        list[str] | None,
+        Option(metavar="METHOD", help="Crop with a method's masks, or with 'reference'. Repeatable."),
+    ] = None,
+    precropped: Annotated[bool, Option("--precropped", help="Take the frames as they are.")] = False,
+    repeats: Annotated[int | None, Option(min=1, help="Random half splits; 41 by default.")] = None,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Run the SIFT verification experiment."""
+    from thermoseg.runner.verifying import verification_job
+
+    job, _ = _job(target, out, workers=workers, scheduler=scheduler)
+    sources = [name.strip() for names in masks or () for name in names.split(",")]
+    _execute(verification_job(job, sources, precropped, repeats), "report")

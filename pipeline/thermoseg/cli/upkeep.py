@@ -1,0 +1,78 @@
+"""The two commands that delete."""
+
+import sys
+from collections import Counter
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option, Typer, confirm
+
+from thermoseg.cli import options as o
+from thermoseg.errors import UsageError
+
+if TYPE_CHECKING:
+    from thermoseg.runner.upkeep import Proposal
+
+app = Typer()
+DryRun = Annotated[bool, Option("--dry-run", help="Only show what would be deleted.")]
+
+
+@app.command()
+def prune(
+    out: o.Stored,
+    keep: Annotated[int, Option(min=1, metavar="N", help="How many of the latest runs to keep.")] = 5,
+    damaged: Annotated[bool, Option("--damaged", help="Keep every run, and remove what is damaged.")] = False,
+    yes: o.Yes = False,
+    dry_run: DryRun = False,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Free what no kept run or baseline needs."""
+    from thermoseg.runner import upkeep
+
+    if upkeep.prune(upkeep.job_for(out, workers, scheduler), keep, damaged, partial(_ask, yes, dry_run)):
+        print("Pruned.")
+
+
+@app.command()
+def forget(
+    out: o.Stored,
+    subject: Annotated[list[str], Option(help="As the dataset names them. Repeatable.")],
+    yes: o.Yes = False,
+    dry_run: DryRun = False,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Remove a person from the store and the outputs, for good."""
+    from thermoseg.runner import upkeep
+
+    if upkeep.forget(upkeep.job_for(out, workers, scheduler), subject, partial(_ask, yes, dry_run)):
+        print("Forgotten, and kept out of later runs.")
+        print("The source files remain, and so do exports, exported models and copies of the outputs.")
+
+
+def _ask(yes: bool, dry_run: bool, proposal: "Proposal") -> bool:
+    from rich.filesize import decimal
+
+    from thermoseg.store.groups import kind_of
+
+    def by_kind(groups: list[str]) -> str:
+        return (
+            ", ".join(f"{kind} ({count:,})" for kind, count in Counter(map(kind_of, groups)).items())
+            or "nothing"
+        )
+
+    removal = proposal.removal
+    print("An earlier removal was cut short. Finishing it would:" if proposal.resumed else "This would:")
+    if removal.drop_runs:
+        print(f"  drop runs {', '.join(map(str, removal.drop_runs))}")
+    if removal.subjects:
+        print(f"  take {len(removal.frames):,} frames out of every run, with all that was derived from them")
+    print(f"  delete {decimal(proposal.bytes)}: {by_kind(proposal.survey.delete)}")
+    print(f"  replace by smaller copies: {by_kind(list(proposal.survey.copy))}")
+    if not (yes or dry_run or sys.stdin.isatty()):
+        raise UsageError("nothing was deleted: confirm with --yes")
+    agreed = not dry_run and (yes or confirm("Go ahead?"))
+    if not agreed:
+        print("Nothing was deleted.")
+    return agreed

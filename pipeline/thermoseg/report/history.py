@@ -1,0 +1,111 @@
+"""Tables about several runs: the list of them, and what changed between two."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from thermoseg.report.tables import LABELS, Cell, Table
+from thermoseg.stages.compare import frame_changes, paired
+from thermoseg.stages.evaluate import mean
+from thermoseg.stages.results import Results
+from thermoseg.stages.view import View
+from thermoseg.store.runs import Run
+
+
+def history_table(runs: list[Run]) -> Table:
+    rows: list[list[Cell]] = []
+    for run in runs:
+        verdict = ("passed" if all(gate["passed"] for gate in run.gates) else "FAILED") if run.gates else None
+        for name, record in run.datasets.items():
+            methods = record.figures["methods"]
+            errors = {method: row["e1"] for method, row in methods.items() if row["e1"] is not None}
+            best = min(errors, key=errors.__getitem__, default=None)
+            computed = sum(row["computed"] for row in methods.values())
+            started = run.started[:16].replace("T", " ")
+            rows.append(
+                [
+                    run.number,
+                    started,
+                    run.stage,
+                    name,
+                    record.figures["frames"],
+                    computed,
+                    best,
+                    errors.get(best),
+                    verdict,
+                ]
+            )
+    header = ["run", "started (UTC)", "stage", "dataset", "frames", "computed", "best", "its E1", "gates"]
+    return Table("history", "Runs", header, rows)
+
+
+def comparison(before: Results, after: Results, top: int) -> Iterator[Table]:
+    title = f"From run {before.run.number} to run {after.run.number}"
+    old, new = _settings(before), _settings(after)
+    changed: list[list[Cell]] = [
+        [key, _text(old.get(key)), _text(new.get(key))] for key in old | new if old.get(key) != new.get(key)
+    ]
+    yield Table(
+        "settings",
+        f"{title}: settings",
+        ["setting", "before", "after"],
+        changed,
+        [] if changed else ["No change."],
+    )
+    for name in [name for name in after.views if name in before.views]:
+        earlier, later = before.views[name], after.views[name]
+        changes = frame_changes(earlier, later)
+        yield Table("frames", f"{name}: frames", list(changes), [list(changes.values())])
+        yield from _methods(earlier, later, top)
+
+
+def _methods(before: View, after: View, top: int) -> Iterator[Table]:
+    rows: list[list[Cell]] = []
+    moved: list[tuple[float, list[Cell]]] = []
+    for method in [method for method in after.methods if method in before.methods]:
+        shared = paired(before, after, method)
+        old, new = (view.record.figures["methods"][method] for view in (before, after))
+        change = shared["e1_after"] - shared["e1_before"]
+        figures = [each[key] for key in ("e1", "iou", "auc") for each in (old, new)]
+        rows.append([method, *figures, int(change.count()), mean(change)])
+        measure = "e1" if change.count() else "area"
+        shared["by"] = (shared[f"{measure}_after"] - shared[f"{measure}_before"]).abs()
+        for frame in shared[shared["by"] > 0].nlargest(top, "by").to_dict("records"):
+            values = [frame[f"{measure}_before"], frame[f"{measure}_after"]]
+            moved.append(
+                (frame["by"], [frame["path"], frame["number"], method, LABELS.get(measure, measure), *values])
+            )
+    header = [
+        "method",
+        *(f"{LABELS[key]} {when}" for key in ("e1", "iou", "auc") for when in ("before", "after")),
+    ]
+    header += ["shared frames", "E1 change on them"]
+    yield Table("methods", f"{after.name}: figures", header, rows, digits=dict.fromkeys(header, 4))
+    most = [row for _, row in sorted(moved, key=lambda item: -item[0])[:top]]
+    header = ["path", "frame", "method", "measure", "before", "after"]
+    notes = [] if most else ["No frame that both runs share has moved."]
+    yield Table(
+        "moved", f"{after.name}: frames that moved most", header, most, notes, dict.fromkeys(header, 4)
+    )
+
+
+def _settings(results: Results) -> dict[str, Any]:
+    methods = {
+        name: {
+            method: {"present": True, "model": each.model, "key": each.key} | each.params
+            for method, each in record.methods.items()
+        }
+        for name, record in results.run.datasets.items()
+    }
+    job = {key: results.run.job[key] for key in ("datasets", "recognition", "verification")}
+    return _flat(job | {"methods": methods, "versions": results.run.versions})
+
+
+def _flat(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in tree.items():
+        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat
+
+
+def _text(value: Any) -> str | None:
+    return None if value is None else str(value)

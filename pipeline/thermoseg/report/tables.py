@@ -1,0 +1,180 @@
+"""The tables of a run's figures, apart from how they are shown."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from thermoseg.job.options import REFERENCE, UNSEGMENTED
+from thermoseg.stages.evaluate import row_of
+from thermoseg.stages.recognise import SUBSETS
+from thermoseg.store.runs import Run
+
+Cell = str | float | int | None
+Figures = dict[str, Any]
+LABELS = {
+    **{name: name.upper() for name in ("e1", "e2", "fpr", "fnr", "hd95", "auc", "dec", "eer")},
+    "iou": "IoU",
+    "dice": "Dice",
+    "rank1": "rank 1",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # for its files
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    notes: Sequence[str] = ()
+    digits: dict[str, int] = field(default_factory=dict)  # by header, where not 3
+
+    def texts(self) -> Iterator[list[str]]:
+        for row in self.rows:
+            yield [
+                as_shown(cell, self.digits.get(name, 3)) for name, cell in zip(self.header, row, strict=True)
+            ]
+
+
+def as_shown(cell: Cell, digits: int = 3) -> str:
+    if isinstance(cell, float):
+        return f"{cell:.{digits}f}"
+    return "-" if cell is None else str(cell)
+
+
+def tables_of(run: Run) -> Iterator[Table]:
+    for name, record in run.datasets.items():
+        yield from dataset_tables(name, record.figures)
+    yield from run_tables(run)
+
+
+def dataset_tables(name: str, figures: Figures) -> Iterator[Table]:
+    title = f"{name} (synthetic)" if figures["synthetic"] else name
+    if figures["methods"]:
+        yield _errors(title, figures)
+    if "protocol" in figures.get("recognition", {}):
+        yield _recognition(title, figures)
+        if subsets := [subset for subset in SUBSETS if subset in figures[UNSEGMENTED]]:
+            yield _artifacts(title, figures, subsets)
+    if figures["verification"]:
+        yield _verification(title, figures)
+
+
+def run_tables(run: Run) -> Iterator[Table]:
+    if run.ranking:
+        yield _ranking(run.ranking)
+    if run.gates:
+        header = ["dataset", "method", "measure", "rule", "value", "verdict"]
+        rows = [
+            [*(gate[key] for key in header[:-1]), "passed" if gate["passed"] else "FAILED"]
+            for gate in run.gates
+        ]
+        yield Table("gates", "Gates", header, rows, digits={"value": 4})
+
+
+def _scaled(value: float | None, factor: float) -> float | None:
+    return None if value is None else factor * value
+
+
+def _errors(title: str, figures: Figures) -> Table:
+    methods = figures["methods"]
+    scored = next(iter(methods.values()))["scored"]
+    measures = ("e1", "e2", "fpr", "fnr", "iou", "dice", "hd95") if scored else ()
+    gaps = [gap for gap in ("failed", "missing") if any(row[gap] for row in methods.values())]
+    rows = [
+        [
+            name,
+            *(row[key] for key in measures),
+            _scaled(row["seconds_per_frame"], 1000),
+            *(row[gap] for gap in gaps),
+        ]
+        for name, row in methods.items()
+    ]
+    notes = [] if scored else ["No test frame has a reference mask, so there are no errors."]
+    if taught := [
+        name for name, row in methods.items() if row["fitted_to"] not in (None, REFERENCE, "pinned")
+    ]:
+        notes.append(
+            f"Fitted to method 2's masks, for want of labelled training frames: {', '.join(taught)}."
+        )
+    if gaps:
+        notes.append("A mask that failed or is missing is scored as an empty one.")
+    header = ["method", *(LABELS[key] for key in measures), "ms/frame", *gaps]
+    heading = f"{title}: segmentation" + f" of {scored:,} test frames" * bool(scored)
+    return Table("errors", heading, header, rows, notes, {"HD95": 1, "ms/frame": 2})
+
+
+def _recognition_rows(figures: Figures) -> list[str]:
+    labelled = figures["recognition"]["gallery"] == REFERENCE
+    return [*figures["methods"], *[REFERENCE] * labelled, UNSEGMENTED]
+
+
+def _recognition(title: str, figures: Figures) -> Table:
+    about, measures = figures["recognition"], ("auc", "dec", "eer", "rank1")
+    rows = [
+        [name, *(row_of(figures, name)[key] for key in (*measures, "failures"))]
+        for name in _recognition_rows(figures)
+    ]
+    notes = [f"{about['frames']:,} frames of {about['subjects']:,} subjects, {about['protocol']}."]
+    if about["gallery"] != REFERENCE:
+        notes.append(
+            f"Without reference masks, {about['gallery']}'s cut the gallery. That favours it: no Wins."
+        )
+    header = ["masks", *(LABELS[key] for key in measures), "empty masks"]
+    return Table("recognition", f"{title}: eigenface validation", header, rows, notes)
+
+
+def _artifacts(title: str, figures: Figures, subsets: list[str]) -> Table:
+    columns = [(subset, measure) for measure in ("auc", "dec") for subset in subsets]
+    rows = [
+        [name, *(row_of(figures, name)[subset][key] for subset, key in columns)]
+        for name in _recognition_rows(figures)
+    ]
+    header = ["masks", *(f"{LABELS[key]} {subset.removesuffix('_artifacts')}" for subset, key in columns)]
+    return Table("artifacts", f"{title}: with and without artifacts", header, rows)
+
+
+def _verification(title: str, figures: Figures) -> Table:
+    rates = {"success %": "rank1", "EER %": "eer", "raw EER %": "eer_raw"}
+    rates |= {"FRR % at FAR 1%": "frr_at_far_1", "FRR % at FAR 0.1%": "frr_at_far_01"}
+    rows = [
+        [
+            name,
+            *(_scaled(row[key], 100) for key in rates.values()),
+            _scaled(row["spread"]["rank1"], 100),
+            row["build_seconds"],
+            _scaled(row["verify_seconds"], 1000),
+            row["failures_to_acquire"],
+        ]
+        for name, row in figures["verification"].items()
+    ]
+    first = next(iter(figures["verification"].values()))
+    masks = f"masks of {first['masks']} and the " if first["masks"] else ""
+    notes = [
+        f"{first['frames']:,} frames, {first['repeats']} random half splits. Unless a row says otherwise: "
+        f"the {masks}{first['configuration']} configuration.",
+        "Where gallery and probes come from the same recordings, these rates are optimistic.",
+    ]
+    if alone := figures["single_frame_subjects"]:
+        notes.append(
+            f"Subjects with one frame, and so no probe: {', '.join(alone[:10])}{', ...' * (len(alone) > 10)}."
+        )
+    header = ["crop", *rates, "success SD", "build s", "verify ms", "no keypoints"]
+    return Table("verification", f"{title}: SIFT verification", header, rows, notes, dict.fromkeys(header, 2))
+
+
+def _ranking(ranking: Figures) -> Table:
+    columns = {
+        f"{LABELS[measure]} {label}": (ranking[measure + group], key)
+        for measure in ("auc", "dec")
+        for label, group, key in (
+            ("Wins", "", "wins"),
+            ("Rank", "", "rank"),
+            ("Rank, artifacts", "_by_artifacts", "rank"),
+        )
+    }
+    rows = [
+        [name, *(scores.get(name, {}).get(key) for scores, key in columns.values())]
+        for name in ranking["auc"]
+    ]
+    notes = ["Wins: how often a method is best. Rank: its points, from N for the best of N down to 1."]
+    return Table("ranking", "Across datasets", ["method", *columns], rows, notes, dict.fromkeys(columns, 1))

@@ -1,0 +1,39 @@
+"""Running a job, and opening its results, from Python."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from thermoseg.job.files import Methods, Place, overridden
+from thermoseg.runner.pipeline import execute
+from thermoseg.runner.session import job_at, store_at
+from thermoseg.stages.results import Results
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+def run(
+    job: Place | Mapping[str, Any],
+    out: Place | None = None,
+    *,
+    methods: Methods | None = None,
+    external: Mapping[str, Place] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    rehash: bool = False,
+) -> Results:
+    """Do what `thermoseg run` does, for a dataset, a job file, or a job as a mapping.
+
+    `methods` lists names and functions, or maps names to functions or to tables as in a job file.
+    Failed gates and unreadable files do not raise: see the result's `exit_status`.
+    """
+    return execute(overridden(job_at(job)[0], out, methods, external, workers, scheduler), rehash=rehash)
+
+
+def open(
+    out: Place, dataset: str | None = None, shape: tuple[int, int] | None = None, run: int | None = None
+) -> "xr.Dataset":
+    """One lazy Dataset of frames, masks and measures. `dataset` and `shape` (y, x) choose among several."""
+    from thermoseg.stages.lazy import lazy_dataset
+
+    return lazy_dataset(Results.find(store_at(out), run).view(dataset), shape)

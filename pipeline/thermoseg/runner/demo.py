@@ -1,0 +1,27 @@
+"""The demo: a job on synthetic thermograms, which it draws into OUT."""
+
+from pathlib import Path
+
+from thermoseg.job.files import load_job, overridden
+from thermoseg.job.options import Job
+from thermoseg.progress import log
+from thermoseg.sources.phantoms import write_dataset
+from thermoseg.store.out import claim
+
+NAME = "synthetic"
+REPEATS = 5  # of the verification experiment, so that the demo stays short
+
+
+def demo_job(out: str, seed: int, methods: str | None, workers: int | None) -> Job:
+    root = Path(out).expanduser().resolve()
+    folder = root / (f"{NAME}-{seed}" if seed else NAME)
+    table = {
+        "datasets": {NAME: {"path": str(folder), "synthetic": True}},
+        "verification": {"repeats": REPEATS},
+    }
+    job = overridden(load_job(table), root, methods, workers=workers)
+    with claim(root, None, shared=False):
+        if not (folder / "manifest.csv").exists():
+            log.info("Drawing synthetic thermograms")
+            write_dataset(folder, seed=seed)
+    return job

@@ -1,0 +1,90 @@
+"""`export`: choose the run and the destination, and hand each dataset to the workers."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from thermoseg.cluster.options import Cluster
+from thermoseg.cluster.pool import Pool
+from thermoseg.errors import UsageError
+from thermoseg.job.methods import Model
+from thermoseg.job.options import REFERENCE
+from thermoseg.runner.session import pool_for
+from thermoseg.settings import unknown
+from thermoseg.stages.export import export_pictures, export_zarr
+from thermoseg.stages.results import Results
+from thermoseg.stages.tasks.export import PROBE, What, reach_destination
+from thermoseg.store.groups import Store
+from thermoseg.store.objects import Objects, is_remote
+from thermoseg.store.out import PRIVATE, replacing
+from thermoseg.store.runs import find_run, run_numbers
+
+Format = Literal["png", "zip", "zarr", "model"]
+
+
+def run_with(store: Store, method: str | None, number: int | None) -> Results:
+    """The given run, or else the latest that has the method."""
+    names: dict[str, None] = {}
+    for run in filter(
+        None, (find_run(store, each) for each in ([number] if number else run_numbers(store)[::-1]))
+    ):
+        names |= dict.fromkeys(name for record in run.datasets.values() for name in record.methods)
+        if method in (None, REFERENCE, *names):
+            return Results(store, run)
+    Results.find(store, number, segmented=True)  # if there is no such run, say that instead
+    raise UsageError(unknown("method", str(method), list(names)))
+
+
+def export_model(results: Results, dataset: str | None, method: str, to: Path) -> None:
+    record = results.view(dataset).record.methods.get(method)
+    if record is None or record.model is None or record.base is None:
+        raise UsageError(f"{method} has no fitted model in run {results.run.number}")
+    if to.exists():
+        Model.load(to)  # nothing but a model is overwritten
+    with replacing(to) as file:
+        Model(record.base, results.store.read_all(record.model)).write(file)
+
+
+def export(
+    results: Results,
+    cluster: Cluster,
+    to: str,
+    form: Format,
+    what: What,
+    method: str | None,
+    dataset: str | None,
+    shape: tuple[int, int] | None,
+) -> Counter[str]:
+    views = list(results.views.values()) if dataset is None and form != "zarr" else [results.view(dataset)]
+    with _reaching(results, cluster, to) as (pool, objects):
+        if form == "zarr":
+            return export_zarr(pool, views[0], method, shape, objects.url)
+        assert method is not None
+        counts: Counter[str] = Counter()
+        for view in views:
+            folder = f"{view.name}/" if len(views) > 1 else ""
+            counts += export_pictures(pool, view, method, what, objects, folder, archives=form == "zip")
+        return counts
+
+
+@contextmanager
+def _reaching(results: Results, cluster: Cluster, to: str) -> Iterator[tuple[Pool, Objects]]:
+    """Remote workers must see this very folder: one of the same name on their own disk would hide the export."""
+    if not is_remote(to):
+        to = str(Path(to).expanduser().resolve())
+        Path(to).mkdir(PRIVATE, parents=True, exist_ok=True)
+    objects, token = Objects(to), os.urandom(16)
+    probed = cluster.place != "local"
+    out = Path(out) if (out := results.job.out) and Path(out).is_dir() else None
+    with pool_for(results.store, cluster, out, [partial(reach_destination, objects, token)]) as pool:
+        if probed:
+            objects.put(PROBE, token)
+            try:
+                pool.start()
+            finally:
+                objects.delete(PROBE)
+        yield pool, objects

@@ -1,0 +1,106 @@
+"""The stages in order, then the gates."""
+
+import platform
+import time
+from datetime import UTC, datetime
+from importlib.metadata import version
+
+import thermoseg
+from thermoseg.errors import ThermosegError
+from thermoseg.job.methods import External, Variant, resolve_methods
+from thermoseg.job.options import Job
+from thermoseg.report.outputs import write_outputs
+from thermoseg.runner.session import out_of, writing_session
+from thermoseg.sources.listing import Listing, list_dataset
+from thermoseg.sources.location import Location
+from thermoseg.stages.context import Context
+from thermoseg.stages.evaluate import describe, evaluate, rank
+from thermoseg.stages.gates import check_gates
+from thermoseg.stages.illustrate import illustrate
+from thermoseg.stages.ingest import ingest
+from thermoseg.stages.results import Results
+from thermoseg.stages.segment import segment
+from thermoseg.stages.view import View
+from thermoseg.store.out import check_claim
+from thermoseg.store.runs import Run, Stage, run_numbers, save
+
+LIBRARIES = ("numpy", "numba", "opencv-python-headless", "distributed")
+
+
+def execute(job: Job, stage: Stage = "report", *, rehash: bool = False, from_store: bool = False) -> Results:
+    """Run a job as far as `stage`. `from_store` goes on from OUT's latest run, and reads no source."""
+    start, started = time.monotonic(), f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+    store = check_claim(out_of(job), job.store)
+    keep_masks = from_store and stage != "segment" and _has_masks_for(Results.find(store), job)
+    methods = {} if stage == "ingest" or keep_masks else resolve_methods(job)
+    listings = {} if from_store else list_datasets(job, methods)
+    checks = [Location(job.datasets[name].path).check for name in listings]
+
+    with writing_session(job, checks, rehash) as context:
+        if not all(removal.done for removal in context.removals):
+            raise ThermosegError(
+                f"a prune or forget was cut short: finish it with `thermoseg prune {job.out}`"
+            )
+        if from_store:
+            views = _carried_over(Results.find(context.store), keep_masks)
+        else:
+            views = {name: ingest(context, name, listings.pop(name)) for name in job.datasets}
+        fitted = {name: segment(context, view, methods) for name, view in views.items() if methods}
+        number = max(run_numbers(context.store), default=0) + 1
+        run = Run(number=number, started=started, stage=stage, job=job.for_the_record(), versions=_versions())
+        results = conclude(context, run, views)
+        if stage in ("evaluate", "report"):
+            run.gates = check_gates(context, views, fitted)
+        run.seconds, run.tasks = round(time.monotonic() - start, 2), context.pool.tasks
+        context.pool.close()  # a cluster's time is not spent on waiting for the report
+        context.check_lock()
+        save(context.store, run)
+        write_outputs(results, out_of(job))
+    return results
+
+
+def conclude(context: Context, run: Run, views: dict[str, View]) -> Results:
+    """Fill in the figures, and the pictures, that the run's stage calls for."""
+    for name, view in views.items():
+        view.record.figures = (
+            evaluate(context, view) if run.stage in ("evaluate", "report") else describe(view)
+        )
+        if run.stage == "report":
+            illustrate(context, view)
+        run.datasets[name] = view.record
+    run.ranking = rank({name: view.record.figures for name, view in views.items()})
+    results = Results(context.store, run)
+    results.views = views
+    return results
+
+
+def list_datasets(job: Job, methods: dict[str, Variant | External]) -> dict[str, Listing]:
+    """Before anything is written, so that a source that has vanished stops the run."""
+    external = [
+        folder for how in methods.values() if isinstance(how, External) for folder in how.folders.values()
+    ]
+    for folder in external:
+        Location(folder).check()
+    not_frames = [folder for folder in (job.out, job.store, *external) if folder]
+    return {name: list_dataset(Location(each.path), each, not_frames) for name, each in job.datasets.items()}
+
+
+def _has_masks_for(latest: Results, job: Job) -> bool:
+    timed = any(gate.measure == "seconds_per_frame" for gate in job.gates.require)
+    same = (job.method_names, job.methods) == (latest.job.method_names, latest.job.methods)
+    return same and latest.run.stage != "ingest" and not timed
+
+
+def _carried_over(latest: Results, keep_masks: bool) -> dict[str, View]:
+    for view in latest.views.values():
+        kept = view.record.methods if keep_masks else {}
+        view.record.methods = {
+            name: method.model_copy(update={"computed": 0}) for name, method in kept.items()
+        }
+        view.record.derived = {}
+    return latest.views
+
+
+def _versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in LIBRARIES}
+    return {"thermoseg": thermoseg.__version__, "python": platform.python_version()} | libraries

@@ -1,0 +1,59 @@
+"""What a command holds while it works: the store, its lock, and a cluster."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from thermoseg.cluster.options import Cluster
+from thermoseg.cluster.pool import Pool
+from thermoseg.errors import UsageError
+from thermoseg.job.files import Place, amended, load_job
+from thermoseg.job.options import Job
+from thermoseg.stages.context import Context
+from thermoseg.stages.results import Results
+from thermoseg.stages.tasks.upkeep import reach_store
+from thermoseg.store.groups import Store
+from thermoseg.store.out import claim, is_out, open_store
+from thermoseg.store.runs import read_removals
+
+Check = Callable[[], Any]
+
+
+def out_of(job: Job) -> Path:
+    if job.out is None:
+        raise UsageError("say where the results go: --out FOLDER, or `out` in the job file")
+    return Path(job.out).resolve()
+
+
+def store_at(target: Place) -> Store:
+    """The store of a job file or an OUT, or the store at a URL."""
+    if os.fspath(target).lower().endswith(".toml"):
+        job = load_job(target)
+        return open_store(job.store or out_of(job))
+    return open_store(target)
+
+
+def job_at(target: Place | Mapping[str, Any]) -> tuple[Job, bool]:
+    """The job that a target stands for, and whether that is the last job of an OUT."""
+    if isinstance(target, Mapping) or not is_out(Path(target).expanduser()):
+        return load_job(target), False
+    job = Results.find(open_store(target)).job
+    # The cluster of that run may be long gone, and OUT may have been moved.
+    return amended(job, out=str(Path(target).expanduser().resolve()), store=None, cluster=Cluster()), True
+
+
+def pool_for(store: Store, cluster: Cluster, out: Path | None, checks: Sequence[Check] = ()) -> Pool:
+    return Pool(cluster, out, [partial(reach_store, store), *checks])
+
+
+@contextmanager
+def writing_session(job: Job, checks: Sequence[Check] = (), rehash: bool = False) -> Iterator[Context]:
+    out = out_of(job)
+    with (
+        claim(out, job.store, shared=job.permissions == "group") as (store, check_lock),
+        pool_for(store, job.cluster, out, checks) as pool,
+    ):
+        yield Context(job, store, pool, read_removals(store), rehash, check_lock)

@@ -1,0 +1,137 @@
+"""`prune` and `forget`: decide what goes, show it, and have it removed."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from thermoseg.errors import UsageError
+from thermoseg.job.files import load_job
+from thermoseg.job.options import Job
+from thermoseg.report.outputs import discard_outputs, write_outputs
+from thermoseg.runner.pipeline import conclude
+from thermoseg.runner.session import out_of, writing_session
+from thermoseg.settings import unknown
+from thermoseg.stages.context import Context
+from thermoseg.stages.needs import find_damage, leaving, tables_of
+from thermoseg.stages.removal import Survey, kept_runs, remove, survey
+from thermoseg.stages.results import Results
+from thermoseg.stages.split import training_frames
+from thermoseg.store.groups import DamageError, Kind, Store
+from thermoseg.store.out import GROUP, is_out, open_store
+from thermoseg.store.runs import Removal, Run, find_run, read_runs, run_numbers, save, subject_key
+
+
+class Proposal(NamedTuple):
+    removal: Removal
+    survey: Survey
+    bytes: int  # in the groups that go whole
+    resumed: bool
+
+
+Confirm = Callable[[Proposal], bool]
+
+
+def job_for(target: str, workers: int | None, scheduler: str | None) -> Job:
+    """Just enough of a job to write to a store with, even if none of its runs can be read."""
+    if target.lower().endswith(".toml"):
+        job = load_job(target)
+    else:
+        folder = Path(target).expanduser().resolve()
+        store = open_store(target)
+        if not is_out(folder):
+            raise UsageError(
+                f"{store.url} is a store: give its OUT or its job file, since outputs change too"
+            )
+        permissions = "group" if folder.stat().st_mode & 0o7777 == GROUP else "private"
+        job = Job.model_construct(datasets={}, out=str(folder), permissions=permissions)  # type: ignore[arg-type]
+    return job.model_copy(update={"cluster": job.cluster.overridden(workers, scheduler)})
+
+
+def prune(job: Job, keep: int, damaged: bool, confirm: Confirm) -> bool:
+    """Free what the last `keep` runs and their baselines do not need; with `damaged`, only what is damaged."""
+
+    def plan(context: Context, removal: Removal) -> None:
+        if damaged:
+            removal.damaged = list(find_damage(context.store, context.pool))
+            removal.drop_runs = [n for n in run_numbers(context.store) if _is_lost(context.store, n, removal)]
+            return
+        runs = read_runs(context.store)
+        kept = runs[-keep:] + [run for run in runs if run.stage != "ingest"][-1:]
+        baselines = {job.gates.baseline, *(run.job["gates"]["baseline"] for run in kept)}
+        needed = baselines.union(run.number for run in kept)
+        removal.drop_runs = [run.number for run in runs if run.number not in needed]
+
+    return _carry_out(job, plan, confirm)
+
+
+def forget(job: Job, subjects: Sequence[str], confirm: Confirm) -> bool:
+    """Remove people from every run and every dataset, and keep them out of later runs."""
+
+    def plan(context: Context, removal: Removal) -> None:
+        runs = read_runs(context.store)
+        removal.subjects = [subject_key(subject) for subject in subjects]
+        names, frames, models = set(), set(), set()
+        for view in (view for run in runs for view in Results(context.store, run).views.values()):
+            names.update(view.catalogue["subject"].unique(), view.skipped["subject"].unique())
+            frames.update(view.catalogue["frame_key"][leaving(view.catalogue, removal)])
+        earlier = {key for done in context.removals for key in done.subjects}
+        for subject in subjects:
+            if not subject or (subject not in names and subject_key(subject) not in earlier):
+                raise UsageError(unknown("subject", subject, sorted(names - {""})))
+        removal.frames = sorted(frames)
+        for view in (view for run in runs for view in Results(context.store, run).views.values()):
+            if (training_frames(view.catalogue)[0] & leaving(view.catalogue, removal)).any():
+                fitted = [method for method in view.record.methods.values() if method.fit]
+                models.update(group for method in fitted for group in (method.model, method.fit) if group)
+        removal.models = sorted(models)
+
+    return _carry_out(job, plan, confirm)
+
+
+def _carry_out(job: Job, plan: Callable[[Context, Removal], None], confirm: Confirm) -> bool:
+    open_store(job.store or out_of(job))  # so that a mistyped OUT is not made
+    with writing_session(job) as context:
+        if unfinished := [removal for removal in context.removals if not removal.done]:
+            if not confirm(_proposal(context.store, unfinished[0], resumed=True)):
+                return False
+            _finish(context, unfinished[0])
+        removal = Removal(number=max((done.number for done in context.removals), default=0) + 1)
+        plan(context, removal)
+        if confirmed := confirm(_proposal(context.store, removal, resumed=False)):
+            context.removals.append(removal)
+            _finish(context, removal)
+        return confirmed
+
+
+def _proposal(store: Store, removal: Removal, resumed: bool) -> Proposal:
+    found, sizes = survey(store, removal), store.bytes_by_group()
+    return Proposal(removal, found, sum(sizes[group] for group in found.delete), resumed)
+
+
+def _finish(context: Context, removal: Removal) -> None:
+    remove(context, removal)
+    if removal.subjects:
+        discard_outputs(out_of(context.job))
+        for latest in kept_runs(context.store, removal)[-1:]:
+            _write_again(context, latest)
+    removal.frames, removal.done = [], True
+    save(context.store, removal)
+
+
+def _write_again(context: Context, run: Run) -> None:
+    recorded = Results(context.store, run)
+    results = conclude(
+        Context(recorded.job, context.store, context.pool, context.removals), run, recorded.views
+    )
+    save(context.store, run)
+    write_outputs(results, out_of(context.job))
+
+
+def _is_lost(store: Store, number: int, removal: Removal) -> bool:
+    """A run is lost with its record or one of its tables."""
+    with suppress(DamageError):
+        run = find_run(store, number)
+        tables = [table for record in run.datasets.values() for table in tables_of(record)] if run else []
+        return bool({Kind.RUN.group(number), *tables} & set(removal.damaged))
+    return True

@@ -1,0 +1,156 @@
+"""Bring a dataset's files into the store, and catalogue its frames."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pandas as pd
+
+from thermoseg.errors import ThermosegError, UsageError
+from thermoseg.job.options import Dataset
+from thermoseg.segmentation.method import SCENE_VERSION
+from thermoseg.sources.frames import READER_VERSION
+from thermoseg.sources.listing import Listing
+from thermoseg.sources.location import Location
+from thermoseg.stages.context import Context
+from thermoseg.stages.exclusions import is_forgotten
+from thermoseg.stages.mask_files import ingest_masks
+from thermoseg.stages.split import assign_split
+from thermoseg.stages.tasks.ingest import SourceFile, read_files, reading_key
+from thermoseg.stages.view import View
+from thermoseg.store.groups import Kind
+from thermoseg.store.keys import key_of
+from thermoseg.store.runs import DatasetRecord
+from thermoseg.store.schema import FILES, FRAMES, HEADERS, SKIPPED
+from thermoseg.store.tables import lookup, table_of, write_table
+
+TASK_BYTES = 1 << 28
+
+
+def ingest(context: Context, name: str, listing: Listing) -> View:
+    dataset = context.job.datasets[name]
+    forgotten = {subject for removal in context.removals for subject in removal.subjects}
+    files = listing.files[~is_forgotten(listing.files, forgotten)].reset_index(drop=True)
+    frames, unread = _Reader(context, name, dataset).frames_of(files)
+    notes = [
+        *({"path": path, "reason": reason, "fault": True} for path, reason in listing.missing),
+        *({"path": path, "reason": reason} for path, reason in listing.ignored),
+        *({"path": path, "reason": "a mask that matches no frame"} for path in listing.unmatched_masks),
+    ]
+    if frames.empty:
+        first = next(iter([*unread.to_dict("records"), *notes]), None)
+        cause = f"; {first['path']}: {first['reason']}" if first else ""
+        raise ThermosegError(f"{Location(dataset.path)}: holds no readable thermogram{cause}")
+    _refuse_black_hot(name, dataset, frames)
+
+    masks = ingest_masks(context, f"{name}: reading masks", Location(dataset.path), dataset, frames)
+    catalogue, rule = assign_split(frames.join(masks.drop(columns="reason")))
+    leaks = catalogue[catalogue["leaked"]].assign(
+        reason="not scored: the same frame is in the training split"
+    )
+    refused = frames.assign(path=frames["mask"], reason=masks["reason"], fault=True)[masks["reason"] != ""]
+    parts = [unread, refused, leaks.assign(fault=False), table_of(notes, SKIPPED)]
+    skipped = pd.concat([part[list(SKIPPED)] for part in parts]).drop_duplicates()
+    skipped = skipped[~is_forgotten(skipped, forgotten)].sort_values(["path", "reason"], ignore_index=True)
+    catalogue = catalogue.drop(columns=["stamp", "mask_size", "mask_stamp", "reason", "fault", "known"])
+
+    record = DatasetRecord(
+        catalogue=write_table(context.store, Kind.CATALOGUE, catalogue),
+        skipped=write_table(context.store, Kind.CATALOGUE, skipped),
+        split_rule=rule,
+    )
+    view = View(context.store, name, dataset, record)
+    view.catalogue, view.skipped = catalogue, skipped
+    return view
+
+
+class _Reader:
+    """Asks the ledger for each file's content, header and frames in turn, and the workers for the rest."""
+
+    def __init__(self, context: Context, name: str, dataset: Dataset) -> None:
+        self.context, self.name, self.dataset = context, name, dataset
+        reading = dataset.model_dump_json(include={"palette", "polarity", "crop"})
+        self.settings_key = key_of(reading, READER_VERSION, SCENE_VERSION)[:12]
+
+    def frames_of(self, files: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The frames that could be read, and the files that could not."""
+        files = self._with_headers(self._with_content(files))
+        readable = files[files["reason"] == ""]
+        counts = -(-readable["count"] // self.dataset.every)
+        frames = readable.loc[readable.index.repeat(counts)]
+        frames = frames.assign(number=frames.groupby(level=0).cumcount() * self.dataset.every)
+        frames = self._with_pixels(frames)
+        read = frames["reason"] == ""
+        unread = pd.concat([files[files["reason"] != ""], frames[~read]])
+        return frames[read].reset_index(drop=True), unread[list(SKIPPED)]
+
+    def _with_content(self, files: pd.DataFrame) -> pd.DataFrame:
+        tables, root = self.context.ingested.tables, self.dataset.path
+        stats = zip(*(files[name].tolist() for name in ("path", "size", "stamp")), strict=True)
+        files = files.assign(file_key=pd.array([key_of(root, *stat) for stat in stats], str))
+        files = lookup(files, tables["files"], ["file_key", "size"], FILES)
+        new = files[~files["known"] | self.context.rehash]
+        # A file of a known size may be a known file: hash it before decoding it.
+        new = new.assign(content_key="", decode=~new["size"].isin(tables["files"]["size"]))
+        if self._read("reading files", _source_files(new)):
+            files = lookup(files, tables["files"], ["file_key", "size"], FILES)
+        return files.assign(reading_key=reading_key(files["content_key"], self.settings_key))
+
+    def _with_headers(self, files: pd.DataFrame) -> pd.DataFrame:
+        tables = self.context.ingested.tables
+        files = lookup(files, tables["headers"], ["reading_key"], HEADERS)
+        if self._read("decoding files", _source_files(self._lacking(files).drop_duplicates("reading_key"))):
+            files = lookup(files, tables["headers"], ["reading_key"], HEADERS)
+        return files
+
+    def _with_pixels(self, frames: pd.DataFrame) -> pd.DataFrame:
+        tables, on, most = (
+            self.context.ingested.tables,
+            ["reading_key", "number"],
+            self.context.job.block_frames,
+        )
+        frames = lookup(frames, tables["frames"], on, FRAMES)
+        ranges = []
+        for _, rows in self._lacking(frames).drop_duplicates(on).groupby("reading_key", sort=False):
+            (file,), numbers = _source_files(rows[:1]), rows["number"].tolist()
+            ranges += [file._replace(numbers=numbers[at : at + most]) for at in range(0, len(numbers), most)]
+        if self._read("decoding recordings", ranges):
+            frames = lookup(frames, tables["frames"], on, FRAMES)
+        return frames
+
+    def _lacking(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table[~table["known"] | (table["fault"] & self.context.rehash)].assign(decode=True)
+
+    def _read(self, label: str, files: list[SourceFile]) -> bool:
+        if files:
+            known, most = self.context.ingested, self.context.job.block_frames
+            shared = (known.next_ledger(), self.dataset, self.settings_key, most)
+            calls = [(*shared, batch) for batch in _batches(files, most)]
+            known.absorb(self.context.pool.map(f"{self.name}: {label}", read_files, calls))
+        return bool(files)
+
+
+def _source_files(table: pd.DataFrame) -> list[SourceFile]:
+    return list(map(SourceFile, *(table[name].tolist() for name in SourceFile._fields[:-1])))
+
+
+def _batches(files: Iterable[SourceFile], most: int) -> Iterator[list[SourceFile]]:
+    batch: list[SourceFile] = []
+    frames = size = 0
+    for file in files:
+        frames, size = frames + (len(file.numbers) or 1), size + file.size
+        if batch and (frames > most or size > TASK_BYTES):
+            yield batch
+            batch, frames, size = [], len(file.numbers) or 1, file.size
+        batch.append(file)
+    yield batch
+
+
+def _refuse_black_hot(name: str, dataset: Dataset, frames: pd.DataFrame) -> None:
+    inverted = frames["black_hot"]
+    judged = np.count_nonzero(inverted | ~frames["no_face"])
+    if dataset.polarity is None and inverted.sum() > judged / 2:
+        raise UsageError(
+            f"{name}: {inverted.sum()} of {len(frames)} frames, such as {frames['path'][inverted].iloc[0]}, show "
+            'a dark face on a bright ground: set polarity = "black-hot" for the dataset in a job file, '
+            'or polarity = "white-hot" if they are right as they are'
+        )

@@ -1,0 +1,106 @@
+"""A recorded run, as users and the report see it."""
+
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from thermoseg.errors import UsageError
+from thermoseg.job.options import Job
+from thermoseg.settings import unknown
+from thermoseg.stages.view import View
+from thermoseg.store.groups import FORMAT, Store
+from thermoseg.store.runs import Run, find_run, run_numbers
+from thermoseg.store.schema import FLAGS
+
+
+class Results:
+    """`summary` is what `summary.json` holds, and `per_frame` what `per_frame.csv` does."""
+
+    def __init__(self, store: Store, run: Run) -> None:
+        self.store, self.run = store, run
+
+    @classmethod
+    def find(cls, store: Store, number: int | None = None, segmented: bool = False) -> "Results":
+        """A run by its number, or else the latest; with `segmented`, the latest that has masks."""
+        for candidate in reversed(run_numbers(store)) if number is None else [number]:
+            run = find_run(store, candidate)
+            if run and not (segmented and run.stage == "ingest"):
+                return cls(store, run)
+        wanted = "finished run" if number is None else f"run {number}"
+        raise UsageError(f"{store.url} has no {wanted}{' with masks' * segmented}; see `thermoseg history`")
+
+    def __repr__(self) -> str:
+        return f"<Results of run {self.run.number} in {self.store.url}: {', '.join(self.run.datasets)}>"
+
+    @cached_property
+    def job(self) -> Job:
+        return Job.parse(self.run.job, f"the job of run {self.run.number}")
+
+    @cached_property
+    def views(self) -> dict[str, View]:
+        return {
+            name: View(self.store, name, self.job.datasets[name], record)
+            for name, record in self.run.datasets.items()
+        }
+
+    def view(self, dataset: str | None) -> View:
+        """The named dataset, or the only one."""
+        if dataset is None and len(self.views) > 1:
+            raise UsageError(f"there are several datasets; choose one of {', '.join(self.views)}")
+        if dataset is not None and dataset not in self.views:
+            raise UsageError(unknown("dataset", dataset, list(self.views)))
+        return self.views[dataset or next(iter(self.views))]
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        datasets = {
+            name: view.record.figures
+            | {
+                "skipped": view.skipped[["path", "reason", "fault"]].to_dict("records"),
+                "failed": _failed(view),
+            }
+            for name, view in self.views.items()
+        }
+        run = self.run.model_dump(include={"number", "started", "stage", "versions", "tasks"})
+        facts = {"run": run | {"store_format": FORMAT}, "exit_status": self.exit_status}
+        return {"datasets": datasets, "ranking": self.run.ranking, "gates": self.run.gates} | facts
+
+    @property
+    def per_frame(self) -> pd.DataFrame:
+        """A row for each frame and method."""
+        tables = [
+            self.rows_of(view, method) for view in self.views.values() for method in view.methods or [None]
+        ]
+        return pd.concat(tables, ignore_index=True)
+
+    def rows_of(self, view: View, method: str | None) -> pd.DataFrame:
+        catalogue = view.catalogue
+        table = pd.DataFrame({"dataset": view.name, "path": catalogue["path"], "frame": catalogue["number"]})
+        table = table.assign(method=method or "").join(catalogue[["subject", "split", "artifacts"]])
+        if method:
+            table = table.join(view.measures(method))
+            table = table.join(view.scores(method)[["area", "seconds", "confidence", "missing", "error"]])
+        table = table.join(catalogue[list(FLAGS)])
+        tags = {tag: column for each in self.views.values() for tag, column in each.tags.items()}
+        named = {column if tag in table else tag: catalogue.get(column, "") for tag, column in tags.items()}
+        return pd.concat([table, pd.DataFrame(named, table.index)], axis=1)
+
+    @property
+    def exit_status(self) -> int:
+        if not all(gate["passed"] for gate in self.run.gates):
+            return 4
+        rows = [row for record in self.run.datasets.values() for row in record.figures["methods"].values()]
+        unreadable = any(view.skipped["fault"].any() for view in self.views.values())
+        return 3 if unreadable or any(row["failed"] for row in rows) else 0
+
+
+def _failed(view: View) -> list[dict[str, Any]]:
+    failures = []
+    for method, figures in view.record.figures["methods"].items():
+        if figures["failed"]:
+            table = view.catalogue[["path", "number"]].assign(
+                method=method, reason=view.scores(method)["error"]
+            )
+            failures += table[table["reason"] != ""].rename(columns={"number": "frame"}).to_dict("records")
+    return failures

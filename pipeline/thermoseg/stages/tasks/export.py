@@ -1,0 +1,117 @@
+"""Draw and write exported pictures. Each file carries the key of its content, so an export can resume."""
+
+import io
+import re
+from collections.abc import Iterator
+from itertools import compress
+from typing import Any, Literal
+from zipfile import ZipFile, ZipInfo
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
+
+from thermoseg.errors import ThermosegError, UsageError
+from thermoseg.job.options import REFERENCE
+from thermoseg.recognition.crops import cut_out
+from thermoseg.segmentation.method import Frame, Mask
+from thermoseg.stages.tasks.picks import Picks, Pointers
+from thermoseg.store.groups import Store
+from thermoseg.store.keys import key_of
+from thermoseg.store.objects import Objects, backend
+
+What = Literal["masks", "crops", "overlays"]
+SIGNATURE = "thermoseg export "
+PROBE = ".thermoseg-probe"
+OUTLINE = (230, 159, 0)
+
+
+def reach_destination(to: Objects, token: bytes) -> None:
+    if to.get(PROBE) != token:
+        raise ThermosegError(f"cannot see {to.url}: export to a shared disk, or to S3")
+
+
+def write_files(
+    store: Store, to: Objects, folder: str, what: What, picks: Picks, names: list[str], keys: list[str]
+) -> int:
+    lacking = [not _holds(to, folder + name, key) for name, key in zip(names, keys, strict=True)]
+
+    def only_lacking(pointers: Pointers) -> Pointers:
+        return Pointers(list(compress(pointers.groups, lacking)), list(compress(pointers.rows, lacking)))
+
+    masks = {name: only_lacking(pointers) for name, pointers in picks.masks.items()}
+    pictures = _pictures(store, what, Picks(only_lacking(picks.frames), masks, picks.window))
+    for (name, key), picture in zip(compress(zip(names, keys, strict=True), lacking), pictures, strict=True):
+        to.put(folder + name, _png(picture, key))
+    return sum(lacking)
+
+
+def write_archive(
+    store: Store, to: Objects, path: str, what: What, picks: Picks, names: list[str], keys: list[str]
+) -> int:
+    if _holds(to, path, key := key_of(names, keys)):
+        return 0
+    content = io.BytesIO()
+    with ZipFile(content, "w") as archive:
+        for name, picture_key, picture in zip(names, keys, _pictures(store, what, picks), strict=True):
+            archive.writestr(ZipInfo(name), _png(picture, picture_key))
+        archive.comment = (SIGNATURE + key).encode()
+    to.put(path, content.getvalue())
+    return len(names)
+
+
+def zarr_store(url: str) -> Any:
+    from zarr.storage import ObjectStore
+
+    return ObjectStore(backend(url))
+
+
+def write_chunk(store: Store, url: str, start: int, picks: Picks) -> int:
+    import zarr
+
+    root = zarr.open_group(zarr_store(url), mode="r+")
+    arrays: dict[str, Any] = {name: root.get(name) for name in ("thermogram", "mask", REFERENCE)}
+    thermogram = arrays["thermogram"].with_config({"write_empty_chunks": True})
+    if Objects(url).get(f"thermogram/c/{start // thermogram.chunks[0]}/0/0") is not None:
+        return 0
+    frames, masks = zip(*picks.own_values(store), strict=True)
+    span = slice(start, start + len(frames))
+    for position, name in enumerate(picks.masks):
+        array, where = (arrays[REFERENCE], span) if name == REFERENCE else (arrays["mask"], (position, span))
+        array[where] = np.stack([each[name] for each in masks])
+    thermogram[span] = np.stack(frames)  # last, since it marks the chunk as done
+    return len(frames)
+
+
+def overlay(frame: Frame, mask: Mask) -> NDArray[Any]:
+    picture = cv2.cvtColor(frame, cv2.COLOR_GRAY2RGB)
+    outlines, _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
+    return np.asarray(cv2.drawContours(picture, outlines, -1, OUTLINE, 1 + min(frame.shape) // 200))
+
+
+def _pictures(store: Store, what: What, picks: Picks) -> Iterator[NDArray[Any]]:
+    if what == "masks":
+        (pointers,) = picks.masks.values()
+        yield from (np.asarray(mask) * np.uint8(255) for mask in store.pictures(*pointers))
+        return
+    for frame, masks in picks.load(store):
+        (mask,) = masks.values()
+        picture = overlay(frame, mask) if what == "overlays" else cut_out(frame, mask)
+        yield picture if picture.size else np.zeros((1, 1), np.uint8)
+
+
+def _png(picture: NDArray[Any], key: str) -> bytes:
+    info, content = PngInfo(), io.BytesIO()
+    info.add_text("Comment", SIGNATURE + key)
+    Image.fromarray(picture).save(content, "PNG", pnginfo=info, compress_level=1)
+    return content.getvalue()
+
+
+def _holds(to: Objects, path: str, key: str) -> bool:
+    if (content := to.get(path)) is None:
+        return False
+    if not re.search(SIGNATURE.encode(), content):
+        raise UsageError(f"{to.url}/{path} exists, and is no export of thermoseg's: choose another --to")
+    return bool(re.search((SIGNATURE + key).encode(), content))

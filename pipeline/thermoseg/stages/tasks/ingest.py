@@ -1,0 +1,183 @@
+"""Read files into blocks of frames, and into groups of masks."""
+
+import hashlib
+import io
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, BinaryIO, NamedTuple
+
+from numpy.typing import NDArray
+
+from thermoseg.errors import NotThermalError, UnreadableError, UsageError
+from thermoseg.job.options import Dataset
+from thermoseg.segmentation.scene import prepare
+from thermoseg.sources.frames import open_frames
+from thermoseg.sources.location import Location
+from thermoseg.sources.masks import read_mask
+from thermoseg.store.groups import Kind
+from thermoseg.store.keys import key_of, key_of_array
+from thermoseg.store.ledger import Ledger, Part, Row
+
+BLOCK_PIXELS = 1 << 24  # bounds a task's memory, whatever the camera
+READ_WHOLE = 1 << 24  # bytes; larger files are read by range
+
+
+class SourceFile(NamedTuple):
+    path: str
+    size: int
+    file_key: str
+    content_key: str = ""  # if it is known
+    decode: bool = True  # False when the file may be a known one that has moved
+    numbers: Sequence[int] = ()  # the frames to read, once its header is known
+
+
+class MaskFile(NamedTuple):
+    path: str
+    size: int
+    mask_file_key: str
+    frame_key: str
+    shape: tuple[int, int]
+    orientation: int
+    stored: dict[str, tuple[str, int]]  # the masks that this frame has had before, by key
+
+
+class _StillBeingWritten(UnreadableError):
+    def __str__(self) -> str:
+        return "changed while it was being read (still being copied?); the next run will try again"
+
+
+def reading_key(content_key: Any, settings_key: str) -> Any:
+    """For one key or a column of them."""
+    return content_key + settings_key
+
+
+def read_files(
+    ledger: Ledger, dataset: Dataset, settings_key: str, most: int, files: list[SourceFile]
+) -> Part:
+    """Hash files and store their frames, `most` to a block. Long recordings are only counted."""
+    entries: dict[str, list[Row]] = {"files": [], "headers": [], "frames": []}
+    blocks = _Blocks(ledger, most, entries["frames"])
+    for file in files:
+        content_key, header, left = file.content_key, None, list(file.numbers)
+        try:
+            with _opened(Location(dataset.path), file.path, file.size) as stream:
+                content_key = _content_key(stream, file)
+                if file.decode:
+                    frames = open_frames(stream, file.path, dataset)
+                    header = {"count": frames.count, "orientation": frames.orientation}
+                    if not left and frames.count <= most * dataset.every:
+                        left = list(range(0, frames.count, dataset.every))
+                    for frame in frames.read(left.copy()) if left else ():
+                        blocks.add(reading_key(content_key, settings_key), left.pop(0), frame)
+        except (UnreadableError, OSError) as error:
+            failure, content_key = _failure(error), content_key or f"unread-{file.file_key}"
+            header = header or failure
+            entries["frames"] += [
+                failure | {"reading_key": reading_key(content_key, settings_key), "number": number}
+                for number in left
+            ]
+        if not file.content_key:
+            entries["files"].append(
+                file._asdict() | {"content_key": content_key, "passing": content_key.startswith("unread")}
+            )
+        if header and not file.numbers:
+            entries["headers"].append(header | {"reading_key": reading_key(content_key, settings_key)})
+    blocks.flush()
+    return ledger.append(entries)
+
+
+def read_masks(ledger: Ledger, location: Location, dataset: Dataset, files: list[MaskFile]) -> Part:
+    """Store the masks of the frames of one block."""
+    rows: list[Row] = []
+    fresh: dict[str, NDArray[Any]] = {}
+    for file in files:
+        rows.append(row := {"mask_file_key": file.mask_file_key, "frame_key": file.frame_key})
+        try:
+            with _opened(location, file.path, file.size) as stream:
+                mask = read_mask(stream, file.path, dataset, dataset, file.shape, file.orientation)
+        except (UnreadableError, OSError) as error:
+            row |= _failure(error)
+            continue
+        except UsageError as error:
+            raise UsageError(f"{location}/{file.path}: {error}") from None
+        key = key_of_array(mask)
+        row |= {"reference_key": key, "reference_area": mask.sum()}
+        if key in file.stored:
+            row["reference"], row["reference_row"] = file.stored[key]
+        else:
+            fresh[key] = mask
+    if keys := list(fresh):
+        group = Kind.REFERENCE.group(key_of(*keys))
+        ledger.store.write_stack(group, fresh.values(), reference_key=keys)
+        for row in rows:
+            if row.get("reference_key") in fresh:
+                row |= {"reference": group, "reference_row": keys.index(row["reference_key"])}
+    return ledger.append({"mask_files": rows})
+
+
+class _Blocks:
+    """Gathers frames by size and type, and adds their rows once their block is stored."""
+
+    def __init__(self, ledger: Ledger, most: int, rows: list[Row]) -> None:
+        self.store, self.most, self.rows = ledger.store, most, rows
+        self.waiting: dict[Any, list[tuple[NDArray[Any], Row]]] = defaultdict(list)
+        self.frames = self.pixels = 0
+
+    def add(self, key: str, number: int, frame: NDArray[Any]) -> None:
+        if self.frames == self.most or self.pixels + frame.size > BLOCK_PIXELS:
+            self.flush()
+        flags = prepare(frame)._asdict()
+        del flags["grey"]
+        row = {"reading_key": key, "number": number, "frame_key": key_of_array(frame), **flags}
+        self.waiting[frame.shape, frame.dtype.name].append((frame, row))
+        self.frames, self.pixels = self.frames + 1, self.pixels + frame.size
+
+    def flush(self) -> None:
+        for ((height, width), dtype), members in self.waiting.items():
+            keys = [row["frame_key"] for _, row in members]
+            block = Kind.BLOCK.group(key_of(*keys))
+            size = self.store.write_stack(block, (frame for frame, _ in members), frame_key=keys)
+            shared = {"block": block, "height": height, "width": width, "dtype": dtype}
+            self.rows += [
+                row | shared | {"row": position, "stored_bytes": size // len(keys)}
+                for position, (_, row) in enumerate(members)
+            ]
+        self.waiting.clear()
+        self.frames = self.pixels = 0
+
+
+@contextmanager
+def _opened(location: Location, path: str, size: int) -> Iterator[BinaryIO]:
+    with location.open(path) as file:
+        stream = io.BytesIO(file.read()) if size <= READ_WHOLE else file
+        if stream.seek(0, io.SEEK_END) != size:
+            raise _StillBeingWritten
+        stream.seek(0)
+        yield stream
+
+
+def _content_key(stream: Any, file: SourceFile) -> str:
+    if file.content_key and file.size > READ_WHOLE:
+        return file.content_key
+    # The suffix helps to decide how the bytes are read.
+    key = key_of(hashlib.file_digest(stream, "sha256").digest(), file.path.rpartition(".")[2].lower())
+    if file.content_key not in ("", key):
+        raise _StillBeingWritten
+    stream.seek(0)
+    return key
+
+
+def _failure(error: Exception) -> Row:
+    reason = f"cannot be read: {error.strerror or error}" if isinstance(error, OSError) else str(error)
+    return {"reason": reason, "fault": not isinstance(error, NotThermalError), "passing": _may_pass(error)}
+
+
+def _may_pass(error: BaseException | None) -> bool:
+    """Whether the cause lies outside the file's bytes, so that the next run should try again."""
+    if error is None:
+        return False
+    # Decoders raise OSError too, but without a number.
+    outside = isinstance(error, OSError) and (error.errno is not None or error.__context__ is not None)
+    lacking = isinstance(error, _StillBeingWritten | ImportError | MemoryError)
+    return outside or lacking or _may_pass(error.__context__)

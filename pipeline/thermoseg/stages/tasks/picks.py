@@ -1,0 +1,36 @@
+"""Stored frames and their masks, as a task is told of them."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thermoseg.job.options import Window
+from thermoseg.segmentation.method import Frame, Mask
+from thermoseg.segmentation.scene import to_grey
+from thermoseg.store.groups import Store
+
+
+class Pointers(NamedTuple):
+    groups: list[str]  # "" where there is nothing
+    rows: list[int]
+
+
+class Picks(NamedTuple):
+    frames: Pointers
+    masks: dict[str, Pointers]
+    window: Window | None
+
+    def own_values(self, store: Store) -> Iterator[tuple[NDArray[Any], dict[str, Mask]]]:
+        """Each frame, with its masks by name. An absent mask is an empty one."""
+        readers = [store.pictures(*pointers) for pointers in (self.frames, *self.masks.values())]
+        for values, *masks in zip(*readers, strict=True):
+            assert values is not None
+            found = (np.zeros(values.shape, bool) if mask is None else mask for mask in masks)
+            yield values, dict(zip(self.masks, found, strict=True))
+
+    def load(self, store: Store) -> Iterator[tuple[Frame, dict[str, Mask]]]:
+        """The same, on the working scale."""
+        for values, masks in self.own_values(store):
+            yield to_grey(values, self.window), masks

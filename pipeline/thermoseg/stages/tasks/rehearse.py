@@ -1,0 +1,57 @@
+"""Time a few frames from file to mask, for a dry run's estimate."""
+
+from contextlib import suppress
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thermoseg.job.methods import Variant
+from thermoseg.job.options import Dataset
+from thermoseg.segmentation import PUBLISHED, get_method
+from thermoseg.segmentation.scene import prepare
+from thermoseg.sources.frames import open_frames
+from thermoseg.sources.location import Location
+from thermoseg.stages.tasks.fit import TEACHER
+from thermoseg.store.groups import Kind, RehearsalStore
+
+
+class Costs(NamedTuple):
+    seconds: float
+    mask_bytes: int  # of one method
+    left_out: list[str]
+
+
+def sample_costs(dataset: Dataset, places: list[tuple[str, int]], variants: dict[str, Variant]) -> Costs:
+    store, teacher = RehearsalStore(), get_method(TEACHER)
+
+    def read(path: str, number: int) -> NDArray[Any]:
+        with Location(dataset.path).open(path) as file:
+            (values,) = open_frames(file, path, dataset).read([number])
+        store.write_stack(Kind.BLOCK.group("sample"), [values])
+        return prepare(values, dataset.window).grey
+
+    read(*places[0])  # imports are no frame's cost
+    start = perf_counter()
+    frames = [read(*place) for place in places]
+    seconds, left_out = perf_counter() - start, list(variants)
+    masks = [teacher.segment(frame, teacher.params(), None, None).mask for frame in frames]
+    for name, variant in variants.items():
+        method, params, model = variant.method, variant.params, variant.pinned
+        with suppress(Exception):  # a method that cannot run on the sample stays left out
+            if method.trainer and model is None:
+                if method.name not in PUBLISHED:
+                    continue
+                summary = method.trainer.summarise(zip(frames, masks, strict=True))
+                model = method.trainer.finalise(summary, params, lambda done, total: None)
+            method.segment(frames[0], params, model, None)
+            start = perf_counter()
+            for frame in frames:
+                method.segment(frame, params, model, None)
+            seconds += perf_counter() - start
+            left_out.remove(name)
+    alike = np.stack([mask for mask in masks if mask.shape == masks[0].shape])
+    return Costs(
+        seconds, store.write_stack(Kind.RESULT.group("sample"), alike) * len(masks) // len(alike), left_out
+    )

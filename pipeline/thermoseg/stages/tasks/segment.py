@@ -1,0 +1,142 @@
+"""Segment one block by every method that it lacks, and measure the masks."""
+
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache, lru_cache
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+
+from thermoseg.job.methods import Variant
+from thermoseg.job.options import Window
+from thermoseg.measures.pixels import confusion, hd95
+from thermoseg.segmentation.method import Arrays, Frame, Mask
+from thermoseg.segmentation.scene import to_grey
+from thermoseg.stages.tasks.picks import Picks
+from thermoseg.store.groups import Kind, Store
+from thermoseg.store.keys import key_of
+from thermoseg.store.ledger import Ledger, Part, Row
+
+_warmed_up: set[str] = set()
+
+
+class Fitted(NamedTuple):
+    """A variant with its model: all that decides a frame's mask."""
+
+    key: str
+    variant: Variant
+    model: str | None
+
+    def run(self, store: Store, frame: Frame) -> tuple[Mask, float, float]:
+        """The mask, the method's own seconds, and its confidence."""
+        model = _read_model(store.url, self.model) if self.model else None
+        segment, params = self.variant.method.segment, self.variant.params
+        if self.variant.built_in and self.key not in _warmed_up:  # compiling is not the method's time
+            segment(frame, params, model, None)
+            _warmed_up.add(self.key)
+        start = perf_counter()
+        mask, confidence = segment(frame, params, model, None)
+        return mask, perf_counter() - start, math.nan if confidence is None else confidence
+
+
+class Wanted(NamedTuple):
+    """A frame of the block, and the reference that it is scored against, if any."""
+
+    frame_key: str
+    row: int
+    no_face: bool
+    reference_key: str
+    reference: str
+    reference_row: int
+
+
+class Work(NamedTuple):
+    method: Fitted | None  # None for masks from another program
+    compute: list[int]  # positions among the wanted frames
+    rescore: list[tuple[int, Row]]  # and those whose mask is stored already
+
+
+Errors = dict[tuple[str, str], str]  # by method key and frame key
+
+
+@lru_cache(16)
+def _read_model(url: str, group: str) -> Arrays:
+    return Store(url).read_all(group)
+
+
+def segment_block(
+    ledger: Ledger, block: str, window: Window | None, wanted: list[Wanted], works: list[Work]
+) -> tuple[Part, Errors]:
+    store, rows, errors = ledger.store, [], {}
+    stack = cache(lambda: store.stack(block))
+    grey = cache(lambda row: to_grey(stack()[row], window))
+    references = list(store.pictures((w.reference for w in wanted), (w.reference_row for w in wanted)))
+
+    def measure(position: int, mask: Mask | None, facts: Row) -> None:
+        frame, reference = wanted[position], references[position]
+        row = facts | {"frame_key": frame.frame_key, "reference_key": frame.reference_key}
+        if reference is not None and mask is not None:
+            row |= {"tp": confusion(mask, reference)[0], "hd95": hd95(mask, reference)}
+        rows.append(row)
+
+    for method, compute, rescore in works:
+        if method and compute:
+            frames = {wanted[at].frame_key: (grey(wanted[at].row), wanted[at].no_face) for at in compute}
+            results, failures = _results(store, method, frames)
+            errors |= {(method.key, key): message for key, message in failures.items()}
+            for at in compute:
+                if result := results.get(wanted[at].frame_key):
+                    measure(at, *result)
+        stored = store.pictures((f["result"] for _, f in rescore), (f["result_row"] for _, f in rescore))
+        for (at, facts), mask in zip(rescore, stored, strict=True):
+            measure(at, mask, facts)
+    return ledger.append({"measured": rows}), errors
+
+
+def _results(
+    store: Store, method: Fitted, frames: dict[str, tuple[Frame, bool]]
+) -> tuple[dict[str, tuple[Mask, Row]], dict[str, str]]:
+    """Each frame's mask and what is known of it; and the errors of the frames that failed."""
+
+    def group_of(keys: Iterable[str]) -> str:
+        return Kind.RESULT.group(key_of(method.key, *keys))
+
+    errors = {}
+    if columns := store.find(group := group_of(frames)):  # an interrupted run got this far
+        masks = store.stack(group)
+    else:
+        columns = {"frame_key": [], "seconds": [], "confidence": []}
+        masks = np.zeros((len(frames), *next(iter(frames.values()))[0].shape), bool)
+        if method.model:
+            _read_model(store.url, method.model)  # its damage is no frame's fault
+        for key, (frame, no_face) in frames.items():
+            seconds = confidence = math.nan
+            try:
+                if not no_face:
+                    masks[len(columns["frame_key"])], seconds, confidence = method.run(store, frame)
+            except (Exception, SystemExit) as error:
+                errors[key] = " ".join(f"{type(error).__name__}: {error}".split())[:300]
+                continue
+            for name, value in zip(columns, (key, seconds, confidence), strict=True):
+                columns[name].append(value if value == value else None)
+        if keys := columns["frame_key"]:
+            store.write_stack(group := group_of(keys), masks[: len(keys)], **columns)
+    results = {}
+    for row, key in enumerate(columns["frame_key"]):
+        facts = {
+            name: columns[name][row] for name in ("seconds", "confidence") if columns[name][row] is not None
+        }
+        place = {"method_key": method.key, "result": group, "result_row": row}
+        results[key] = masks[row], facts | place | {"area": np.count_nonzero(masks[row])}
+    return results, errors
+
+
+def time_afresh(store: Store, method: Fitted, picks: Picks) -> float | None:
+    """Mean seconds a frame, measured now."""
+    seconds = []
+    for frame, _ in picks.load(store):
+        with suppress(Exception):  # the run has listed such frames as failed
+            seconds.append(method.run(store, frame)[1])
+    return float(np.mean(seconds)) if seconds else None
