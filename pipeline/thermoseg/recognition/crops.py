@@ -1,6 +1,6 @@
 """The pictures that verification works on. Crespo et al. (2012) cut theirs by hand; these follow a mask."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import cv2
 import numpy as np
@@ -16,10 +16,13 @@ HEAD_BOX = (-0.5, 1.0, -0.35, 1.35)
 _SILHOUETTE = 0.25  # the head is warmer than this share of the way from the background to the face
 
 
-def crop(frame: Picture, mask: Mask | None, modality: Modality) -> Picture:
-    """The head, the inner face, or the frame as it is. Of size 0 if the mask is empty."""
+def crop(frame: NDArray[Any], mask: Mask | None, modality: Modality) -> Picture:
+    """The head, the inner face, or the frame as it is. Of size 0 if the mask is empty.
+
+    The frame is on the working scale. A precropped one is best given in its own values.
+    """
     if modality == "precropped":
-        return frame
+        return frame if frame.dtype == np.uint8 else _stretch_foreground(frame)
     if mask is None:
         raise ValueError(f"the {modality} modality needs a mask")
     if not mask.any():
@@ -43,6 +46,18 @@ def filled(mask: Mask) -> Mask:
     outside = np.pad(mask, 1).astype(np.uint8)
     cv2.floodFill(outside, None, (0, 0), (2,))
     return np.asarray(outside[1:-1, 1:-1] != 2)
+
+
+def _stretch_foreground(values: NDArray[Any]) -> Picture:
+    """Scale by the face alone: from a background of 0, a face in kelvin would span five grey levels."""
+    picture = np.zeros(values.shape, np.uint8)
+    inside = np.isfinite(values)
+    if inside.any():
+        inside &= values > values[inside].min()
+    if inside.any():
+        low, high = np.percentile(values[inside], [0.1, 99.9])
+        picture[inside] = np.interp(values[inside], [low, high], [1, 255]).round()
+    return picture
 
 
 def _silhouette(warm: Mask, face: Mask) -> Mask:

@@ -1,7 +1,7 @@
 """The verification experiment of Crespo et al. (2012): repeated random halves of each subject's frames.
 
 The paper probes one subject for each split; here every probe claims every subject. A frame without keypoints
-is a failure to acquire: its genuine claim is rejected at every threshold, and its impostor claims are dropped.
+is a failure to acquire: its genuine claim is rejected at every threshold, and its other claims are dropped.
 """
 
 from collections.abc import Sequence
@@ -58,7 +58,7 @@ def run_repeat(
     if len(enrolled) < 2 or not acquired[probes].any():
         return result
 
-    trial = [features[members[0]]]
+    trial = [features[int(members[0])]]
     Gallery.build(trial, matching, np.random.default_rng(0)).scores(trial[0])  # compile before timing
     began = perf_counter()
     gallery = Gallery.build([features[frame] for frame in members], matching, random)

@@ -1,7 +1,8 @@
 """Enrolled pictures behind a vocabulary tree's inverted files."""
 
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from thermoseg.recognition.sift import NO_FEATURES, Features
 from thermoseg.recognition.tree import Tree
 
 _MOST_DESCRIPTORS = 500_000  # that a tree learns from
+_FRAMES_A_CLAIM = 4
 _VOTE_WEIGHT = 0.1  # beside the geometric score
 
 
@@ -60,6 +62,43 @@ class Gallery:
             for image in leaders(scores, self.tree.matching.rerank):
                 scores[image] += agreement(probe, self.pictures[image])
         return scores
+
+    def claim(self, probe: Features, images: NDArray[np.intp]) -> float:
+        """The best geometric score against one subject's pictures; of many, the votes pick a few.
+
+        The votes take no part in the score: the tree favours the pictures that it learnt from, and a
+        threshold calibrated on those would not hold for strangers.
+        """
+        if len(images) > _FRAMES_A_CLAIM:
+            images = images[leaders(self.votes(probe)[images], _FRAMES_A_CLAIM)]
+        return max(agreement(probe, self.pictures[image]) for image in images)
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        return {
+            "centres": self.tree.centres,
+            "first_child": self.tree.first_child,
+            "descriptors": np.concatenate([each.descriptors for each in self.pictures]),
+            "keypoints": np.concatenate([each.keypoints for each in self.pictures]),
+            "starts": np.cumsum([0, *(len(each.descriptors) for each in self.pictures)]),
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], matching: Matching) -> Self:
+        """The reverse of `to_arrays`. Raises ValueError on arrays that the kernels could not index safely."""
+        centres, first_child = arrays["centres"], arrays["first_child"]
+        descriptors, keypoints = arrays["descriptors"], arrays["keypoints"]
+        parents = first_child[first_child != 0]
+        if not (
+            centres.dtype == descriptors.dtype == np.uint8
+            and first_child.dtype == np.int64
+            and centres.shape == (*first_child.shape, 128) == (len(centres), 128)
+            and (descriptors.shape, keypoints.shape) == ((len(keypoints), 128), (len(keypoints), 4))
+            and len(centres)
+            and np.all((parents > 0) & (parents <= len(centres) - matching.branches))
+        ):
+            raise ValueError("the gallery's arrays do not fit together")
+        pictures = [Features(descriptors[a:b], keypoints[a:b]) for a, b in pairwise(arrays["starts"])]
+        return cls(Tree(centres, first_child, matching), pictures)
 
     def _shares(self, nodes: NDArray[np.int32], counts: NDArray[np.int32]) -> NDArray[np.float32]:
         weights = counts * self._rarity[nodes]

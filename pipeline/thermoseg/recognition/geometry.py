@@ -8,9 +8,9 @@ from thermoseg.recognition.sift import Features
 
 _ROLLS = np.array([-0.15, 0, 0.15])  # radians that the head may have rolled, beyond the keypoints' angles
 _SIZE_RATIO = 1.5  # between matched keypoints, at most
-_SLACK = 0.03  # of the face's size
-_STRETCH = 0.1  # of the distance between two keypoints: faces are not rigid
-_FLOOR = 0.6
+_SLACK = 0.05  # of the face's size
+_STRETCH = 0.2  # of the distance between two keypoints: faces are not rigid
+_FLOOR = 0.6  # the cosine below which a match weighs nothing
 _FEW = 30  # keypoints; added to each count, so that a chance match among few cannot score high
 
 

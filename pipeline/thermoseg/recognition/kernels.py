@@ -99,7 +99,7 @@ def largest_agreement(
     slack: float,
     stretch: float,
 ) -> float:
-    """The most weight that agrees with moving one source onto its target and turning by one of its `turns`."""
+    """The most weight that agrees with moving one source onto its target, with one of its `turns`."""
     best = 0.0
     for anchor in range(len(sources)):
         for turn in turns[anchor]:

@@ -15,14 +15,14 @@ class Eigenfaces(Settings):
 class Sift(Settings):
     """What decides a picture's features."""
 
-    size: int | None = Field(160, ge=32, le=1024)  # pictures are resampled to an area of size x size
-    local_contrast: float | None = Field(8.0, gt=0)  # sigma of the local normalisation, in resampled pixels
-    sigma: float = Field(1.6, gt=0.5, le=10)
+    size: int | None = Field(128, ge=32, le=1024)  # pictures are resampled to an area of size x size
+    local_contrast: float | None = Field(12.0, gt=0)  # sigma of the local normalisation, in resampled pixels
+    sigma: float = Field(1.2, gt=0.5, le=10)
     layers: int = Field(3, ge=1, le=8)  # per octave
     contrast_threshold: float = Field(0.01, ge=0)
     max_keypoints: int = Field(400, ge=1)
-    upright: bool = True
-    root: bool = True
+    upright: bool = True  # every descriptor is taken at angle 0
+    root: bool = True  # RootSIFT
 
 
 class Matching(Settings):
@@ -30,7 +30,7 @@ class Matching(Settings):
 
     branches: int = Field(10, ge=2, le=64)
     levels: int = Field(5, ge=1, le=12)
-    rerank: int = Field(8, ge=0)
+    rerank: int = Field(8, ge=0)  # gallery pictures that are checked for each probe
 
 
 class Configuration(Settings):
@@ -42,7 +42,13 @@ CONFIGURATIONS = {
     "default": Configuration(),
     "paper": Configuration(
         sift=Sift(
-            size=None, local_contrast=None, layers=2, contrast_threshold=0.04, upright=False, root=False
+            size=None,
+            local_contrast=None,
+            sigma=1.6,
+            layers=2,
+            contrast_threshold=0.04,
+            upright=False,
+            root=False,
         ),
         matching=Matching(rerank=0),
     ),

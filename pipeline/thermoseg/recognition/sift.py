@@ -17,7 +17,7 @@ from thermoseg.recognition.options import Sift
 VERSION = "1"  # change it whenever crops or features may change: stored descriptors are keyed by it
 _SMALLEST = 8  # pixels across
 _GREYS_PER_DEVIATION = 40
-FLOOR = 0.5
+_NOISE_FLOOR = 0.5  # of the median local contrast: less is not amplified further
 
 
 class Features(NamedTuple):
@@ -29,7 +29,7 @@ NO_FEATURES = Features(np.empty((0, 128), np.uint8), np.empty((0, 4), np.float32
 
 
 def describe(picture: Picture, sift: Sift) -> Features:
-    """The strongest keypoints of a picture whose background is 0. None if it is empty or flat."""
+    """The strongest keypoints of a picture whose background is 0. An empty or flat one has none."""
     inside = picture > 0
     area = np.count_nonzero(inside)
     if area < _SMALLEST**2 or min(picture.shape) < _SMALLEST or not np.ptp(picture[inside]):
@@ -69,6 +69,6 @@ def _normalise(picture: Picture, zoom: float, sigma: float | None) -> Picture:
         support = cv2.GaussianBlur(inside, (0, 0), sigma) + 1e-6
         detail = inside * (grey - cv2.GaussianBlur(grey, (0, 0), sigma) / support)
         spread = np.sqrt(cv2.GaussianBlur(detail**2, (0, 0), sigma) / support)
-        floor = FLOOR * np.median(spread[inside > 0]) + 0.1  # keeps the noise of smooth skin down
+        floor = _NOISE_FLOOR * np.median(spread[inside > 0]) + 0.1
         grey = 128 + _GREYS_PER_DEVIATION * detail / np.hypot(spread, floor)
     return np.asarray(grey.round().clip(0, 255), np.uint8)

@@ -39,6 +39,8 @@ class Tree:
     def words(self, descriptors: NDArray[np.uint8]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
         """The nodes below the root that the descriptors pass, and how many pass each."""
         paths = np.zeros((len(descriptors), self.matching.levels), np.int32)
-        descend(np.array(descriptors, order="C"), self.centres, self.first_child, self.matching.branches, paths)
+        descend(
+            np.array(descriptors, order="C"), self.centres, self.first_child, self.matching.branches, paths
+        )
         nodes, counts = np.unique(paths[paths > 0], return_counts=True)
         return nodes, counts.astype(np.int32)

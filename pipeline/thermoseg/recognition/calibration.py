@@ -1,0 +1,50 @@
+"""The threshold at which strangers are accepted no more often than chosen."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thermoseg.errors import UsageError
+
+_CLAIMS = 6000  # false claims that a gallery is calibrated on
+_FEWEST_NEW = 50
+_STANDARD_ERRORS = 1.0  # of margin under the FAR that was asked for
+
+
+def false_claims(
+    owners: NDArray[np.int64], first_new: int, random: np.random.Generator
+) -> list[tuple[int, int]]:
+    """A fair sample of the (picture, other subject) pairs that the subjects from `first_new` on bring."""
+    subjects, new_pictures = int(owners.max()) + 1, np.flatnonzero(owners >= first_new)
+    share = _CLAIMS / (len(owners) * subjects)
+    claims = []
+    for pictures, claimed in (
+        (np.arange(len(owners)), np.arange(first_new, subjects)),
+        (new_pictures, np.arange(first_new)),
+    ):
+        pairs = len(pictures) * len(claimed)
+        for pair in random.choice(pairs, min(pairs, max(_FEWEST_NEW, round(share * pairs))), replace=False):
+            picture, subject = int(pictures[pair // len(claimed)]), int(claimed[pair % len(claimed)])
+            if owners[picture] != subject:
+                claims.append((picture, subject))
+    return sorted(claims)
+
+
+def threshold_for(far: float, impostor_scores: NDArray[np.float64], subjects: int) -> float:
+    """The score that a claim must exceed.
+
+    Frames of the same two people score alike, so the evidence is counted in pairs of people.
+    """
+    if not 0 < far < 1:
+        raise UsageError(f"far must be a share between 0 and 1, such as 0.01 for 1%, not {far}")
+    evidence = min(math.comb(subjects, 2), len(impostor_scores))
+    if far * evidence < 1:
+        remedy = f"that takes at least {math.ceil(0.5 + math.sqrt(0.25 + 2 / far))} subjects"
+        if far * _CLAIMS < 1 or evidence < math.comb(subjects, 2):
+            remedy = f"the lowest is {1 / evidence:.2g}" if evidence else remedy
+        raise UsageError(f"a gallery of {subjects} subjects cannot calibrate a FAR of {far:g}: {remedy}")
+    # The share p for which p + margin * sqrt(p) is the FAR.
+    margin = _STANDARD_ERRORS / math.sqrt(evidence)
+    share = ((math.sqrt(margin**2 + 4 * far) - margin) / 2) ** 2
+    return float(np.quantile(impostor_scores, 1 - share, method="higher"))

@@ -1,0 +1,126 @@
+import json
+import stat
+
+import numpy as np
+import pytest
+from matplotlib import colormaps
+from PIL import Image
+from thermoseg.errors import ThermosegError, UnreadableError, UsageError
+from thermoseg.sources.phantoms import draw_phantom
+from thermoseg.verifier import Verifier
+
+from tests.recognition.pictures import textured_face
+
+
+def enrol(count):
+    people = {f"p{subject}": [textured_face(subject, frame) for frame in (0, 1)] for subject in range(count)}
+    return Verifier.enrol(people, modality="precropped")
+
+
+@pytest.fixture(scope="module")
+def verifier():
+    return enrol(15)
+
+
+@pytest.fixture
+def saved(verifier, tmp_path):
+    verifier.save(tmp_path / "gallery")
+    return tmp_path / "gallery"
+
+
+def rewrite(path, **changes):
+    with np.load(path) as arrays:
+        changed = {name: changes.get(name, lambda same: same)(arrays[name]) for name in arrays}
+    with path.open("wb") as file:
+        np.savez(file, **changed)
+
+
+def test_true_claims_pass_and_strangers_pass_no_more_often_than_chosen(verifier):
+    assert all(verifier.verify(textured_face(subject, 2), f"p{subject}") for subject in range(15))
+    passed = [bool(verifier.verify(textured_face(100 + i, 0), f"p{i % 15}", far=0.2)) for i in range(150)]
+    assert 0.05 < np.mean(passed) <= 0.2
+
+
+def test_a_far_that_cannot_be_calibrated_is_refused(verifier):
+    with pytest.raises(UsageError, match=r"15 subjects .* at least 46 subjects"):
+        verifier.threshold(0.001)
+    with pytest.raises(UsageError, match="at least 15 subjects"):
+        enrol(1).threshold(0.01)
+    for far in (0, 1, 5, np.nan):
+        with pytest.raises(UsageError, match="between 0 and 1"):
+            verifier.threshold(far)
+
+
+@pytest.mark.parametrize("blank", [np.zeros((99, 99), np.uint8), np.full((99, 99), np.nan)])
+def test_a_frame_without_keypoints_never_matches_or_enrols(verifier, blank):
+    decision = verifier.verify(blank, "p0", far=0.99)
+    assert not decision and decision.score is None
+    with pytest.raises(UsageError, match="'new' cannot be enrolled"):
+        verifier.add("new", blank)
+    assert "new" not in verifier.subjects
+
+
+def test_adding_keeps_the_tree_and_extends_the_calibration(tmp_path):
+    verifier = enrol(4)
+    verifier.save(tmp_path / "before")
+    verifier.add("new", [*(textured_face(50, frame) for frame in range(6)), np.zeros((99, 99))])
+    verifier.save(tmp_path / "after")
+    with np.load(tmp_path / "before") as before, np.load(tmp_path / "after") as after:
+        np.testing.assert_equal(before["centres"], after["centres"])
+        assert (len(before["impostor_scores"]), len(after["impostor_scores"])) == (8 * 3, 14 * 4)
+    assert verifier.failures_to_acquire == 1
+    assert verifier.verify(textured_face(50, 9), "new", far=0.1)
+    with pytest.raises(UsageError, match="already enrolled"):
+        verifier.add("new", textured_face(51, 0))
+
+
+def test_a_saved_gallery_is_private_and_decides_alike(verifier, saved):
+    assert stat.S_IMODE(saved.stat().st_mode) == 0o600
+    assert list(saved.parent.iterdir()) == [saved]
+    probe = textured_face(3, 2)
+    assert Verifier.load(saved).verify(probe, "p3") == verifier.verify(probe, "p3")
+    with pytest.raises(ThermosegError, match="cannot be written"):
+        verifier.save(saved / "below")
+
+
+@pytest.mark.parametrize(("change", "message"), [({"format": 2}, "upgrade"), ({"features": "0"}, "again")])
+def test_another_version_is_refused(saved, change, message):
+    rewrite(saved, header=lambda old: json.dumps(json.loads(old.item()) | change).encode())
+    with pytest.raises(UnreadableError, match=message):
+        Verifier.load(saved)
+
+
+def test_damaged_files_are_refused(saved):
+    whole = saved.read_bytes()
+    for damaged in (b"", b"text", whole[:-99], whole[:9999] + bytes([whole[9999] ^ 1]) + whole[10000:]):
+        saved.write_bytes(damaged)
+        with pytest.raises(UnreadableError, match="damaged"):
+            Verifier.load(saved)
+    for changes in ({"first_child": lambda old: old * 99}, {"owners": lambda old: old.astype(object)}):
+        saved.write_bytes(whole)
+        rewrite(saved, **changes)
+        with pytest.raises(UnreadableError, match="damaged"):
+            Verifier.load(saved)
+
+
+def test_wrong_arguments_are_named(verifier):
+    with pytest.raises(UsageError, match="not enrolled"):
+        verifier.verify(textured_face(0, 0), "nobody")
+    with pytest.raises(UsageError, match="false-colour"):
+        verifier.verify(np.zeros((99, 99, 3), np.uint8), "p0")
+    for wrong, message in (({"method": "pavlidis"}, "needs training"), ({"modality": "ear"}, "modality")):
+        with pytest.raises(UsageError, match=message):
+            Verifier.enrol({"a": textured_face(0, 0)}, **wrong)
+
+
+def test_whole_frames_verify_in_any_encoding(tmp_path):
+    frames = {f"p{subject}": draw_phantom(subject, 0).frame for subject in range(5)}
+    verifier, grey = Verifier.enrol(frames), frames["p0"]
+    degrees = 20 + grey / 16
+    degrees[::37, ::41] = np.nan
+    Image.fromarray(colormaps["jet"](grey, bytes=True)[..., :3]).save(tmp_path / "jet.png")
+    for probe in (7000 + 9 * grey.astype(np.uint16), degrees, tmp_path / "jet.png"):
+        own, other = (verifier.verify(probe, name, far=0.1) for name in ("p0", "p1"))
+        assert own and own.score > 3 * other.score
+    room = np.random.default_rng(0).normal(7000, 5, grey.shape)
+    assert verifier.verify(room, "p0", far=0.1).score is None
