@@ -79,7 +79,7 @@ def find_runs(words: Words, width: int, diagonal: bool, runs: Runs) -> int:
             changes, carry = word ^ (word << _ONE | carry), word >> _LAST
             while changes:
                 bit = lowest_bit(changes)
-                ends = np.int64(~word >> bit & _ONE)
+                ends = 0 if word >> bit & _ONE else 1
                 runs[count, START + ends] = 64 * k + np.int64(bit)
                 count += ends
                 changes &= changes - _ONE

@@ -32,7 +32,7 @@ def evolve_contour(
     cells = plane("cells", frame.shape, np.int32).reshape(-1)
     allowed = _LONGEST_MOVE / step / max(params.mu * _LONGEST_MOVE / _LONGEST_BEND, 1)
     merged = max(int(min(params.merged_steps, allowed)), 1)
-    band = params.band if params.mu else 0.0
+    band = params.band * max(3 * params.mu, 1) if params.mu else 0.0  # strong curvature reaches further
     contrast = kernels.evolve(
         psi, grey, width, kernels.survey(grey, width, tiles),
         params.iterations, merged, step, params.mu, band, params.tolerance,

@@ -18,14 +18,14 @@ _ALIGNMENT = 64
 
 
 @lru_cache(maxsize=64)
-def _buffer(thread: int, name: str, shape: tuple[int, int], dtype: type[np.generic]) -> NDArray[Any]:
+def _buffer(thread: int, name: str, shape: tuple[int, int], dtype: type) -> NDArray[Any]:
     size = shape[0] * shape[1] * np.dtype(dtype).itemsize
     memory = np.zeros(size + _ALIGNMENT, np.uint8)
     start = -memory.ctypes.data % _ALIGNMENT
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
-def plane(name: str, shape: Shape, dtype: type[np.generic] = np.float32) -> NDArray[Any]:
+def plane(name: str, shape: Shape, dtype: type = np.float32) -> NDArray[Any]:
     """This thread's plane of that name, holding whatever its last user left: fresh pages are slow."""
     return _buffer(get_ident(), name, (shape[0] + 2, -(-shape[1] // STRIDE) * STRIDE + 2 * MARGIN), dtype)
 
