@@ -16,7 +16,7 @@ def ellipse(shape, top, bottom, left, right):
 
 
 def signed_distance(inside):
-    """Positive inside. The outline runs between pixels, and along the frame's edge where the shape meets it."""
+    """Positive inside. The outline runs between pixels, and along the frame's edge if it meets it."""
     within = ndimage.distance_transform_edt(np.pad(inside, 1))[1:-1, 1:-1]
     return np.where(inside, within - 0.5, 0.5 - ndimage.distance_transform_edt(~inside))
 
