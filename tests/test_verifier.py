@@ -9,6 +9,7 @@ from thermoseg.errors import ThermosegError, UnreadableError, UsageError
 from thermoseg.sources.phantoms import draw_phantom
 from thermoseg.verifier import Verifier
 
+from tests.recognition.accuracy import strangers_and_members
 from tests.recognition.pictures import textured_face
 
 
@@ -124,3 +125,8 @@ def test_whole_frames_verify_in_any_encoding(tmp_path):
         assert own and own.score > 3 * other.score
     room = np.random.default_rng(0).normal(7000, 5, grey.shape)
     assert verifier.verify(room, "p0", far=0.1).score is None
+
+
+def test_the_far_holds_on_real_strangers(data):
+    rates = np.mean([strangers_and_members(data, 15, [0.05], seed) for seed in range(2)], axis=0)
+    assert rates[0] <= 0.05 and rates[1] <= 0.03

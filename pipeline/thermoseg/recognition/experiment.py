@@ -61,7 +61,7 @@ def run_repeat(
     trial = [features[int(members[0])]]
     Gallery.build(trial, matching, np.random.default_rng(0)).scores(trial[0])  # compile before timing
     began = perf_counter()
-    gallery = Gallery.build([features[frame] for frame in members], matching, random)
+    gallery = Gallery.build([features[frame] for frame in members.tolist()], matching, random)
     build_seconds, verify_seconds = perf_counter() - began, 0.0
 
     scale = None if len(probes) * len(enrolled) <= _KEEP_SCORES_UP_TO else 0.1

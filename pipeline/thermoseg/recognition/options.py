@@ -30,7 +30,7 @@ class Matching(Settings):
 
     branches: int = Field(10, ge=2, le=64)
     levels: int = Field(5, ge=1, le=12)
-    rerank: int = Field(8, ge=0)  # gallery pictures that are checked for each probe
+    rerank: int = Field(12, ge=0)  # gallery pictures that are checked for each probe
 
 
 class Configuration(Settings):
