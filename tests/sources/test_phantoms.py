@@ -4,7 +4,6 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image
-
 from thermoseg.sources.phantoms import draw_phantom, write_dataset
 
 

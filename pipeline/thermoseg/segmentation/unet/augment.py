@@ -9,7 +9,17 @@ from thermoseg.segmentation.unet.views import CLOSE_UP, THUMBNAIL, Picture, Shap
 
 Sample = tuple[Picture, Picture]  # the network's input, and the share of each pixel that is face
 K = dict(
-    elastic=2.0, rot=9, zoom=0.07, blotch=1.0, outside=1.0, tone=1.0, room=0.4, occl=0.2, blur=0.3, chill=0.3
+    shift=4,
+    elastic=2.0,
+    rot=9,
+    zoom=0.07,
+    blotch=1.0,
+    outside=1.0,
+    tone=1.0,
+    room=0.4,
+    occl=0.2,
+    blur=0.3,
+    chill=0.3,
 )
 
 
@@ -19,7 +29,7 @@ class Augmenter:
 
     def close_up(self, example: Picture) -> Sample:
         rng = self._rng
-        scale, shift = np.exp(rng.normal(0, K["zoom"])), rng.normal(0, 3, 2)
+        scale, shift = np.exp(rng.normal(0, K["zoom"])), rng.normal(0, K["shift"], 2)
         view, face = self._warp(example, CLOSE_UP, scale, shift, bend=K["elastic"])
         view = self._reheat(view, face)
         if rng.random() < K["occl"]:

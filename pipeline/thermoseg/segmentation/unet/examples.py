@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from thermoseg.segmentation.method import Arrays, Frame, Mask
-from thermoseg.segmentation.unet.views import THUMBNAIL, Picture, Window, halve
+from thermoseg.segmentation.unet.views import THUMBNAIL, Picture, Window
 
 MOST_EXAMPLES = 300
 SURROUNDINGS = (144, 128)  # a close-up, with room to turn and shift it
@@ -66,7 +66,7 @@ def _cut_down(frame: Frame, mask: Mask) -> Arrays:
 
 def _without_gaps(skin: Picture) -> tuple[Picture, Sequence[int]]:
     """Each face's convex hull, in which glasses do not part brow from cheeks, and the largest one's box."""
-    reach = 1 + 2 * int(0.15 * np.sqrt(cv2.countNonZero(skin)))
+    reach = 1 + 2 * int(0.25 * np.sqrt(cv2.countNonZero(skin)))
     joined = cv2.morphologyEx(skin, cv2.MORPH_CLOSE, np.ones((reach, 1), np.uint8), borderValue=0) | skin
     outlines, _ = cv2.findContours(joined, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     for outline in outlines:

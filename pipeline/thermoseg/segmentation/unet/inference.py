@@ -12,6 +12,7 @@ from thermoseg.segmentation.unet.params import UNet
 from thermoseg.segmentation.unet.views import CLOSE_UP, THUMBNAIL, Picture, Window, halve, standardise
 
 NETWORKS = ("onnx_locator", "onnx", "onnx_mirrored")
+CASCADE = 1
 LONGEST_THUMBNAIL = 256
 MOST_SESSIONS = 4 * len(NETWORKS)
 
@@ -30,10 +31,12 @@ def segment(frame: Frame, params: UNet, model: Arrays | None, steps: list[Step] 
         return Segmented(np.zeros(frame.shape, bool), 0.0)
     window, share = _choose_face(found, frame)
 
+    first = _predict(outliner, standardise(halve(window.cut(frame, CLOSE_UP))))
+    if CASCADE:
+        window, first = _reframe(window, first)
     close_up = halve(window.cut(frame, CLOSE_UP))
-    view = standardise(close_up)
-    first, second = _predict(outliner, view), cv2.flip(_predict(mirrored, cv2.flip(view, 1)), 1)
-    logits = first + second
+    second = cv2.flip(_predict(mirrored, standardise(cv2.flip(close_up, 1))), 1)
+    logits = first + CASCADE * second if CASCADE else first + second
     chance = (_chance(first) + _chance(second)) / 2
     mask = cv2.warpAffine(logits, window.to_frame(CLOSE_UP), frame.shape[::-1], borderValue=(-20,)) > 0
     if steps is not None:
@@ -59,6 +62,16 @@ def _choose_face(logits: Picture, frame: Frame) -> tuple[Window, float]:
     weights = np.bincount(labels[found], logits[found])
     box = boxes[weights.argmax(), :4] * np.tile(np.divide(frame.shape, logits.shape)[::-1], 2)
     return Window.around(*box), float(weights.max() / weights.sum())
+
+
+def _reframe(window: Window, logits: Picture) -> tuple[Window, Picture]:
+    """A better window, around what a close-up showed, and that close-up's `logits` moved into it."""
+    _, _, width, height = box = cv2.boundingRect((logits > 0).view(np.uint8))
+    if min(width, height) < 8:
+        return window, logits
+    inner = Window.around(*box)
+    x, y = window.to_frame(CLOSE_UP) @ (inner.x, inner.y, 1)
+    return Window(x, y, window.scale * inner.scale), inner.cut(logits, CLOSE_UP, zoom=1)
 
 
 def _expected_iou(chance: Picture, mask: Picture) -> float:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-
 import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import fx, nn
@@ -33,7 +32,9 @@ class Network(nn.Module):
             nn.Sequential(_convolve(a, b, 1), nn.Upsample(scale_factor=2)) for a, b in rising
         )
         self.join = nn.ModuleList(_convolve(b, b) for _, b in rising)
-        self.head = nn.Sequential(nn.Conv2d(widths[0], 4, 1), nn.PixelShuffle(2))
+        last = nn.Conv2d(widths[0], 4, 1)
+        last.bias = nn.Parameter(torch.full((4,), -2.0))  # most pixels are not face
+        self.head = nn.Sequential(last, nn.PixelShuffle(2))
 
     def forward(self, picture: torch.Tensor) -> torch.Tensor:
         levels = [picture]

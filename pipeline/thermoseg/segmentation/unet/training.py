@@ -84,12 +84,19 @@ def _learn(
             pictures, faces = torch.from_numpy(next(batches)).to(device).split(1, dim=1)
             network.zero_grad()
             logits = network(pictures.clone(memory_format=torch.channels_last))
-            torch.nn.functional.binary_cross_entropy_with_logits(logits, faces).backward()
-            pace = min((step + 1) / 100, 1, (1 - step / steps) / 0.7)
+            _loss(logits, faces).backward()  # type: ignore[no-untyped-call]
+            pace = min((step + 1) / (0.03 * steps), 1, (1 - step / steps) / 0.7)
             adam.param_groups[0]["lr"] = 0.01 * pace
             adam.step()
             muon.step(0.02 * pace)
         yield number
+
+
+def _loss(logits: torch.Tensor, faces: torch.Tensor) -> torch.Tensor:
+    """Cross-entropy, and a Dice term under which a small face counts as much as a large one."""
+    chance, pixels = logits.sigmoid(), (1, 2, 3)
+    dice = (2 * (chance * faces).sum(pixels) + 4) / ((chance + faces).sum(pixels) + 4)
+    return torch.nn.functional.binary_cross_entropy_with_logits(logits, faces) - 0.5 * dice.mean()
 
 
 def _batches(role: Role, summary: Arrays, rng: np.random.Generator) -> Iterator[Picture]:

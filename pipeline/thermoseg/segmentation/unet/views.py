@@ -33,12 +33,12 @@ class Window(NamedTuple):
         left, top = self.x - step * (shape[1] * zoom - 1) / 2, self.y - step * (shape[0] * zoom - 1) / 2
         return np.array([[step, 0, left], [0, step, top]])
 
-    def cut(self, picture: Picture, shape: Shape) -> Picture:
-        """The view at twice its size. Past the frame's edge, the edge is repeated."""
+    def cut(self, picture: Picture, shape: Shape, zoom: int = 2) -> Picture:
+        """The view, at twice its size unless told. Past the frame's edge, the edge is repeated."""
         return cv2.warpAffine(
             picture,
-            self.to_frame(shape, zoom=2),
-            (2 * shape[1], 2 * shape[0]),
+            self.to_frame(shape, zoom),
+            (zoom * shape[1], zoom * shape[0]),
             flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
             borderMode=cv2.BORDER_REPLICATE,
         )
