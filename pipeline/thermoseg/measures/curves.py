@@ -22,11 +22,16 @@ class Curve:
 
         `missed` more genuine pairs were never acquired, and are rejected at every threshold.
         """
-        accepted, intruders = (np.concatenate([[0], np.cumsum(each[::-1])]) for each in (genuine, impostor))
+        accepted, intruders = np.zeros((2, len(genuine) + 1))
+        np.cumsum(genuine[::-1], out=accepted[1:])
+        np.cumsum(impostor[::-1], out=intruders[1:])
         claims = accepted[-1] + missed
         if not (claims and intruders[-1]):
             return None
-        return cls(intruders / intruders[-1], (claims - accepted) / claims)
+        rejected = np.subtract(claims, accepted, out=accepted)  # in place: there may be millions of levels
+        return cls(
+            np.divide(intruders, intruders[-1], out=intruders), np.divide(rejected, claims, out=rejected)
+        )
 
     @classmethod
     def from_scores(cls, genuine: ArrayLike, impostor: ArrayLike, missed: float = 0) -> Self | None:
@@ -38,7 +43,7 @@ class Curve:
     @property
     def auc(self) -> float:
         """The chance that a genuine pair outscores an impostor pair, ties counting half."""
-        return float(np.trapezoid(1 - self.frr, self.far))
+        return float(1 - np.diff(self.far) @ (self.frr[1:] + self.frr[:-1]) / 2)
 
     @property
     def eer(self) -> float:

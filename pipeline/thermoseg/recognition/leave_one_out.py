@@ -3,7 +3,7 @@
 Leaving out a frame with coordinates z turns the scatter matrix diag(values) into diag(values) - c z z'.
 Its eigenvectors are z / (values - mu), for each new eigenvalue mu. Where the old values lie well above the
 variance cut (the head) or well below it (the tail), 1 / (values - mu) is smooth in every mu on the cut's
-other side, so a dozen fixed shapes span it to rounding. The change in the projection therefore lies in a
+other side, so a few fixed shapes span it to rounding. The change in the projection therefore lies in a
 space of a few dozen dimensions: z times those shapes, and the axes near the cut. Each fold is solved there,
 which needs no special care for repeated eigenvalues.
 """
@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from thermoseg.recognition.components import Floats, Vectors, principal_axes, squared_distances
 
 _GAP = 1.2  # head and tail begin at this ratio from the eigenvalues at which any fold can cut
-_TOLERANCE = 1e-11
-_BATCH = 12
+_TOLERANCE = 1e-10  # of the shapes, which carry only a small correction
+_PAIRS = 32_000  # at a time
 
 
 def leave_one_out(
@@ -25,12 +25,13 @@ def leave_one_out(
 ) -> Iterator[tuple[slice, Floats]]:
     """Yield frames, and the distances (frame, probe set, enrolled frame) in the eigenfaces of the others."""
     mean, values, axes = principal_axes(gallery, np.flatnonzero(enrolled))
-    members = (gallery[enrolled] - mean) @ axes
+    members = (axes.T @ (gallery[enrolled] - mean).T).T  # stored axis by axis, as it is sliced
     count = len(members)
     place = np.cumsum(enrolled) - 1
     downdates = _Downdates(values, members, variance)
-    for start in range(0, len(gallery), _BATCH):
-        frames = slice(start, start + _BATCH)
+    batch = min(32, _PAIRS // count + 1)
+    for start in range(0, len(gallery), batch):
+        frames = slice(start, start + batch)
         removed = members[place[frames]] * enrolled[frames, None] * np.sqrt(count / (count - 1))
         centred = np.stack([each[frames] for each in probes], axis=1) - mean
         queries = (centred.reshape(-1, len(mean)) @ axes).reshape(*centred.shape[:2], -1)
@@ -69,14 +70,14 @@ class _Downdates:
         squares = squared_distances(flat[:, self.head], self.members[:, self.head])
         squares = squares.reshape(folds, -1, len(self.members))
         squares -= squared_distances(reduced[..., :width], members[..., :width])
-        squares += squared_distances(reduced @ kept, members @ kept)
+        squares += squared_distances(reduced @ kept, (kept.mT @ members.mT).mT)
         return np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
 
     def _reduce(self, points: Floats, head: Floats, tail: Floats) -> Floats:
         """Coordinates (fold, point, direction) in each fold's small space, of its own or of shared points."""
         near = np.broadcast_to(points[..., self.near], (len(head), *points[..., self.near].shape[-2:]))
-        parts = _project(points[..., self.head], head), near, _project(points[..., self.tail], tail)
-        return np.concatenate(parts, axis=2)
+        parts = _project(points[..., self.head], head), near.mT, _project(points[..., self.tail], tail)
+        return np.concatenate(parts, axis=1).mT
 
     def _kept_directions(self, removed: Floats, head: Floats, tail: Floats) -> Floats:
         """The small problem's leading eigenvectors, as columns that are zero beyond each fold's cut."""
@@ -101,10 +102,11 @@ class _Downdates:
 
 
 def _project(points: Floats, bases: Floats) -> Floats:
+    """(fold, direction, point)."""
     if points.ndim == 3:
-        return points @ bases
+        return (points @ bases).mT
     folds, axes, width = bases.shape  # one large product is far quicker than one for each fold
-    return (bases.mT.reshape(folds * width, axes) @ points.T).reshape(folds, width, len(points)).mT
+    return (bases.mT.reshape(folds * width, axes) @ points.T).reshape(folds, width, len(points))
 
 
 def _shapes(values: Floats, poles: Floats) -> Floats:
