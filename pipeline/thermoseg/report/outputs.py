@@ -11,6 +11,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 import thermoseg
+from thermoseg.errors import ThermosegError
 from thermoseg.stages.results import Results
 from thermoseg.store.keys import key_of
 from thermoseg.store.out import replacing
@@ -30,6 +31,8 @@ def write_outputs(results: Results, out: Path) -> None:
     if run.stage != "ingest":
         _renew(out / PER_FRAME, tables, lambda file: _write_per_frame(results, file))
     if run.stage == "report" and run.datasets:
+        if not (out / REPORT_FOLDER).exists():
+            (out / REPORT).unlink(missing_ok=True)
         shown = [
             (record.skipped, record.derived, record.figures["synthetic"]) for record in run.datasets.values()
         ]
@@ -44,8 +47,17 @@ def discard_outputs(out: Path) -> None:
     for name in (SUMMARY, PER_FRAME, REPORT):
         (out / name).unlink(missing_ok=True)
         (out / f".{name}.partial").unlink(missing_ok=True)
-    if (out / REPORT_FOLDER).exists():
-        rmtree(out / REPORT_FOLDER)
+    discard_folder(out / REPORT_FOLDER)
+
+
+def discard_folder(folder: Path) -> None:
+    """A link goes, and what it points to stays."""
+    try:
+        if folder.is_dir() and not folder.is_symlink():
+            rmtree(folder)
+        folder.unlink(missing_ok=True)
+    except OSError as error:
+        raise ThermosegError(f"cannot replace {folder}: {error.strerror or error}") from None
 
 
 def as_text(table: pd.DataFrame) -> pd.DataFrame:

@@ -1,10 +1,143 @@
-"""The report."""
+"""Assemble the report: one HTML file of bounded size, and a folder of its tables and figures."""
 
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, groupby
 from pathlib import Path
 from typing import BinaryIO
 
+from markupsafe import Markup
+
+from thermoseg.report import accuracy, listings, matching
+from thermoseg.report.answer import Answer, answer_for, facts_of
+from thermoseg.report.blocks import Block, Figure, Shown
+from thermoseg.report.colours import Style, styles_for
+from thermoseg.report.files import as_csv, as_latex, slug
+from thermoseg.report.markup import render
+from thermoseg.report.outputs import discard_folder
+from thermoseg.report.pictures import Pictures
+from thermoseg.report.tables import Table, run_tables
 from thermoseg.stages.results import Results
+from thermoseg.store.out import replacing
+from thermoseg.store.runs import Run, find_run, run_numbers
+
+BUDGET = 7_000_000  # bytes of tables and figures; the bounded text around them takes the rest of 10 MB
+MOST_DATASETS, MOST_ROWS, MOST_RUNS = 100, 40, 30
+Sections = dict[str, Iterable[Block]]  # by heading
+Rendered = dict[str, list[tuple[str, list[Markup]]]]  # by heading: runs of blocks that are laid out alike
+
+
+@dataclass
+class Chapter:
+    anchor: str
+    title: str
+    sections: Rendered
+    left_out: int
+    answer: Answer | None = None
+    facts: Sequence[str] = ()
 
 
 def write_report(results: Results, file: BinaryIO, folder: Path) -> None:
-    pass
+    """The page goes to `file`. `folder`, which is to lie beside it, is replaced."""
+    run, options, store = results.run, results.job.report, results.store
+    numbers = [number for number in run_numbers(store) if number < run.number][1 - MOST_RUNS :]
+    runs = [*filter(None, store.each(lambda number: find_run(store, number), numbers)), run]
+    styles = styles_for(method for view in results.views.values() for method in view.methods)
+    discard_folder(folder)
+    publisher = _Publisher(folder, styles, BUDGET // (min(len(results.views), MOST_DATASETS) + 1))
+
+    chapters = []
+    for number, view in enumerate(results.views.values(), 1):
+        shown = Shown(view, styles, anonymous=not options.pictures)
+        sections = publisher.publish(_sections(shown, runs), f"{slug(view.name)}/", shown.title)
+        if number <= MOST_DATASETS:
+            chapters.append(Chapter(f"d{number}", shown.title, *sections, answer_for(shown), facts_of(shown)))
+    whole = Chapter("run", "The whole run", *publisher.publish({"": run_tables(run)}, "", ""))
+    page = render(
+        "page.html",
+        title=options.title or "Thermal face report",
+        run=run,
+        chapters=[*chapters, whole] if len(chapters) == 1 else [whole, *chapters],
+        unshown=len(results.views) - len(chapters),
+        anonymous=not options.pictures,
+        folder=folder.name,
+    )
+    file.write(page.encode())
+
+
+def _sections(shown: Shown, runs: list[Run]) -> Sections:
+    pictures = Pictures(shown)
+    return {
+        "Segmentation": accuracy.accuracy(shown),
+        "The masks": chain(pictures.gallery(), pictures.worst()),
+        "What to label": chain(pictures.disputed(), listings.to_label(shown)),
+        "Speed, training and trend": accuracy.behaviour(shown, runs),
+        "By subject and tag": listings.breakdowns(shown),
+        "Recognition": chain(matching.recognition(shown), pictures.eigenfaces()),
+        "Verification": chain(matching.verification(shown), pictures.crops()),
+        "Skipped and failed": listings.faults(shown),
+    }
+
+
+@dataclass
+class _Publisher:
+    folder: Path
+    styles: dict[str, Style]
+    budget: int  # for each chapter
+
+    def publish(self, sections: Sections, place: str, title: str) -> tuple[Rendered, int]:
+        """Write every block's files. Returns what the page has room for, and the number of the others."""
+        blocks = [(heading, block) for heading in sections for block in sections[heading]]
+        pieces = [self._publish(block, place, title) for _, block in blocks]
+        sizes = [len(piece.encode()) for piece in pieces]
+        room, kept = self.budget, []
+        for at in sorted(range(len(blocks)), key=sizes.__getitem__):
+            if (room := room - sizes[at]) >= 0:
+                kept.append(at)
+        fitting: Rendered = {}
+        for (heading, layout), alike in groupby(
+            sorted(kept), lambda at: (blocks[at][0], _layout(blocks[at][1]))
+        ):
+            fitting.setdefault(heading, []).append((layout, [pieces[at] for at in alike]))
+        return fitting, len(blocks) - len(kept)
+
+    def _publish(self, block: Block, place: str, title: str) -> Markup:
+        if isinstance(block, str):
+            return Markup('<p class="note">{}</p>').format(block)
+        stem = place + block.name
+        link = f"{self.folder.name}/{stem}"
+        if isinstance(block, Figure):
+            self._write(f"{stem}.svg", block.svg)
+            return render("block.html", block=block, stem=link)
+        self._write(f"{stem}.csv", as_csv(block))
+        table = _first_rows(block)
+        self._write(f"{stem}.tex", as_latex(table))
+        # A file needs its dataset's name in the title, and the page has it above.
+        short = table.title.removeprefix(f"{title}: ")
+        return render(
+            "block.html",
+            block=table,
+            stem=link,
+            title=short[0].upper() + short[1:],
+            words=table.holds_words(),
+            styles=self.styles,
+        )
+
+    def _write(self, name: str, text: str) -> None:
+        # Not as private as `replacing` would make it: OUT guards it, and a group may share OUT.
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        with replacing(self.folder / name) as file:
+            file.write(text.encode(errors="replace"))
+
+
+def _layout(block: Block) -> str:
+    if isinstance(block, Table):
+        return "tables"
+    return "charts" if isinstance(block, Figure) and not block.wide else "wide"
+
+
+def _first_rows(table: Table) -> Table:
+    if len(table.rows) <= MOST_ROWS:
+        return table
+    note = f"These are the first {MOST_ROWS} of the {len(table.rows):,} rows in the CSV file."
+    return replace(table, rows=table.rows[:MOST_ROWS], notes=[*table.notes, note])

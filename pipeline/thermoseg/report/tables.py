@@ -1,10 +1,10 @@
 """The tables of a run's figures, apart from how they are shown."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from thermoseg.job.options import REFERENCE, UNSEGMENTED
+from thermoseg.job.options import HIGHER_IS_BETTER, REFERENCE, UNSEGMENTED
 from thermoseg.stages.evaluate import row_of
 from thermoseg.stages.recognise import SUBSETS
 from thermoseg.store.runs import Run
@@ -27,6 +27,11 @@ class Table:
     rows: Sequence[Sequence[Cell]]
     notes: Sequence[str] = ()
     digits: dict[str, int] = field(default_factory=dict)  # by header, where not 3
+    best: frozenset[tuple[int, int]] = frozenset()  # the row and column of each cell to set in bold
+    folded: bool = False  # on the page, until it is asked for
+
+    def holds_words(self) -> list[bool]:
+        return [any(isinstance(row[at], str) for row in self.rows) for at in range(len(self.header))]
 
     def texts(self) -> Iterator[list[str]]:
         for row in self.rows:
@@ -47,14 +52,18 @@ def tables_of(run: Run) -> Iterator[Table]:
     yield from run_tables(run)
 
 
+def title_of(name: str, figures: Figures) -> str:
+    return f"{name} (synthetic)" if figures["synthetic"] and "synthetic" not in name else name
+
+
 def dataset_tables(name: str, figures: Figures) -> Iterator[Table]:
-    title = f"{name} (synthetic)" if figures["synthetic"] else name
+    title, methods = title_of(name, figures), len(figures["methods"])
     if figures["methods"]:
-        yield _errors(title, figures)
+        yield _with_best(_errors(title, figures), methods)
     if "protocol" in figures.get("recognition", {}):
-        yield _recognition(title, figures)
+        yield _with_best(_recognition(title, figures), methods)
         if subsets := [subset for subset in SUBSETS if subset in figures[UNSEGMENTED]]:
-            yield _artifacts(title, figures, subsets)
+            yield _with_best(_artifacts(title, figures, subsets), methods)
     if figures["verification"]:
         yield _verification(title, figures)
 
@@ -69,6 +78,20 @@ def run_tables(run: Run) -> Iterator[Table]:
             for gate in run.gates
         ]
         yield Table("gates", "Gates", header, rows, digits={"value": 4})
+
+
+def _with_best(table: Table, methods: int) -> Table:
+    """Mark the best of each measure among the first rows, which are the methods."""
+    best = set()
+    for column, name in enumerate(table.header):
+        measure = next((key for key, label in LABELS.items() if name.startswith(label)), None)
+        cells = {
+            at: cell for at, row in enumerate(table.rows[:methods]) if isinstance(cell := row[column], float)
+        }
+        if measure and len(set(cells.values())) > 1:
+            top = (max if measure in HIGHER_IS_BETTER else min)(cells.values())
+            best |= {(at, column) for at, cell in cells.items() if cell == top}
+    return replace(table, best=frozenset(best))
 
 
 def _scaled(value: float | None, factor: float) -> float | None:

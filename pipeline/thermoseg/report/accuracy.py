@@ -1,0 +1,162 @@
+"""The figures about segmentation: errors, their intervals, speed, the training histograms and the trend."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from thermoseg.job.options import HIGHER_IS_BETTER, REFERENCE
+from thermoseg.progress import counted
+from thermoseg.report.answer import why_no_intervals
+from thermoseg.report.blocks import Block, Figure, Shown
+from thermoseg.report.charts import Axis, Bar, Series, bars, plot
+from thermoseg.report.colours import DASHED, GREY, Style
+from thermoseg.report.paper import beside_the_paper
+from thermoseg.report.tables import LABELS, Cell, Table
+from thermoseg.segmentation.pavlidis import Pavlidis, fit_mixture
+from thermoseg.store.runs import Run
+
+GLOSSARY = (
+    "Means over frames; the best is bold. E1: share of wrong pixels. E2: mean of FPR and FNR. "
+    "HD95: 95th percentile of the distance between outlines, in pixels, over masks that are not empty."
+)
+MEANINGS = {
+    "e1": ("Wrong pixels", "The share of a frame's pixels on which mask and reference differ"),
+    "e2": ("Balanced error", "The mean of the false positive and false negative rates"),
+    "iou": (
+        "Overlap",
+        "The intersection of mask and reference over their union, which a small face cannot flatter",
+    ),
+}
+
+
+def accuracy(shown: Shown) -> Iterator[Block]:
+    for table in shown.tables("errors"):
+        yield replace(table, notes=[*[GLOSSARY] * bool(shown.ranked), *table.notes])
+    if shown.ranked:
+        yield from filter(None, (_error_bars(shown, measure) for measure in MEANINGS))
+    if len(shown.ranked) > 1:
+        yield _differences(shown)
+    yield from beside_the_paper(shown)
+
+
+def behaviour(shown: Shown, runs: Sequence[Run]) -> Iterator[Block]:
+    yield from filter(None, (_speed(shown), _histograms(shown), _trend(shown, runs)))
+
+
+def _error_bars(shown: Shown, measure: str) -> Figure | None:
+    values = {name: shown.figures["methods"][name][measure] for name in shown.ranked}
+    rows = [
+        Bar(name, value, shown.interval(measure, name), shown.styles[name])
+        for name, value in values.items()
+        if value is not None
+    ]
+    if not rows:
+        return None
+    title, meaning = MEANINGS[measure]
+    whiskers = any(row.interval for row in rows)
+    caption = f"{meaning}. {'Longer' if measure in HIGHER_IS_BETTER else 'Shorter'} is better. " + (
+        "Whiskers are 95% intervals over subjects." if whiskers else "Too few subjects for whiskers."
+    )
+    return Figure(measure, f"{title} ({LABELS[measure]})", bars(f"mean {LABELS[measure]}", rows), caption)
+
+
+def _differences(shown: Shown) -> Table:
+    best, *others = shown.ranked
+    rows: list[list[Cell]] = []
+    for name in others:
+        gap, span = shown.difference(name, best)
+        better = int((shown.errors[name] < shown.errors[best]).sum())
+        rows.append(
+            [name, gap, better, *([*span, "worse" if span[0] > 0 else "not told apart"] if span else [])]
+        )
+    header = ["method", "E1 gap", "frames it wins", "95% from", "95% to", "verdict"][: len(rows[0])]
+    notes = [
+        f"Each method's E1 less that of {best} on the same frames, and on how many of them it does better.",
+        "Intervals resample whole subjects, and are not corrected for the number of methods."
+        if "verdict" in header
+        else why_no_intervals(shown),
+    ]
+    title = f"{shown.title}: paired differences from {best}"
+    return Table("differences", title, header, rows, notes, dict.fromkeys(header, 4))
+
+
+def _speed(shown: Shown) -> Figure | None:
+    methods = shown.figures["methods"]
+    times = {name: 1000 * each for name in shown.ranked if (each := methods[name]["seconds_per_frame"])}
+    if not times:
+        return None
+    x = Axis.logarithmic("milliseconds a frame", min(times.values()), max(times.values()))
+    y = Axis.linear("E1", 0, 1.05 * max(methods[name]["e1"] for name in times))
+    dots = [
+        Series(name, [ms], [methods[name]["e1"]], shown.styles[name], "dots") for name, ms in times.items()
+    ]
+    caption = (
+        "Lower left is better. A time is the method's own on one core, from when its masks were computed; "
+        "masks from other programs have none."
+    )
+    return Figure("speed", "Error against speed", plot(x, y, dots), caption)
+
+
+def _histograms(shown: Shown) -> Figure | None:
+    store, methods = shown.view.store, shown.view.record.methods
+    fitted = {name: each for name, each in methods.items() if each.fit and each.model}
+    notes = (store.attributes(str(each.fit)) for each in fitted.values())
+    if (note := next((note for note in notes if "histograms" in note), None)) is None:
+        return None
+    levels, counts = np.arange(256), {name: np.array(each) for name, each in note["histograms"].items()}
+    if not all(each.any() for each in counts.values()):
+        return None
+    shares = {name: 100 * each / each.sum() for name, each in counts.items()}
+    # A saturated level would flatten everything else.
+    y = Axis.linear("% of the class's pixels", 0, 1.2 * max(np.sort(each)[-4] for each in shares.values()))
+    series = [
+        Series(name, levels, shares[name], Style(colour), "area")
+        for name, colour in (("background", GREY), ("face", "#a0522d"))
+    ]
+    for name, each in fitted.items():
+        if each.base == "pavlidis":
+            for kind, histogram in counts.items():
+                density = 100 * fit_mixture(histogram, Pavlidis(**each.params)).density()
+                series.append(
+                    Series(f"{name}'s mixtures" * (kind == "face"), levels, density, shown.styles[name])
+                )
+        elif each.base == "method1":
+            level = store.read(str(each.model), "threshold").item()
+            style = shown.styles[name]._replace(dashes=DASHED)
+            series.append(Series(f"{name}'s threshold, {level}", [level] * 2, [0, y.ticks[-1]], style))
+    masks = "reference" if any(each.fitted_to == REFERENCE for each in fitted.values()) else "method2's"
+    caption = (
+        f"Grey levels inside and outside the {masks} masks of {counted(note['frames'], 'training frame')}. "
+        "Where the two overlap, no threshold can part them. Spikes are cut off at the top."
+    )
+    x = Axis("grey level, hotter to the right", [0, 64, 128, 192, 255])
+    return Figure("histograms", "Face and background", plot(x, y, series), caption)
+
+
+def _trend(shown: Shown, runs: Sequence[Run]) -> Figure | None:
+    measure = "e1" if shown.ranked else "auc"
+    records = {run.number: record for run in runs if (record := run.datasets.get(shown.view.name))}
+    lines = {
+        name: {
+            number: value
+            for number, record in records.items()
+            if (value := record.figures["methods"].get(name, {}).get(measure)) is not None
+        }
+        for name in shown.view.methods
+    }
+    numbers = {number for line in lines.values() for number in line}
+    if len(numbers) < 2:
+        return None
+    x = Axis.linear("run", min(numbers), max(numbers), whole=True)
+    y = Axis.linear(LABELS[measure], 0, max(value for line in lines.values() for value in line.values()))
+    series = [
+        Series(name, list(line), list(line.values()), shown.styles[name], "dots")
+        for name, line in lines.items()
+        if line
+    ]
+    caption = (
+        f"Each method's {LABELS[measure]} in the last {len(numbers)} runs that measured it. The frames may "
+        "have changed between runs: thermoseg compare pairs those that did not."
+    )
+    return Figure("trend", "Across runs", plot(x, y, series), caption)

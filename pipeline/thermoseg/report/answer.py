@@ -1,0 +1,126 @@
+"""The first thing on the page: which method is best on a dataset, by how much, and how sure that is."""
+
+from dataclasses import dataclass, field
+
+from thermoseg.measures.intervals import FEWEST_SUBJECTS
+from thermoseg.progress import counted
+from thermoseg.report.blocks import Shown
+from thermoseg.report.colours import GREY
+from thermoseg.report.tables import as_shown
+from thermoseg.stages.illustrate import most_disputed
+
+
+@dataclass
+class Answer:
+    headline: str
+    points: dict[str, str]  # by their labels
+    colour: str = GREY
+    verdict: str = ""
+    sure: bool = False
+    cautions: list[str] = field(default_factory=list)
+
+
+def answer_for(shown: Shown) -> Answer:
+    figures = shown.figures
+    rows = {name: row for name, row in figures["verification"].items() if row["rank1"] is not None}
+    top = max(rows, key=lambda name: rows[name]["rank1"], default=None)
+    if shown.ranked:
+        answer = _best(shown)
+    elif methods := len(figures["methods"]):
+        points = {
+            "What was done": f"{counted(methods, 'method')} ran on {counted(figures['frames'], 'frame')}.",
+            "What next": "Label some frames, and run again."
+            + " Those on which the methods disagree most are listed below."
+            * bool(len(most_disputed(shown.view))),
+        }
+        answer = Answer("No test frame has a reference mask, so no method can be called best", points)
+    elif top:
+        answer = Answer(f"Verification picks the right subject for {rows[top]['rank1']:.1%} of probes", {})
+    else:
+        answer = Answer(
+            "Nothing was measured", {"Why": "No method is selected, and verification has no result."}
+        )
+    if top:
+        answer.points["Verification"] = (
+            f"Best with {top}: {rows[top]['rank1']:.1%} success, and an EER of {rows[top]['eer_raw']:.1%} "
+            "on raw scores."
+        )
+    answer.cautions = _cautions(shown)
+    return answer
+
+
+def why_no_intervals(shown: Shown) -> str:
+    found = f"not {shown.scored_subjects}" if shown.scored_subjects else "and these frames name none"
+    return f"Intervals need test frames of {FEWEST_SUBJECTS} subjects or more, {found}."
+
+
+def facts_of(shown: Shown) -> list[str]:
+    figures, catalogue = shown.figures, shown.view.catalogue
+    sizes, split = figures["sizes"], figures["split"]
+    kinds = ", ".join(sizes) if len(sizes) <= 3 else f"{len(sizes):,} sizes and types"
+    subjects = f" of {counted(figures['subjects'], 'subject')}" * bool(figures["subjects"])
+    facts = [f"{counted(figures['frames'], 'frame')} ({kinds}){subjects}."]
+    if not figures["labelled"]:
+        return [*facts, "No reference masks."]
+    facts += [
+        f"{counted(figures['labelled'], 'reference mask')}, with {figures['face_share']:.1%} of pixels face.",
+        f"Split: {split['train']:,} train and {split['test']:,} test; rule: {split['rule']}.",
+    ]
+    train, test = (
+        set(catalogue["subject"][catalogue["split"] == side].unique()) for side in ("train", "test")
+    )
+    if both := len(train & test - {""}):
+        facts.append(f"On both sides: {counted(both, 'subject')}, which can flatter a fitted method.")
+    return facts
+
+
+def _best(shown: Shown) -> Answer:
+    methods, (best, *others) = shown.figures["methods"], shown.ranked
+    row, span = methods[best], shown.interval("e1", best)
+    within = f" (95% interval {span[0]:.1%} to {span[1]:.1%})" if span else ""
+    points = {
+        "How good": f"{row['e1']:.1%} of pixels are wrong{within} on {counted(row['scored'], 'test frame')}. "
+        f"IoU is {as_shown(row['iou'])}."
+    }
+    colour = shown.styles[best].colour
+    if not others:
+        points |= {} if span else {"How sure": why_no_intervals(shown)}
+        return Answer(f"{best} is the only method scored", points, colour)
+    if tied := [name for name in others if methods[name]["e1"] == row["e1"]]:
+        return Answer(f"{_listed([best, *tied])} tie for the lowest error", points, verdict="a tie")
+
+    (lead, span), second = shown.difference(others[0], best), methods[others[0]]["e1"]
+    points["By how much"] = (
+        f"{lead / second:.1%} fewer errors than the next, {others[0]}: E1 {row['e1']:.4f} against "
+        f"{second:.4f}."
+    )
+    overlaps = {name: each["iou"] or 0 for name, each in methods.items()}
+    if overlaps[rival := max(overlaps, key=overlaps.__getitem__)] > overlaps[best]:
+        points["By how much"] += f" By IoU, though, {rival} leads with {overlaps[rival]:.3f}."
+    headline = f"{best} has the lowest error"
+    if span is None:
+        points["How sure"] = f"It may not hold for other people. {why_no_intervals(shown)}"
+        return Answer(headline, points, colour, "too few subjects to be sure")
+    close = [name for name in others if (shown.difference(name, best)[1] or [0])[0] <= 0]
+    points["How sure"] = (
+        f"Over {shown.scored_subjects:,} subjects, the gap's 95% interval is {span[0]:.4f} to {span[1]:.4f}. "
+    ) + (f"These data cannot tell it from {_listed(close)}." if close else "No gap's interval reaches zero.")
+    return Answer(headline, points, colour, "too close to call" if close else "a clear lead", sure=not close)
+
+
+def _cautions(shown: Shown) -> list[str]:
+    figures = shown.figures
+    cautions = ["These frames are synthetic: the figures say nothing of real cameras."] * figures["synthetic"]
+    if unreadable := int(shown.view.skipped["fault"].sum()):
+        cautions.append(f"{counted(unreadable, 'file')} could not be read.")
+    if flags := [f"{count:,} {flag}" for flag, count in figures["flags"].items() if count]:
+        cautions.append(f"Flagged frames: {', '.join(flags)}.")
+    for gap in ("failed", "missing"):
+        if counts := [f"{row[gap]:,} of {name}" for name, row in figures["methods"].items() if row[gap]]:
+            cautions.append(f"{gap.capitalize()} masks, which count as empty: {_listed(counts)}.")
+    return cautions
+
+
+def _listed(names: list[str]) -> str:
+    *first, last = names if len(names) <= 4 else [*names[:3], f"{len(names) - 3} others"]
+    return f"{', '.join(first)} and {last}" if first else last

@@ -1,0 +1,140 @@
+"""Lay out small SVG charts. A plotting library's import alone would take most of a short run's time."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+from markupsafe import Markup
+from numpy.typing import ArrayLike
+
+from thermoseg.report.colours import Style
+from thermoseg.report.markup import render, shortened
+
+WIDTH = 360  # a phone shows this at about its own size
+LETTER = 6.6  # the width of a letter, on the generous side
+LINE = 17
+
+
+@dataclass(frozen=True)
+class Axis:
+    label: str
+    ticks: Sequence[float]  # the first and last are its ends
+    log: bool = False
+
+    @classmethod
+    def linear(cls, label: str, low: float, high: float, whole: bool = False) -> Self:
+        """With round ticks that enclose the range."""
+        span = (high - low) or 1
+        unit = 10.0 ** math.floor(math.log10(span / 5))
+        step = max(next(unit * factor for factor in (1, 2, 5, 10) if span / (unit * factor) <= 6), whole)
+        first, last = math.floor(low / step + 1e-9), math.ceil((low + span) / step - 1e-9)
+        return cls(label, [step * count for count in range(first, last + 1)])
+
+    @classmethod
+    def logarithmic(cls, label: str, low: float, high: float) -> Self:
+        first = math.floor(math.log10(low))
+        last = max(math.ceil(math.log10(high)), first + 1)
+        return cls(label, [10.0**power for power in range(first, last + 1)], log=True)
+
+    def place(self, values: ArrayLike, start: float, end: float) -> list[float]:
+        scale: Any = np.log if self.log else np.asarray
+        low, high = self.ticks[0], self.ticks[-1]
+        within = np.clip(np.asarray(values, float), low, high)
+        return list(np.asarray(np.interp(scale(within), scale([low, high]), [start, end])).tolist())
+
+    def marks(self, start: float, end: float) -> list[tuple[float, str]]:
+        return list(zip(self.place(self.ticks, start, end), map("{:g}".format, self.ticks), strict=True))
+
+
+class Series(NamedTuple):
+    label: str  # for the legend; none if empty
+    x: ArrayLike
+    y: ArrayLike
+    style: Style
+    kind: Literal["line", "area", "dots"] = "line"
+
+
+class Bar(NamedTuple):
+    label: str
+    value: float
+    interval: Sequence[float] | None
+    style: Style
+
+
+class Tile(NamedTuple):
+    url: str
+    lines: Sequence[str] = ()
+
+
+def plot(x: Axis, y: Axis, series: Sequence[Series]) -> Markup:
+    left, right, top, bottom = 54, WIDTH - 14, 10, 220
+    drawn = []
+    for each in series:
+        points = list(zip(x.place(each.x, left, right), y.place(each.y, bottom, top), strict=True))
+        if each.kind == "area":
+            points = [(points[0][0], bottom), *points, (points[-1][0], bottom)]
+        path = " ".join(dict.fromkeys(f"{across:.1f},{down:.1f}" for across, down in points))
+        drawn.append((each, points, path))
+
+    legend, across, down = [], float(WIDTH), bottom + 44
+    for each in (each for each in series if each.label):
+        label = shortened(each.label, 40)
+        width = 34 + LETTER * len(label)
+        if across + width > WIDTH:
+            across, down = 8, down + LINE
+        legend.append((across, down, label, each))
+        across += width
+    return render(
+        "plot.svg",
+        size=(WIDTH, down + 8),
+        box=(left, right, top, bottom),
+        x=x,
+        y=y,
+        drawn=drawn,
+        legend=legend,
+    )
+
+
+def bars(label: str, rows: Sequence[Bar]) -> Markup:
+    """Horizontal bars from zero, with whiskers where there are intervals."""
+    names = [shortened(row.label, 18) for row in rows]
+    left, right, pitch = 14 + LETTER * max(map(len, names)), WIDTH - 52, 26
+    spans = [row.interval or (row.value, row.value) for row in rows]
+    x = Axis.linear(label, 0, max(max(row.value, span[1]) for row, span in zip(rows, spans, strict=True)))
+    placed = [
+        (name, row, 6 + pitch * (at + 0.5), *x.place([row.value, *span], left, right))
+        for at, (name, row, span) in enumerate(zip(names, rows, spans, strict=True))
+    ]
+    bottom = 8 + pitch * len(rows)
+    return render("bars.svg", size=(WIDTH, bottom + 44), box=(left, right, 4, bottom), x=x, bars=placed)
+
+
+def contact_sheet(
+    rows: Sequence[Sequence[Tile]],
+    aspect: float,
+    *,
+    above: Sequence[tuple[str, str]] = (),
+    beside: Sequence[tuple[str, str]] = (),
+    key: Sequence[tuple[str, str]] = (),
+    width: int = 146,
+) -> Markup:
+    """A grid of pictures. The labels `above` columns, `beside` rows and in the `key` are text and colour."""
+    height, gap = width * min(max(aspect, 0.5), 1.4), 5
+    lines = max(len(tile.lines) for row in rows for tile in row)
+    left, top, pitch = 28 * bool(beside), 30 * bool(above), height + gap + 15 * lines + 4 * bool(lines)
+    bottom = top + pitch * len(rows)
+    across = max(left + (width + gap) * max(map(len, rows)) - gap, left + 200 * len(key))
+    return render(
+        "sheet.svg",
+        size=(across, bottom + 26 * bool(key)),
+        rows=rows,
+        columns=[left + (width + gap) * at for at in range(max(map(len, rows)))],
+        tops=[top + pitch * at for at in range(len(rows) + 1)],
+        tile=(width, height),
+        letters=(int(width / LETTER), int(height / LETTER)),
+        above=above,
+        beside=beside,
+        key=key,
+    )

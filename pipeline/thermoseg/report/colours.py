@@ -1,0 +1,35 @@
+"""One colour for each method, from Okabe and Ito's and from Tol's palettes for colour-blind readers."""
+
+from collections.abc import Iterable
+from itertools import cycle
+from typing import NamedTuple
+
+from thermoseg.job.options import REFERENCE, UNSEGMENTED
+
+ORANGE, SKY, GREEN, PINK, BLUE, RED = "#e69f00", "#56b4e9", "#009e73", "#cc79a7", "#0072b2", "#d55e00"
+INK, GREY = "#1f2430", "#8a8f99"
+DASHED, DOTTED = "6 3", "1.5 3"
+_FURTHER = ("#882255", "#999933", "#332288", "#44aa99", "#aa4499", "#117733", "#cc6677", "#ddcc77", "#661100")
+
+
+class Style(NamedTuple):
+    colour: str
+    dashes: str = ""
+
+
+_FIXED = {
+    "cho": Style(ORANGE),
+    "pavlidis": Style(SKY),
+    "chan_vese": Style(GREEN),
+    "method1": Style(PINK),
+    "method2": Style(BLUE),
+    "unet": Style(RED),
+    REFERENCE: Style(INK, DOTTED),
+    UNSEGMENTED: Style(GREY, DOTTED),
+}
+
+
+def styles_for(methods: Iterable[str]) -> dict[str, Style]:
+    """A built-in method looks the same in every report. Any other is dashed, which sets it further apart."""
+    further = cycle(Style(colour, dashes) for dashes in (DASHED, "9 3 2 3", "3 3") for colour in _FURTHER)
+    return _FIXED | {name: next(further) for name in dict.fromkeys(methods) if name not in _FIXED}

@@ -1,0 +1,77 @@
+"""Draw the steps that a method recorded on one frame."""
+
+from collections.abc import Sequence
+from itertools import cycle
+from pathlib import Path
+from typing import TYPE_CHECKING
+from warnings import catch_warnings, filterwarnings
+
+import numpy as np
+
+from thermoseg.errors import UsageError
+from thermoseg.report.colours import BLUE, GREEN, GREY, INK, ORANGE, PINK, RED, SKY
+from thermoseg.report.markup import printable, shortened
+from thermoseg.segmentation.method import Frame, Mask, Step
+from thermoseg.store.out import replacing
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+FORMATS = ("png", "svg", "pdf")
+PANEL, MARGIN, TITLE = 3.2, 0.42, 0.55  # inches
+
+
+def draw_steps(title: str, grey: Frame, mask: Mask, steps: Sequence[Step], path: Path) -> None:
+    """The frame, each step and the mask, as numbered panels. No steps means that no face was found."""
+    form = path.suffix.lower().removeprefix(".")
+    if form not in FORMATS:
+        raise UsageError(f"{path}: the picture's name must end in .png, .svg or .pdf")
+    from matplotlib.figure import Figure
+
+    last = f"Mask: {mask.mean():.1%} of the frame" if steps else "No face found: the mask is empty"
+    panels = [Step("Frame", grey), *steps, Step(last, grey, mask)]
+    rows = -(-len(panels) // 4)
+    columns = -(-len(panels) // rows)
+    tall = PANEL * min(max(grey.shape[0] / grey.shape[1], 0.5), 1.4)
+    width, height = columns * (PANEL + MARGIN) + MARGIN, rows * (tall + 1.5 * MARGIN) + TITLE + MARGIN / 2
+    figure = Figure((width, height), dpi=110)
+    heading = shortened(printable(title), 34 * columns)
+    figure.text(
+        MARGIN / width, 1 - 0.4 / height, heading, size=13, weight="bold", color=INK, parse_math=False
+    )
+    for at, step in enumerate(panels):
+        row, column = divmod(at, columns)
+        left, top = MARGIN + column * (PANEL + MARGIN), TITLE + MARGIN + row * (tall + 1.5 * MARGIN)
+        axes = figure.add_axes((left / width, 1 - (top + tall) / height, PANEL / width, tall / height))
+        axes.set_title(f"{at + 1}. {step.title}", loc="left", size=10, color=INK, parse_math=False)
+        (_draw_plot if step.picture is None else _draw_picture)(axes, step)
+        if step.curves:
+            axes.legend(fontsize=7, loc="lower right" if step.picture is None else "upper right")
+    with replacing(path) as file, catch_warnings():
+        filterwarnings("ignore", "Glyph .* missing")  # a name in a script that the font lacks shows as boxes
+        figure.savefig(file, format=form)
+
+
+def _draw_picture(axes: "Axes", step: Step) -> None:
+    assert step.picture is not None
+    axes.imshow(step.picture, cmap="gray", vmin=0, vmax=255)
+    axes.set_autoscale_on(False)
+    axes.set_axis_off()
+    if step.mask is not None and step.mask.any():
+        axes.imshow(step.mask[..., None] * np.array([230, 159, 0, 110], np.uint8))
+        height, width = step.mask.shape
+        around = np.arange(-1, width + 1), np.arange(-1, height + 1)
+        axes.contour(*around, np.pad(step.mask, 1), [0.5], colors=ORANGE, linewidths=0.9)
+    for (label, points), colour in zip((step.curves or {}).items(), cycle([SKY, PINK, GREEN])):
+        axes.plot(*points.T, color=colour, linewidth=1.8, label=label)
+
+
+def _draw_plot(axes: "Axes", step: Step) -> None:
+    for (label, points), colour in zip((step.curves or {}).items(), cycle([BLUE, ORANGE, GREEN, RED])):
+        axes.plot(
+            *points.T, color=colour, linewidth=1.4, label=label, linestyle="--" if len(points) == 2 else "-"
+        )
+    axes.margins(x=0)
+    axes.tick_params(labelsize=7, colors=GREY, length=2, pad=2)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set_color(GREY)

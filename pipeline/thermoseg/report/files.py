@@ -1,0 +1,75 @@
+"""Tables as CSV and LaTeX, and the names of the report's files."""
+
+import csv
+import io
+import re
+
+from thermoseg.report.markup import printable
+from thermoseg.report.outputs import FORMULA
+from thermoseg.report.tables import Cell, Table
+from thermoseg.store.keys import key_of
+
+_FORMULA = re.compile(FORMULA)
+_LATEX = str.maketrans(
+    {char: "\\" + char for char in "&%$#_{}"}
+    | {char: f"{{{char}}}" for char in "[]*`"}  # after a line break, or in a ligature, these would act
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+    }
+)
+
+
+def slug(name: str) -> str:
+    """A file name that no other name gets, even where case is ignored: only altered names have a dot."""
+    plain = re.sub(r"[^a-z0-9_]+", "-", name.lower()).strip("-")[:40] or "x"
+    return name if plain == name else f"{plain}.{key_of(name)[:12]}"
+
+
+def as_csv(table: Table) -> str:
+    """With every digit. Text that a spreadsheet would run as a formula is quoted."""
+
+    def guarded(cell: Cell) -> Cell:
+        return "'" + cell if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+    text = io.StringIO()
+    csv.writer(text).writerows(map(guarded, row) for row in [table.header, *table.rows])
+    return text.getvalue()
+
+
+def as_latex(table: Table) -> str:
+    """A `table` environment, which needs the package booktabs."""
+
+    def cell(row: int, column: int, text: str) -> str:
+        if isinstance(value := table.rows[row][column], str):
+            return _escaped(text)
+        number = "--" if value is None else text.replace("-", "$-$")
+        return rf"\textbf{{{number}}}" if (row, column) in table.best else number
+
+    body = [
+        " & ".join(cell(row, column, text) for column, text in enumerate(texts)) + r" \\"
+        for row, texts in enumerate(table.texts())
+    ]
+    lines = [
+        r"% Needs \usepackage{booktabs}",
+        r"\begin{table}",
+        r"\centering",
+        rf"\caption{{{_escaped(' '.join([table.title + '.', *table.notes]))}}}",
+        rf"\begin{{tabular}}{{{''.join('l' if words else 'r' for words in table.holds_words())}}}",
+        r"\toprule",
+        " & ".join(map(_escaped, table.header)) + r" \\",
+        r"\midrule",
+        *body,
+        r"\bottomrule",
+        r"\end{tabular}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _escaped(text: str) -> str:
+    return re.sub("-(?=-)", "-{}", printable(text).translate(_LATEX))

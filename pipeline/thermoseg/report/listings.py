@@ -1,0 +1,102 @@
+"""The tables that can be long: results by subject and by tag, frames to label, and what went wrong."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from thermoseg.progress import counted
+from thermoseg.report.blocks import Block, Shown
+from thermoseg.report.files import slug
+from thermoseg.report.tables import Cell, Table
+from thermoseg.stages.illustrate import most_disputed
+
+MOST_TAGS, MOST_GROUPS, MOST_FAULTS = 20, 10_000, 1000
+
+
+def breakdowns(shown: Shown) -> Iterator[Block]:
+    if not shown.ranked:
+        return
+    frames = shown.view.catalogue[shown.view.catalogue["scored"]]
+    columns = [("by-subject", "subject", "subject"), ("by-artifacts", "artifacts", "artifacts")]
+    columns += [(f"by-tag-{slug(tag)}", tag, column) for tag, column in shown.view.tags.items()]
+    varying = [each for each in columns if frames[each[2]].nunique() > 1]
+    for name, label, column in varying[:MOST_TAGS]:
+        yield _breakdown(shown, frames, name, label, column)
+    if len(varying) > MOST_TAGS:
+        yield f"{counted(len(varying) - MOST_TAGS, 'more tag')} can be grouped from per_frame.csv."
+
+
+def to_label(shown: Shown) -> Iterator[Block]:
+    if len(shares := most_disputed(shown.view)):
+        rows = list(zip(shown.frame_names(shares.index), shares.tolist(), strict=True))
+        notes = [
+            "The unlabelled frames of most disagreement: one minus the Dice overlap between the methods' "
+            "masks, from 0 (the same) to 1 (nothing in common). They are good to train on, but too hard for "
+            "a fair test."
+        ]
+        title = f"{shown.title}: frames to label first"
+        yield Table("to-label", title, ["frame", "disagreement"], rows, notes, folded=not shown.anonymous)
+
+
+def faults(shown: Shown) -> Iterator[Block]:
+    view = shown.view
+    skipped = view.skipped.sort_values("fault", ascending=False, kind="stable")
+    if shown.anonymous:  # reasons can quote paths too
+        absent = sum(row["failed"] + row["missing"] for row in shown.figures["methods"].values())
+        if len(skipped) or absent:
+            yield (
+                f"Skipped files: {len(skipped):,}. Failed or missing masks: {absent:,}. "
+                "They are not listed in a report for sharing."
+            )
+        return
+    rows: list[list[Cell]] = [
+        [row.path, "unreadable" if row.fault else "left out", row.reason]
+        for row in skipped[:MOST_FAULTS].itertuples()
+    ]
+    if rows:
+        notes = [f"{len(skipped):,} in all; summary.json lists every one."]
+        yield Table("skipped", f"{shown.title}: skipped files", ["path", "status", "reason"], rows, notes)
+
+    rows, total = [], 0
+    for method in view.methods:
+        scores = view.scores(method)
+        absent = np.flatnonzero(scores["result"] == "")
+        total, first = total + len(absent), absent[: MOST_FAULTS // len(view.methods) + 1]
+        for name, error in zip(shown.frame_names(first), scores["error"].iloc[first], strict=True):
+            rows.append([name, method, error or "no mask was found for it"])
+    if rows:
+        notes = [f"{total:,} in all, each scored as an empty mask; per_frame.csv marks every one."]
+        title = f"{shown.title}: failed and missing masks"
+        yield Table("failed", title, ["frame", "method", "reason"], rows, notes)
+
+
+def _breakdown(shown: Shown, frames: pd.DataFrame, name: str, label: str, column: str) -> Table:
+    methods, values = shown.ranked, frames[column]
+    groups = shown.errors.loc[frames.index, methods].groupby(values)
+    means = groups.mean()
+    hardest = means.mean(axis=1).nlargest(MOST_GROUPS).index
+    names = [value or "(none)" for value in hardest.tolist()]
+    if shown.anonymous:  # a value that only one person has may be as good as their name
+        people = frames["subject"].mask(frames["subject"] == "", frames["path"]).groupby(values).nunique()
+        shared = (people[hardest] > 1).tolist()
+        noun = "subject" if column == "subject" else "value"
+        names = [each if shared[at] else f"{noun} {at + 1}" for at, each in enumerate(names)]
+    errors = means.loc[hardest].to_numpy()
+    rows = [
+        [value, count, *row]
+        for value, count, row in zip(names, groups.size()[hardest].tolist(), errors.tolist(), strict=True)
+    ]
+    notes = ["Mean E1 over each group's test frames, hardest group first. The lowest of a row is bold."]
+    if len(means) > MOST_GROUPS:
+        notes.append(f"Of {len(means):,} groups, only the hardest {MOST_GROUPS:,} are kept.")
+    lowest = np.argwhere(errors == errors.min(axis=1, keepdims=True)).tolist() if len(methods) > 1 else []
+    return Table(
+        name,
+        f"{shown.title}: E1 by {label}",
+        [label, "frames", *methods],
+        rows,
+        notes,
+        best=frozenset((row, at + 2) for row, at in lowest),
+        folded=len(rows) > 8,
+    )

@@ -1,0 +1,43 @@
+"""Fill the templates of the page and of its figures. Whatever users wrote is escaped here."""
+
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+
+def render(template: str, **values: Any) -> Markup:
+    return Markup(_environment().get_template(template).render(values))
+
+
+def printable(text: str) -> str:
+    """Without control characters, which XML and LaTeX refuse and which can reorder a line."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else " " if char.isspace() else "?" for char in text)
+
+
+def shortened(text: str, most: int) -> str:
+    """Cut in the middle, since similar names tend to differ at their ends."""
+    return text if len(text) <= most else f"{text[: (most - 1) // 2]}…{text[-(most // 2) :]}"
+
+
+def _finalise(value: Any) -> Any:
+    if isinstance(value, float):  # a coordinate: figures arrive as text
+        return f"{value:.1f}"
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("thermoseg.report"),
+        autoescape=True,
+        finalize=_finalise,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["shortened"] = shortened
+    return environment

@@ -1,0 +1,81 @@
+"""The figures about recognition: eigenface validation, and SIFT verification."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from thermoseg.report.blocks import Block, Figure, Shown
+from thermoseg.report.charts import Axis, Series, plot
+from thermoseg.report.colours import DASHED, Style, styles_for
+from thermoseg.stages.recognise import ALL
+from thermoseg.stages.verify import PREFIX
+
+PERCENT = [0, 20, 40, 60, 80, 100]
+
+
+def recognition(shown: Shown) -> Iterator[Block]:
+    if reason := shown.figures["recognition"].get("skipped"):
+        yield from [f"Eigenface validation was skipped: {reason}."] * bool(shown.view.methods)
+        return
+    yield from shown.tables("recognition", "artifacts")
+    curves = [
+        Series(name, _percent(row["roc"]["far"]), _percent(row["roc"]["tar"]), shown.styles[name])
+        for name, row in shown.note("recognition")["subsets"][ALL].items()
+        if row["roc"]["far"]
+    ]
+    if curves:
+        axes = Axis("impostor pairs accepted, %", PERCENT), Axis("genuine pairs accepted, %", PERCENT)
+        chance = Series("", [0, 100], [0, 100], Style("#d0d4db"))
+        caption = (
+            "How well faces cut with each method's masks are recognised. Nearer the top left corner is "
+            "better, and the diagonal is chance. AUC is the area below a curve."
+        )
+        yield Figure("roc", "ROC curves", plot(*axes, [chance, *curves]), caption)
+
+
+def verification(shown: Shown) -> Iterator[Block]:
+    if reason := shown.figures.get("verification_skipped"):
+        yield f"Verification was skipped: {reason}."
+    yield from shown.tables("verification")
+    found = {name: shown.note(PREFIX + name)["figures"]["curves"] for name in shown.figures["verification"]}
+    if not (rows := {name: curves for name, curves in found.items() if curves["threshold"]}):
+        return
+    styles = styles_for([*shown.styles, *(f"/{name}" for name in rows)])  # colours that no method has
+    pens = {name: Style(styles[f"/{name}"].colour) for name in rows}
+
+    series = [
+        Series(label, curves["threshold"], _percent(curves[rate]), pens[name]._replace(dashes=dashes))
+        for name, curves in rows.items()
+        for rate, label, dashes in (("far", name, ""), ("frr", "", DASHED))
+    ]
+    axes = Axis("threshold on scaled votes", [-1, -0.5, 0, 0.5, 1]), Axis("FAR and FRR, %", PERCENT)
+    caption = (
+        "False accepts (solid) fall and false rejects (dashed) rise with the threshold, and cross at the "
+        "EER. The scaling gives some subject +1 for every probe, so it cannot turn a stranger away."
+    )
+    yield Figure("thresholds", "Errors against the threshold", plot(*axes, series), caption)
+
+    series = [
+        Series(name, _percent(curves["det"]["far"]), _percent(curves["det"]["frr"]), pens[name])
+        for name, curves in rows.items()
+    ]
+    highest = max(1, *(np.max(each.y) for each in series))
+    axes = Axis.logarithmic("false accepts, %", 0.01, 100), Axis.linear("false rejects, %", 0, highest)
+    caption = (
+        "On raw scores, as a real claim would be decided. Lower is better. A flat left end only means that "
+        "there are too few impostor claims to measure rarer accepts."
+    )
+    yield Figure("det", "Detection error trade-off", plot(*axes, series), caption)
+
+    series = [
+        Series(name, np.arange(len(curves["cmc"][:20])) + 1, _percent(curves["cmc"][:20]), pens[name])
+        for name, curves in rows.items()
+    ]
+    lowest, ranks = min(90, *(np.min(each.y) for each in series)), max(np.size(each.x) for each in series)
+    axes = Axis.linear("rank", 1, ranks, whole=True), Axis.linear("probes, %", lowest, 100)
+    caption = "How often the right subject is among the first so many. The left end is the success rate."
+    yield Figure("cmc", "Cumulative match", plot(*axes, series), caption)
+
+
+def _percent(shares: list[float]) -> list[float]:
+    return [100 * share for share in shares]

@@ -1,0 +1,84 @@
+"""The figures that Filipe and Alexandre (2014) published for their four databases."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from thermoseg.job.options import REFERENCE
+from thermoseg.report.blocks import Shown
+from thermoseg.report.tables import LABELS, Cell, Table
+from thermoseg.segmentation import PUBLISHED
+from thermoseg.stages.evaluate import row_of
+
+
+class Database(NamedTuple):
+    name: str
+    train: int
+    test: int
+    figures: dict[str, tuple[float, ...]]  # in the order of PUBLISHED, and then for the reference masks
+
+
+DATABASES = {
+    "und": Database(
+        "UND",
+        159,
+        163,
+        {
+            "e1": (0.369, 0.118, 0.114, 0.077, 0.074),
+            "e2": (0.376, 0.143, 0.093, 0.060, 0.063),
+            "auc": (0.520, 0.520, 0.513, 0.556, 0.553, 0.802),
+        },
+    ),
+    "terravic": Database(
+        "Terravic",
+        235,
+        240,
+        {
+            "e1": (0.158, 0.095, 0.072, 0.069, 0.047),
+            "e2": (0.179, 0.083, 0.069, 0.076, 0.057),
+            "auc": (0.649, 0.527, 0.574, 0.626, 0.684, 0.708),
+            "dec": (0.537, 0.127, 0.285, 0.514, 0.685, 0.831),
+            "seconds_per_frame": (1.237, 4.554, 10.361, 0.038, 7.401),
+        },
+    ),
+    "iris": Database(
+        "IRIS",
+        296,
+        296,
+        {
+            "e1": (0.307, 0.181, 0.147, 0.125, 0.096),
+            "e2": (0.451, 0.156, 0.161, 0.137, 0.104),
+            "auc": (0.539, 0.569, 0.569, 0.605, 0.610, 0.630),
+        },
+    ),
+    "fsu": Database(
+        "FSU",
+        40,
+        194,
+        {
+            "e1": (0.292, 0.237, 0.188, 0.188, 0.146),
+            "e2": (0.290, 0.239, 0.190, 0.189, 0.146),
+            "auc": (0.588, 0.667, 0.636, 0.600, 0.642, 0.727),
+        },
+    ),
+}
+
+
+def beside_the_paper(shown: Shown) -> Iterator[Table]:
+    """For a dataset that is named after one of the paper's databases."""
+    database = DATABASES.get(shown.view.name.lower())
+    if database is None or shown.figures["synthetic"] or not shown.view.methods:
+        return
+    rows: list[list[Cell]] = []
+    for at, name in enumerate([*PUBLISHED, REFERENCE]):
+        rows.append([name])
+        for measure, theirs in database.figures.items():
+            rows[-1] += [row_of(shown.figures, name).get(measure), theirs[at] if at < len(theirs) else None]
+    labels = [LABELS.get(measure, "seconds") for measure in database.figures]
+    header = ["method", *(f"{label} {whose}" for label in labels for whose in ("here", "paper"))]
+    notes = [
+        f"The columns marked 'paper' are Filipe and Alexandre's (2014), on their own {database.train} "
+        f"training and {database.test} test frames of {database.name} and their own masks.",
+        "This run has other frames and masks, so compare the order of the methods more than the digits.",
+        *["Their times are for MATLAB on a 2.5 GHz Core 2."] * ("seconds" in labels),
+    ]
+    yield Table("paper", f"{shown.title}: beside the paper", header, rows, notes, {"seconds here": 5})

@@ -1,0 +1,125 @@
+"""The figures that show faces, from the thumbnails that the workers drew."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from thermoseg.job.options import REFERENCE
+from thermoseg.report.blocks import Figure, Shown
+from thermoseg.report.charts import Tile, contact_sheet
+from thermoseg.report.colours import GREY
+from thermoseg.stages.illustrate import CROPS, DISPUTED, GALLERY, WORST, Sheet, choose_sheets
+from thermoseg.stages.tasks.illustrate import EXTRA, MISSED, as_url
+
+COLOURS = [f"#{bytes(colour).hex()}" for colour in (EXTRA, MISSED, (235, 235, 235))]
+MEANINGS = {
+    "errors": ("false positive: not face", "false negative: missed face", "face, found"),
+    "votes": ("face, against the majority", "not face, against the majority", "face, with the majority"),
+}
+KEYS = {drawing: list(zip(meanings, COLOURS, strict=True)) for drawing, meanings in MEANINGS.items()}
+
+
+class Pictures:
+    """Each of these yields nothing for an anonymous report."""
+
+    def __init__(self, shown: Shown) -> None:
+        self.shown = shown
+
+    @cached_property
+    def sheets(self) -> dict[str, Sheet]:
+        return {} if self.shown.anonymous else choose_sheets(self.shown.view)
+
+    def gallery(self) -> Iterator[Figure]:
+        if sheet := self.sheets.get(GALLERY):
+            kind = "test frame" if sheet.drawing == "errors" else "frame"
+            caption = f"Each row is a {kind}, picked by its hash and not by its result. " + (
+                "The less colour in a column, the better its method."
+                if sheet.drawing == "errors"
+                else "Each method's mask is outlined, and the rest is dimmed."
+            )
+            yield self._against_methods(GALLERY, "Frames against methods", caption)
+
+    def disputed(self) -> Iterator[Figure]:
+        if DISPUTED in self.sheets:
+            caption = (
+                "The unlabelled frames on which the methods differ most. Colour marks where a method departs "
+                "from the majority, which need not be right."
+            )
+            yield self._against_methods(DISPUTED, "Where the methods disagree", caption)
+
+    def worst(self) -> Iterator[Figure]:
+        shown, rows, aspect = self.shown, {}, 1.0
+        for method in shown.ranked:
+            if sheet := self.sheets.get(WORST + method):
+                tiles, aspect = self._read(WORST + method)
+                facts = zip(tiles, shown.frame_names(sheet.positions), sheet.positions, strict=True)
+                rows[method] = [Tile(row[-1], [name, self._error(method, at)]) for row, name, at in facts]
+        if rows:
+            beside = [(method, shown.styles[method].colour) for method in rows]
+            svg = contact_sheet(list(rows.values()), aspect, beside=beside, key=KEYS["errors"], width=172)
+            caption = (
+                "Each row holds one method's test frames of highest E1, worst first, leaving aside failed "
+                "and missing masks. A frame that turns up in every row may have a faulty reference."
+            )
+            yield Figure("worst", "Each method's worst frames", svg, caption, wide=True)
+
+    def crops(self) -> Iterator[Figure]:
+        if purposes := [purpose for purpose in self.sheets if purpose.startswith(CROPS)]:
+            rows = [[Tile(url) for (url,) in self._read(purpose)[0]] for purpose in purposes]
+            beside = [(purpose.removeprefix(CROPS), GREY) for purpose in purposes]
+            caption = (
+                "What SIFT is given: a few frames, cut for each modality with the masks that its row names."
+            )
+            yield Figure(
+                "crops", "The crops", contact_sheet(rows, 1.2, beside=beside, width=128), caption, True
+            )
+
+    def eigenfaces(self) -> Iterator[Figure]:
+        shown = self.shown
+        if shown.anonymous or "recognition" not in shown.view.record.derived:
+            return
+        tiles = []
+        for at, face in enumerate(shown.view.store.read(shown.note("recognition")["eigenfaces"], "faces")):
+            if face.any():
+                grey = 127.5 * (1 + face / np.abs(face).max()) if at else face
+                tiles.append(Tile(as_url(grey.astype(np.uint8)), [f"eigenface {at}" if at else "mean face"]))
+        if tiles:
+            masks = shown.figures["recognition"]["gallery"]
+            caption = (
+                f"The mean of the faces cut with the {masks} masks, and the directions in which they vary "
+                "most. Mid-grey is no change."
+            )
+            rows = [tiles[at : at + 4] for at in range(0, len(tiles), 4)]
+            yield Figure("eigenfaces", "Eigenfaces", contact_sheet(rows, 1, width=86), caption)
+
+    def _against_methods(self, purpose: str, title: str, caption: str) -> Figure:
+        shown, sheet = self.shown, self.sheets[purpose]
+        tiles, aspect = self._read(purpose)
+        rows = [
+            [
+                Tile(frame, [name]),
+                *(Tile(url, [self._error(mask, at)]) for url, mask in zip(urls, sheet.masks, strict=True)),
+            ]
+            for (frame, *urls), name, at in zip(
+                tiles, shown.frame_names(sheet.positions), sheet.positions, strict=True
+            )
+        ]
+        above = [("frame", GREY), *((name, shown.styles[name].colour) for name in sheet.masks)]
+        width = min(max(1100 // len(above) - 5, 104), 180)
+        svg = contact_sheet(rows, aspect, above=above, key=KEYS.get(sheet.drawing, ()), width=width)
+        return Figure(purpose, title, svg, caption, wide=True)
+
+    def _error(self, method: str, position: int) -> str:
+        if method == REFERENCE:
+            return ""
+        scores = self.shown.view.scores(method)
+        if not scores["result"].iat[position]:
+            return "missing" if scores["missing"].iat[position] else "failed"
+        error = self.shown.errors[method].iat[position]
+        return "" if np.isnan(error) else f"E1 {error:.3f}"
+
+    def _read(self, purpose: str) -> tuple[list[list[str]], float]:
+        view = self.shown.view
+        tiles = view.store.read(view.record.derived[purpose], "tiles")
+        return tiles.tolist(), self.shown.note(purpose)["aspect"]

@@ -1,0 +1,97 @@
+"""What the report needs from the workers: thumbnails, the methods' disagreement, and intervals."""
+
+from base64 import b64encode
+from typing import Any, Literal
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from thermoseg.measures.intervals import bootstrap
+from thermoseg.recognition.crops import Modality, crop
+from thermoseg.segmentation.method import Frame, Mask
+from thermoseg.stages.tasks.picks import Picks, Pointers
+from thermoseg.store.groups import Store
+
+VERSION = "1"  # change it whenever anything here may come out differently
+# What masks are held against: the first of them, their majority, or nothing. Or which crop to show.
+Drawing = Literal["errors", "votes", "outlines"] | Modality
+EXTRA, MISSED = (255, 140, 26), (41, 160, 255)  # red, green, blue
+TILE = 200  # pixels on the longer side
+SAMPLES = 60  # along a mask's shorter side, for disagreement
+
+
+def draw_sheet(store: Store, group: str, picks: Picks, drawing: Drawing) -> None:
+    """Store a row of thumbnails for each frame."""
+    rows = [_tiles(frame, list(masks.values()), drawing) for frame, masks in picks.load(store)]
+    aspect = float(np.median([row[0].shape[0] / row[0].shape[1] for row in rows]))
+    tiles = np.array([[as_url(tile) for tile in row] for row in rows], object)
+    store.write(group, {"tiles": tiles}, {"aspect": aspect})
+
+
+def as_url(picture: NDArray[Any]) -> str:
+    """A grey or RGB picture as a data URL."""
+    pixels = picture if picture.ndim == 2 else picture[..., ::-1]
+    _, content = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 88])
+    return "data:image/jpeg;base64," + b64encode(content.tobytes()).decode()
+
+
+def colour_errors(frame: Frame, mask: Mask, reference: Mask) -> NDArray[Any]:
+    """Tint what only one of the two holds, and dim what neither does."""
+    light = np.arange(256)[:, None] / 255
+    shades = [
+        light * (110, 110, 110),
+        (0.55 + 0.45 * light) * EXTRA,
+        (0.55 + 0.45 * light) * MISSED,
+        40 + light * (215, 215, 215),
+    ]
+    return np.asarray(np.array(shades, np.uint8)[mask + 2 * reference.view(np.uint8), frame])
+
+
+def measure_disagreement(store: Store, group: str, masks: list[Pointers]) -> None:
+    """One minus the Dice overlap, pooled over all pairs of a frame's masks. An absent mask has no say."""
+    shares = []
+    for found in zip(*(store.pictures(*pointers) for pointers in masks), strict=True):
+        present = [mask for mask in found if mask is not None]
+        if len(present) < 2:
+            shares.append(0.0)
+            continue
+        step = max(1, min(present[0].shape) // SAMPLES)
+        samples = np.array([mask[::step, ::step] for mask in present])
+        votes = samples.sum(axis=0, dtype=np.uint16).astype(np.float64).ravel()
+        area = votes.sum()
+        shares.append((len(present) * area - votes @ votes) / ((len(present) - 1) * area or 1))
+    store.write(group, {"disagreement": np.array(shares)})
+
+
+def resample(store: Store, group: str, values: dict[str, NDArray[Any]], subjects: NDArray[np.intp]) -> None:
+    """`values` hold a row for each method, and the figures name methods by that row."""
+    found = {
+        measure: bootstrap({str(row): each for row, each in enumerate(rows)}, subjects)
+        for measure, rows in values.items()
+    }
+    store.write(group, attributes=found)
+
+
+def _tiles(frame: Frame, masks: list[Mask], drawing: Drawing) -> list[NDArray[Any]]:
+    if drawing not in ("errors", "votes", "outlines"):
+        cut = crop(frame, next(iter(masks), None), drawing)
+        return [_shrunk(cut) if cut.size else np.zeros((1, 1), np.uint8)]
+    grey, masks = _shrunk(frame), [_shrunk(mask * np.uint8(255)) > 127 for mask in masks]
+    heat = cv2.applyColorMap(grey, cv2.COLORMAP_INFERNO)[..., ::-1]
+    if drawing == "outlines":
+        return [heat, *(_outlined(grey, mask) for mask in masks)]
+    voters = sum(mask.any() for mask in masks)  # so that an absent mask has no say
+    standard = masks[0] if drawing == "errors" else 2 * np.sum(masks, axis=0) > voters
+    return [heat, *(colour_errors(grey, mask, standard) for mask in masks)]
+
+
+def _outlined(grey: Frame, mask: Mask) -> NDArray[Any]:
+    outlines, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
+    return np.asarray(cv2.drawContours(colour_errors(grey, mask, mask), outlines, -1, EXTRA, 1, cv2.LINE_AA))
+
+
+def _shrunk(picture: NDArray[Any]) -> NDArray[Any]:
+    scale = min(1, TILE / max(picture.shape))
+    size = [max(1, round(side * scale)) for side in picture.shape[::-1]]
+    return np.asarray(cv2.resize(picture, size, interpolation=cv2.INTER_AREA))
