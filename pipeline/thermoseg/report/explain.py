@@ -43,10 +43,13 @@ def draw_steps(title: str, grey: Frame, mask: Mask, steps: Sequence[Step], path:
         row, column = divmod(at, columns)
         left, top = MARGIN + column * (PANEL + MARGIN), TITLE + MARGIN + row * (tall + 1.5 * MARGIN)
         axes = figure.add_axes((left / width, 1 - (top + tall) / height, PANEL / width, tall / height))
-        axes.set_title(f"{at + 1}. {step.title}", loc="left", size=10, color=INK, parse_math=False)
+        empty = step is not panels[-1] and step.mask is not None and not step.mask.any()
+        axes.set_title(
+            f"{at + 1}. {step.title}{': none' * empty}", loc="left", size=10, color=INK, parse_math=False
+        )
         (_draw_plot if step.picture is None else _draw_picture)(axes, step)
         if step.curves:
-            axes.legend(fontsize=7, loc="lower right" if step.picture is None else "upper right")
+            axes.legend(fontsize=7, loc="best" if step.picture is None else "upper right")
     with replacing(path) as file, catch_warnings():
         filterwarnings("ignore", "Glyph .* missing")  # a name in a script that the font lacks shows as boxes
         figure.savefig(file, format=form)
@@ -72,6 +75,7 @@ def _draw_plot(axes: "Axes", step: Step) -> None:
             *points.T, color=colour, linewidth=1.4, label=label, linestyle="--" if len(points) == 2 else "-"
         )
     axes.margins(x=0)
+    axes.locator_params(nbins=5)
     axes.tick_params(labelsize=7, colors=GREY, length=2, pad=2)
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color(GREY)

@@ -1,0 +1,48 @@
+import re
+
+import numpy as np
+import pytest
+import thermoseg
+from PIL import Image
+from thermoseg.api import steps_of
+from thermoseg.errors import UsageError
+from thermoseg.report.explain import draw_steps
+from thermoseg.segmentation import PUBLISHED
+from thermoseg.sources.phantoms import draw_phantom
+
+FLAT = np.zeros((40, 30), np.uint8)
+
+
+def texts_of(path):
+    """matplotlib draws letters as paths, and notes each text in a comment."""
+    return re.findall("<!-- (.*) -->", path.read_text())
+
+
+@pytest.mark.parametrize("method", PUBLISHED)
+def test_every_step_gets_a_panel(method, tmp_path):
+    frame, mask, _ = draw_phantom(0, 0)
+    model = thermoseg.fit([frame], [mask], method) if method in ("pavlidis", "method1") else None
+    grey, mask, steps = steps_of(frame, method, model)
+    draw_steps("title", grey, mask, steps, tmp_path / "steps.svg")
+    titles = ["Frame", *(step.title for step in steps), f"Mask: {mask.mean():.1%} of the frame"]
+    panels = [
+        text.removesuffix(": none") for text in texts_of(tmp_path / "steps.svg") if re.match(r"\d+\. ", text)
+    ]
+    assert steps
+    assert panels == [f"{number}. {title}" for number, title in enumerate(titles, 1)]
+
+
+def test_no_face_and_an_awkward_title(tmp_path):
+    draw_steps("$\\broken{$ 李\n", *steps_of(FLAT, "method2"), tmp_path / "steps.svg")
+    assert "2. No face found: the mask is empty" in texts_of(tmp_path / "steps.svg")
+
+
+def test_the_suffix_chooses_the_format(tmp_path):
+    for name in ("a.PNG", "a.pdf"):
+        draw_steps("", FLAT, FLAT > 0, [], tmp_path / name)
+    with Image.open(tmp_path / "a.PNG") as picture:
+        assert picture.format == "PNG"
+    assert (tmp_path / "a.pdf").read_bytes().startswith(b"%PDF")
+    with pytest.raises(UsageError, match=r"a\.gif: .* \.png, \.svg or \.pdf"):
+        draw_steps("", FLAT, FLAT > 0, [], tmp_path / "a.gif")
+    assert not (tmp_path / "a.gif").exists()
