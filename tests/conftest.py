@@ -12,3 +12,22 @@ def data():
     if not (DATA / "terravic").is_dir():
         pytest.skip("no real data: set THERMOSEG_TEST_DATA")
     return DATA
+
+
+@pytest.fixture(scope="module")
+def scheduler():
+    """The address of a real cluster inside this process, which spares each run a start of its own."""
+    from distributed import LocalCluster
+
+    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(
+        n_workers=1, threads_per_worker=1, processes=False, memory_limit=0, **options
+    ) as cluster:
+        yield cluster.scheduler_address
+
+
+@pytest.fixture
+def study(tmp_path, scheduler):
+    from tests.study import Study
+
+    return Study(tmp_path, scheduler)

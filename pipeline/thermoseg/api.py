@@ -14,7 +14,7 @@ from thermoseg.errors import UsageError
 from thermoseg.job.methods import Model, arrays_for
 from thermoseg.job.options import Window
 from thermoseg.progress import progress
-from thermoseg.segmentation import get_method
+from thermoseg.segmentation import PUBLISHED, get_method
 from thermoseg.segmentation.method import Arrays, Frame, Mask, Method, Step
 from thermoseg.segmentation.scene import holds_no_face, to_grey
 from thermoseg.settings import Settings
@@ -68,7 +68,7 @@ def fit(
         raise UsageError(f"{method} has nothing to fit: call segment without a model")
     settings = chosen.params.parse(params, method)
     chosen.check_installed(True)
-    examples, summaries = _examples(frames, masks, _checked_window(window)), []
+    examples, summaries = _examples(frames, masks, _checked_window(window)), list[Arrays]()
     while batch := list(islice(examples, BATCH)):
         summaries = [trainer.merge([*summaries, trainer.summarise(batch)])]
     if not summaries:
@@ -81,6 +81,14 @@ def steps_of(frame: ArrayLike, method: str, model: AnyModel = None) -> tuple[Fra
     """The frame on the working scale, its mask, and the steps that the method recorded on the way."""
     values, steps = _checked(frame), list[Step]()
     return to_grey(values), _segment_one(*_prepared(method, model, {}), None, values, steps), steps
+
+
+def stand_in_model(frame: ArrayLike, method: str) -> Model | None:
+    """If a published method needs a model: one fitted to method 2's mask, as in a run without masks."""
+    trainer = get_method(method).trainer
+    if method in PUBLISHED and trainer and not trainer.optional and (mask := segment(frame)).any():
+        return fit([frame], [mask], method)
+    return None
 
 
 def _prepared(
@@ -149,11 +157,9 @@ def _examples(
 ) -> Iterator[tuple[Frame, Mask]]:
     remaining = iter(masks)
     for frame in frames:
-        values, mask = _checked(frame), next(remaining, None)
-        if values.ndim != 2 or mask is None or np.shape(mask) != values.shape:
-            raise UsageError(
-                f"each frame needs a mask of its shape: got {values.shape} and {np.shape(mask) or 'none'}"
-            )
+        values, mask = _checked(frame), np.asarray(next(remaining, ()))
+        if values.ndim != 2 or mask.shape != values.shape:
+            raise UsageError(f"each frame needs a mask of its shape: got {values.shape} and {mask.shape}")
         if len(np.unique(mask)) > 2:
             raise UsageError("a mask holds several labels: pass booleans, such as mask == 1")
         yield to_grey(values, window), np.ascontiguousarray(mask, bool)

@@ -46,23 +46,18 @@ def status(
             damage = find_damage(store, pool)
         for error in damage.values():
             say("damaged: {}: {}".format(*error.args))
-        say(
-            f"`thermoseg prune {out} --damaged` lets the next run make these again."
-            if damage
-            else "No damage found."
-        )
+        remedy = f"`thermoseg prune {out} --damaged` lets the next run make these again."
+        say(remedy if damage else "No damage found.")
         raise Exit(1 if damage else 0)
     runs = read_runs(store)
-    say(
-        f"{store.url}: {counted(len(store.groups(Kind.BLOCK)), 'block')}, {counted(len(runs), 'finished run')}"
-    )
+    blocks = counted(len(store.groups(Kind.BLOCK)), "block")
+    say(f"{store.url}: {blocks}, {counted(len(runs), 'finished run')}")
     if not all(removal.done for removal in read_removals(store)):
         say("A prune or forget was cut short: `thermoseg prune` finishes it.")
     if runs:
         results = Results.find(store, run)
-        say(
-            f"Run {results.run.number} started at {results.run.started}, and went as far as {results.run.stage}."
-        )
+        shown = results.run
+        say(f"Run {shown.number} started at {shown.started}, and went as far as {shown.stage}.")
         print_results(results, None)
 
 
@@ -134,9 +129,8 @@ def export(
     counts = exporting.export(
         results, _cluster(out, workers, scheduler), to, form, what, method, dataset, shape
     )
-    say(
-        f"Run {results.run.number} to {to}: {', '.join(f'{n:,} {how}' for how, n in counts.items() if n) or 'nothing'}"
-    )
+    outcome = ", ".join(f"{count:,} {how}" for how, count in counts.items() if count)
+    say(f"Run {results.run.number} to {to}: {outcome}")
 
 
 @app.command()
@@ -147,18 +141,21 @@ def explain(
         Path | None,
         Option("--out", "--to", help="A .png, .svg or .pdf file; by default FRAME-METHOD.png, here."),
     ] = None,
-    model: Annotated[Path | None, Option(help="An exported model, for a method that needs one.")] = None,
+    model: Annotated[Path | None, Option(help="An exported model, for a method that is fitted.")] = None,
     index: Annotated[int, Option(min=0, help="Which frame of a recording.")] = 0,
     polarity: Annotated[Literal["white-hot", "black-hot"] | None, Option()] = None,
 ) -> None:
     """Draw each step of a method on one frame."""
     import thermoseg
-    from thermoseg.api import steps_of
+    from thermoseg.api import stand_in_model, steps_of
     from thermoseg.report.explain import draw_steps
 
     picture = out or Path(f"{frame.stem}-{method}.png")
     if picture.resolve() == frame.resolve():
         raise UsageError(f"{picture} is the frame itself: choose another --out")
     values = thermoseg.read_frame(frame, index, polarity=polarity)
-    draw_steps(f"{method} on {frame.name}", *steps_of(values, method, model), picture)
+    title, fitted = f"{method} on {frame.name}", model or stand_in_model(values, method)
+    if fitted is not model:
+        title += ", fitted to method 2's mask of it"
+    draw_steps(title, *steps_of(values, method, fitted), picture)
     print(picture)

@@ -42,9 +42,8 @@ def print_dataset(view: View) -> None:
     figures = view.record.figures
     split, share = figures["split"], figures["face_share"]
     sizes = ", ".join(f"{count:,} of {size}" for size, count in list(figures["sizes"].items())[:LISTED])
-    say(
-        f"\n{view.name}{' (synthetic)' * figures['synthetic']}: {counted(figures['frames'], 'frame')} ({sizes})"
-    )
+    say(f"\n{view.name}{' (synthetic)' * figures['synthetic']}")
+    say(f"  {counted(figures['frames'], 'frame')}: {sizes}")
     masks = counted(figures["labelled"], "reference mask") + ("" if share is None else f", {share:.1%} face")
     say(f"  {counted(figures['subjects'], 'subject')}, {masks}")
     say(f"  split: {split['train']:,} train, {split['test']:,} test; rule: {split['rule']}")

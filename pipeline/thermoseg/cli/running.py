@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Exit, Option, Typer
 
 from thermoseg.cli import options as o
-from thermoseg.errors import UsageError
+from thermoseg.errors import ThermosegError, UsageError
 
 if TYPE_CHECKING:
     from thermoseg.job.options import Job
@@ -27,13 +27,17 @@ def _job(target: str | None, out: str | None, **overrides: Any) -> tuple["Job", 
     return resolved, recorded and resolved.out == job.out
 
 
-def _execute(job: "Job", stage: "Stage", rehash: bool = False, from_store: bool = False) -> None:
+def _execute(
+    job: "Job", stage: "Stage", rehash: bool = False, from_store: bool = False, verifying: bool = False
+) -> None:
     from thermoseg.cli.printing import print_results
     from thermoseg.runner.pipeline import execute
     from thermoseg.runner.session import out_of
 
     results = execute(job, stage, rehash=rehash, from_store=from_store and not rehash)
     print_results(results, out_of(job))
+    if verifying and not any(record.figures["verification"] for record in results.run.datasets.values()):
+        raise ThermosegError("nothing was verified: it needs two subjects with two frames each")
     raise Exit(results.exit_status)
 
 
@@ -95,9 +99,8 @@ def ingest(
     for each in estimates:
         print_dataset(each.view)
         without = f" (without {', '.join(each.left_out)})" if each.left_out else ""
-        say(
-            f"  estimate: a store of {decimal(each.bytes)} in {each.files:,} files, {each.core_hours:.2g} core-hours{without}"
-        )
+        store = f"a store of {decimal(each.bytes)} in {each.files:,} files"
+        say(f"  estimate: {store}, {each.core_hours:.2g} core-hours{without}")
     say("\nNothing was written.")
     raise Exit(3 if any(each.view.skipped["fault"].any() for each in estimates) else 0)
 
@@ -125,4 +128,4 @@ def verify(
 
     job, _ = _job(target, out, workers=workers, scheduler=scheduler)
     sources = [name.strip() for names in masks or () for name in names.split(",")]
-    _execute(verification_job(job, sources, precropped, repeats), "report")
+    _execute(verification_job(job, sources, precropped, repeats), "report", verifying=True)

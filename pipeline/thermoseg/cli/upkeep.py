@@ -38,6 +38,7 @@ def prune(
 def forget(
     out: o.Stored,
     subject: Annotated[list[str], Option(help="As the dataset names them. Repeatable.")],
+    dataset: o.Dataset = None,
     yes: o.Yes = False,
     dry_run: DryRun = False,
     workers: o.Workers = None,
@@ -46,7 +47,8 @@ def forget(
     """Remove a person from the store and the outputs, for good."""
     from thermoseg.runner import upkeep
 
-    if upkeep.forget(upkeep.job_for(out, workers, scheduler), subject, partial(_ask, yes, dry_run)):
+    job = upkeep.job_for(out, workers, scheduler)
+    if upkeep.forget(job, subject, partial(_ask, yes, dry_run), dataset):
         print("Forgotten, and kept out of later runs.")
         print("The source files remain, and so do exports, exported models and copies of the outputs.")
 
@@ -67,7 +69,8 @@ def _ask(yes: bool, dry_run: bool, proposal: "Proposal") -> bool:
     if removal.drop_runs:
         print(f"  drop runs {', '.join(map(str, removal.drop_runs))}")
     if removal.subjects:
-        print(f"  take {len(removal.frames):,} frames out of every run, with all that was derived from them")
+        scope = "one dataset" if removal.dataset else "every dataset"
+        print(f"  take {len(removal.frames):,} frames out of every run of {scope}, and all derived from them")
     print(f"  delete {decimal(proposal.bytes)}: {by_kind(proposal.survey.delete)}")
     print(f"  replace by smaller copies: {by_kind(list(proposal.survey.copy))}")
     if not (yes or dry_run or sys.stdin.isatty()):

@@ -12,7 +12,7 @@ from thermoseg.errors import UsageError
 from thermoseg.job.options import Job, MethodTable
 from thermoseg.segmentation import get_method
 from thermoseg.segmentation.method import Arrays, Method
-from thermoseg.settings import Settings
+from thermoseg.settings import Settings, unknown
 
 MODEL_FORMAT = 1
 
@@ -92,6 +92,9 @@ def _resolve(job: Job, name: str, table: MethodTable) -> Variant | External:
         method: Method[Any] = method_of(name, table.function, keywords)
     else:
         method = get_method(table.base or name)
+        keys = [*method.params.model_fields, *MethodTable.model_fields]
+        if stray := [key for key in keywords if key not in keys]:
+            raise UsageError(f"{where}: {unknown('key', stray[0], keys)}")
     params = method.params.parse(keywords, where)
     pinned = None if table.model is None else arrays_for(method, table.model)
     method.check_installed(pinned is None)

@@ -87,7 +87,7 @@ def _renew(path: Path, inputs: object, write: Callable[[BinaryIO], None]) -> Non
 
 def _write_per_frame(results: Results, file: BinaryIO) -> None:
     for view in results.views.values():
-        for method in view.methods or [None]:
+        for method in view.methods or [""]:
             table = pa.Table.from_pandas(as_text(results.rows_of(view, method)), preserve_index=False)
             csv.write_csv(table, file, csv.WriteOptions(include_header=not file.tell()))
 

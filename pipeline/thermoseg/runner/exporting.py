@@ -73,7 +73,7 @@ def export(
 
 @contextmanager
 def _reaching(results: Results, cluster: Cluster, to: str) -> Iterator[tuple[Pool, Objects]]:
-    """Remote workers must see this very folder: one of the same name on their own disk would hide the export."""
+    """Remote workers must see this very folder, and not one of the same name on their own disk."""
     if not is_remote(to):
         to = str(Path(to).expanduser().resolve())
         Path(to).mkdir(PRIVATE, parents=True, exist_ok=True)

@@ -1,6 +1,6 @@
 """`prune` and `forget`: decide what goes, show it, and have it removed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -13,10 +13,12 @@ from thermoseg.runner.pipeline import conclude
 from thermoseg.runner.session import out_of, writing_session
 from thermoseg.settings import unknown
 from thermoseg.stages.context import Context
+from thermoseg.stages.exclusions import is_forgotten
 from thermoseg.stages.needs import find_damage, leaving, tables_of
 from thermoseg.stages.removal import Survey, kept_runs, remove, survey
 from thermoseg.stages.results import Results
 from thermoseg.stages.split import training_frames
+from thermoseg.stages.view import View
 from thermoseg.store.groups import DamageError, Kind, Store
 from thermoseg.store.out import GROUP, is_out, open_store
 from thermoseg.store.runs import Removal, Run, find_run, read_runs, run_numbers, save, subject_key
@@ -49,7 +51,7 @@ def job_for(target: str, workers: int | None, scheduler: str | None) -> Job:
 
 
 def prune(job: Job, keep: int, damaged: bool, confirm: Confirm) -> bool:
-    """Free what the last `keep` runs and their baselines do not need; with `damaged`, only what is damaged."""
+    """Free what the last `keep` runs and their baselines do not need, or else only what is `damaged`."""
 
     def plan(context: Context, removal: Removal) -> None:
         if damaged:
@@ -65,26 +67,29 @@ def prune(job: Job, keep: int, damaged: bool, confirm: Confirm) -> bool:
     return _carry_out(job, plan, confirm)
 
 
-def forget(job: Job, subjects: Sequence[str], confirm: Confirm) -> bool:
-    """Remove people from every run and every dataset, and keep them out of later runs."""
+def forget(job: Job, subjects: Sequence[str], confirm: Confirm, dataset: str | None = None) -> bool:
+    """Remove people from every run, and keep them out of later ones."""
 
     def plan(context: Context, removal: Removal) -> None:
-        runs = read_runs(context.store)
-        removal.subjects = [subject_key(subject) for subject in subjects]
-        names, frames, models = set(), set(), set()
-        for view in (view for run in runs for view in Results(context.store, run).views.values()):
-            names.update(view.catalogue["subject"].unique(), view.skipped["subject"].unique())
-            frames.update(view.catalogue["frame_key"][leaving(view.catalogue, removal)])
+        def views() -> Iterator[View]:
+            runs = read_runs(context.store)
+            return (view for run in runs for view in Results(context.store, run).views.values())
+
+        removal.subjects, removal.dataset = [subject_key(subject) for subject in subjects], dataset
+        names, frames = set[str](), set[str]()
+        for view in views():
+            if keys := removal.subjects_in(view.name):
+                names.update(view.catalogue["subject"].unique(), view.skipped["subject"].unique())
+                frames.update(view.catalogue["frame_key"][is_forgotten(view.catalogue, keys)])
         earlier = {key for done in context.removals for key in done.subjects}
         for subject in subjects:
             if not subject or (subject not in names and subject_key(subject) not in earlier):
                 raise UsageError(unknown("subject", subject, sorted(names - {""})))
         removal.frames = sorted(frames)
-        for view in (view for run in runs for view in Results(context.store, run).views.values()):
+        for view in views():
             if (training_frames(view.catalogue)[0] & leaving(view.catalogue, removal)).any():
                 fitted = [method for method in view.record.methods.values() if method.fit]
-                models.update(group for method in fitted for group in (method.model, method.fit) if group)
-        removal.models = sorted(models)
+                removal.models += [group for each in fitted for group in (each.model, each.fit) if group]
 
     return _carry_out(job, plan, confirm)
 

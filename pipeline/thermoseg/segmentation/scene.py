@@ -94,12 +94,12 @@ def _stretch(values: Values, window: Window) -> Frame:
 
 def _noise(values: Values, grey: Frame) -> float:
     """The noise in grey levels. Edges are weighed against it, so stretching cannot turn it into a face."""
-    rows = grey[:: max(1, len(grey) // 16)]
+    sample = slice(None, None, max(1, len(grey) // 16))
+    rows = grey[sample]
     (median,) = _levels(np.asarray(cv2.absdiff(rows[:, 3:], rows[:, :-3])), 0.5)  # neighbours share noise
     one_count = 1.0
-    if values.dtype != np.uint8:  # a very quiet camera's noise hides between its counts
-        levels = np.flatnonzero(_histogram(grey))
-        one_count = float(np.diff(levels).min()) if len(levels) > 1 else 1.0
+    if values.dtype != np.uint8 and values.dtype.kind != "f":  # a quiet camera's noise hides between counts
+        one_count = max(1.0, 255 / max(1.0, float(values[sample].max()) - float(values[sample].min())))
     return max(1.05 * median, one_count)
 
 

@@ -1,5 +1,6 @@
 """Listing and opening files in folders, zip archives, object stores and other fsspec file systems."""
 
+import errno
 import io
 import os
 import re
@@ -47,8 +48,8 @@ def _os_errors() -> Iterator[None]:
             raise
         from thermoseg.sources.buckets import cause_of
 
-        kind = FileNotFoundError if isinstance(error, FileNotFoundError) else OSError
-        raise kind(cause_of(error)) from error
+        number = errno.ENOENT if isinstance(error, FileNotFoundError) else errno.EIO
+        raise OSError(number, cause_of(error)) from error
 
 
 class _Ranges(io.RawIOBase):

@@ -9,7 +9,7 @@ from thermoseg.store.runs import subject_key
 
 
 def is_forgotten(table: pd.DataFrame, subject_keys: Collection[str]) -> pd.Series:
-    """By `subject`. A file that was skipped has none, so there a folder's name or a word of its own counts."""
+    """By `subject`. A skipped file may have none, and then any folder or word in its path counts."""
     if not subject_keys:
         return pd.Series(False, table.index)
     named = table["subject"].isin(

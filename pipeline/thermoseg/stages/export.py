@@ -71,11 +71,11 @@ def export_zarr(
     """The Dataset of `thermoseg.open`, as one ordinary zarr group."""
     import zarr
 
-    from thermoseg.stages.lazy import lazy_dataset, of_shape
+    from thermoseg.stages.lazy import METHOD, lazy_dataset, of_shape
 
     dataset, (positions, _) = lazy_dataset(view, shape), of_shape(view, shape)
     methods = [method] if method in view.methods else view.methods
-    dataset = dataset.sel(method=methods) if methods else dataset.drop_vars("method")
+    dataset = dataset.sel({METHOD: methods}) if methods else dataset.drop_vars(METHOD)
     key = key_of(
         view.record.catalogue, [view.record.methods[name].scores for name in methods], dataset.sizes["frame"]
     )

@@ -19,6 +19,7 @@ from thermoseg.stages.tasks.ingest import SourceFile, read_files, reading_key
 from thermoseg.stages.view import View
 from thermoseg.store.groups import Kind
 from thermoseg.store.keys import key_of
+from thermoseg.store.ledger import Row
 from thermoseg.store.runs import DatasetRecord
 from thermoseg.store.schema import FILES, FRAMES, HEADERS, SKIPPED
 from thermoseg.store.tables import lookup, table_of, write_table
@@ -28,10 +29,10 @@ TASK_BYTES = 1 << 28
 
 def ingest(context: Context, name: str, listing: Listing) -> View:
     dataset = context.job.datasets[name]
-    forgotten = {subject for removal in context.removals for subject in removal.subjects}
+    forgotten = {subject for removal in context.removals for subject in removal.subjects_in(name)}
     files = listing.files[~is_forgotten(listing.files, forgotten)].reset_index(drop=True)
     frames, unread = _Reader(context, name, dataset).frames_of(files)
-    notes = [
+    notes: list[Row] = [
         *({"path": path, "reason": reason, "fault": True} for path, reason in listing.missing),
         *({"path": path, "reason": reason} for path, reason in listing.ignored),
         *({"path": path, "reason": "a mask that matches no frame"} for path in listing.unmatched_masks),
@@ -149,8 +150,9 @@ def _refuse_black_hot(name: str, dataset: Dataset, frames: pd.DataFrame) -> None
     inverted = frames["black_hot"]
     judged = np.count_nonzero(inverted | ~frames["no_face"])
     if dataset.polarity is None and inverted.sum() > judged / 2:
+        example = frames["path"][inverted].iloc[0]
         raise UsageError(
-            f"{name}: {inverted.sum()} of {len(frames)} frames, such as {frames['path'][inverted].iloc[0]}, show "
-            'a dark face on a bright ground: set polarity = "black-hot" for the dataset in a job file, '
+            f"{name}: {inverted.sum()} of {len(frames)} frames, such as {example}, show a dark face on a "
+            'bright ground: set polarity = "black-hot" for the dataset in a job file, '
             'or polarity = "white-hot" if they are right as they are'
         )

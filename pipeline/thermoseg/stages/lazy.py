@@ -17,6 +17,7 @@ from thermoseg.store.groups import Store
 from thermoseg.store.schema import FLAGS
 
 CHUNK_FRAMES = 64
+METHOD = "algorithm"  # xarray's `sel` has a keyword `method` of its own, and would ignore the label
 COORDINATES = ["path", "number", "subject", "split", "artifacts"]
 
 
@@ -48,7 +49,7 @@ def lazy_dataset(view: View, shape: tuple[int, int] | None = None) -> xr.Dataset
         )
 
     def by_method(columns: list[pd.Series]) -> tuple[tuple[str, str], NDArray[Any]]:
-        return ("method", "frame"), np.stack([column.to_numpy()[positions] for column in columns])
+        return (METHOD, "frame"), np.stack([column.to_numpy()[positions] for column in columns])
 
     picture = ("frame", "y", "x")
     variables: dict[str, Any] = {
@@ -61,7 +62,7 @@ def lazy_dataset(view: View, shape: tuple[int, int] | None = None) -> xr.Dataset
     if methods:
         scores, measures = [view.scores(name) for name in methods], [view.measures(name) for name in methods]
         variables["mask"] = (
-            ("method", *picture),
+            (METHOD, *picture),
             da.stack([lazy(picks.masks[name], bool) for name in methods]),
         )
         variables["has_mask"] = by_method([table["result"] != "" for table in scores])
@@ -69,13 +70,13 @@ def lazy_dataset(view: View, shape: tuple[int, int] | None = None) -> xr.Dataset
         variables |= {
             name: by_method([table[name] for table in scores]) for name in ("seconds", "confidence")
         }
-    taken = {*variables, *COORDINATES, "method", *picture}
+    taken = {*variables, *COORDINATES, METHOD, *picture}
     columns = dict(zip(COORDINATES, COORDINATES, strict=True))
     columns |= {column if tag in taken else tag: column for tag, column in view.tags.items()}
     coordinates: dict[str, Any] = {
         name: ("frame", catalogue[column].to_numpy()) for name, column in columns.items()
     }
-    return xr.Dataset(variables, coordinates | {"method": np.array(methods, object)}, {"dataset": view.name})
+    return xr.Dataset(variables, coordinates | {METHOD: np.array(methods, object)}, {"dataset": view.name})
 
 
 def _load(

@@ -7,7 +7,6 @@ from contextlib import suppress
 import pandas as pd
 
 from thermoseg.cluster.pool import Pool
-from thermoseg.stages.exclusions import is_forgotten
 from thermoseg.stages.tasks.upkeep import check_groups
 from thermoseg.store.groups import DamageError, Kind, Store
 from thermoseg.store.runs import DatasetRecord, Removal, Run, find_run, run_numbers
@@ -23,7 +22,7 @@ def tables_of(record: DatasetRecord) -> list[str]:
 
 def whole_groups(store: Store, runs: Iterable[Run]) -> set[str]:
     """The groups that runs need all of."""
-    groups, notes = set(), set()
+    groups, notes = set[str](), set[str]()
     for run in runs:
         groups.add(Kind.RUN.group(run.number))
         for record in run.datasets.values():
@@ -36,7 +35,7 @@ def whole_groups(store: Store, runs: Iterable[Run]) -> set[str]:
 
 
 def leaving(catalogue: pd.DataFrame, removal: Removal) -> pd.Series:
-    return is_forgotten(catalogue, removal.subjects) | catalogue["frame_key"].isin(removal.frames)
+    return catalogue["frame_key"].isin(removal.frames)
 
 
 def live_rows(store: Store, runs: Iterable[Run], removal: Removal | None = None) -> dict[str, set[int]]:

@@ -93,7 +93,7 @@ def _rewrite(view: View, removal: Removal, moves: pd.DataFrame) -> bool:
         if {method.model, method.fit} & {*removal.models, *removal.damaged}:
             method.model = method.fit = None
     record.catalogue = rewritten(Kind.CATALOGUE, record.catalogue, view.catalogue)
-    theirs = is_forgotten(view.skipped, removal.subjects) | view.skipped["path"].isin(
+    theirs = is_forgotten(view.skipped, removal.subjects_in(view.name)) | view.skipped["path"].isin(
         view.catalogue["path"][~staying]
     )
     record.skipped = write_table(store, Kind.CATALOGUE, view.skipped[~theirs].reset_index(drop=True))

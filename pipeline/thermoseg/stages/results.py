@@ -70,14 +70,14 @@ class Results:
     def per_frame(self) -> pd.DataFrame:
         """A row for each frame and method."""
         tables = [
-            self.rows_of(view, method) for view in self.views.values() for method in view.methods or [None]
+            self.rows_of(view, method) for view in self.views.values() for method in view.methods or [""]
         ]
         return pd.concat(tables, ignore_index=True)
 
-    def rows_of(self, view: View, method: str | None) -> pd.DataFrame:
+    def rows_of(self, view: View, method: str) -> pd.DataFrame:
         catalogue = view.catalogue
         table = pd.DataFrame({"dataset": view.name, "path": catalogue["path"], "frame": catalogue["number"]})
-        table = table.assign(method=method or "").join(catalogue[["subject", "split", "artifacts"]])
+        table = table.assign(method=method).join(catalogue[["subject", "split", "artifacts"]])
         if method:
             table = table.join(view.measures(method))
             table = table.join(view.scores(method)[["area", "seconds", "confidence", "missing", "error"]])

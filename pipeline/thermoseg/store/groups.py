@@ -112,11 +112,11 @@ class Store:
         if content is None:
             return None
         try:
-            attributes: dict[str, Any] = json.loads(bytes(content))["attributes"]
+            attributes: dict[str, Any] = json.loads(bytes(content)).get("attributes", {})
             # The root is exempt, so that a later format may sign its groups in another way.
             if attributes.pop("checksum", None) != key_of(json.dumps(attributes)) and group:
                 raise ValueError("its checksum does not match")
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, AttributeError) as error:
             raise DamageError(f"{self.url}/{path}", str(error)) from None
         return attributes
 

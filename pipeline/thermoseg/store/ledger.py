@@ -23,7 +23,7 @@ class Ledger(NamedTuple):
     epoch: int
 
     def append(self, entries: Mapping[str, Sequence[Row]]) -> Part:
-        """One atomic write, after the groups that it points to. Rows marked `passing` hold for this run only."""
+        """One atomic write, after the groups that it points to. `passing` rows hold for this run only."""
         schemas = LEDGERS[self.name]
 
         def tables(chosen: Mapping[str, Sequence[Row]]) -> dict[str, Columns]:

@@ -57,9 +57,13 @@ class Removal(Record):
     drop_runs: list[int] = []
     damaged: list[str] = []
     subjects: list[str] = []  # as keys: the store keeps no forgotten name
+    dataset: str | None = None  # the one whose subjects they are, if not every one
     frames: list[str] = []  # theirs, by key, until they are gone
     models: list[str] = []  # those that were fitted to their frames
     done: bool = False
+
+    def subjects_in(self, dataset: str) -> list[str]:
+        return self.subjects if self.dataset in (None, dataset) else []
 
 
 def subject_key(subject: str) -> str:

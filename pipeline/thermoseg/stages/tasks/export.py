@@ -29,7 +29,7 @@ OUTLINE = (230, 159, 0)
 
 
 def reach_destination(to: Objects, token: bytes) -> None:
-    if to.get(PROBE) != token:
+    if bytes(to.get(PROBE) or b"") != token:
         raise ThermosegError(f"cannot see {to.url}: export to a shared disk, or to S3")
 
 

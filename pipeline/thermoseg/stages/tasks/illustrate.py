@@ -50,18 +50,15 @@ def colour_errors(frame: Frame, mask: Mask, reference: Mask) -> NDArray[Any]:
 
 def measure_disagreement(store: Store, group: str, masks: list[Pointers]) -> None:
     """One minus the Dice overlap, pooled over all pairs of a frame's masks. An absent mask has no say."""
-    shares = []
-    for found in zip(*(store.pictures(*pointers) for pointers in masks), strict=True):
-        present = [mask for mask in found if mask is not None]
-        if len(present) < 2:
-            shares.append(0.0)
-            continue
-        step = max(1, min(present[0].shape) // SAMPLES)
-        samples = np.array([mask[::step, ::step] for mask in present])
-        votes = samples.sum(axis=0, dtype=np.uint16).astype(np.float64).ravel()
-        area = votes.sum()
-        shares.append((len(present) * area - votes @ votes) / ((len(present) - 1) * area or 1))
-    store.write(group, {"disagreement": np.array(shares)})
+    # A method at a time, so that only one block of masks is ever unpacked.
+    samples = [[_sample(mask) for mask in store.pictures(*pointers)] for pointers in masks]
+    shares = np.zeros(len(samples[0]))
+    for frame, found in enumerate(zip(*samples, strict=True)):
+        if len(present := [each for each in found if each is not None]) > 1:
+            votes = np.add.reduce(present, dtype=np.uint16).astype(np.float64)
+            area = votes.sum()
+            shares[frame] = (len(present) * area - votes @ votes) / ((len(present) - 1) * area or 1)
+    store.write(group, {"disagreement": shares})
 
 
 def resample(store: Store, group: str, values: dict[str, NDArray[Any]], subjects: NDArray[np.intp]) -> None:
@@ -71,6 +68,13 @@ def resample(store: Store, group: str, values: dict[str, NDArray[Any]], subjects
         for measure, rows in values.items()
     }
     store.write(group, attributes=found)
+
+
+def _sample(mask: Mask | None) -> Mask | None:
+    if mask is None:
+        return None
+    step = max(1, min(mask.shape) // SAMPLES)
+    return mask[::step, ::step].flatten()
 
 
 def _tiles(frame: Frame, masks: list[Mask], drawing: Drawing) -> list[NDArray[Any]]:

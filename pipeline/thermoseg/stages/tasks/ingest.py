@@ -92,7 +92,8 @@ def read_masks(ledger: Ledger, location: Location, dataset: Dataset, files: list
     rows: list[Row] = []
     fresh: dict[str, NDArray[Any]] = {}
     for file in files:
-        rows.append(row := {"mask_file_key": file.mask_file_key, "frame_key": file.frame_key})
+        row: Row = {"mask_file_key": file.mask_file_key, "frame_key": file.frame_key}
+        rows.append(row)
         try:
             with _opened(location, file.path, file.size) as stream:
                 mask = read_mask(stream, file.path, dataset, dataset, file.shape, file.orientation)
@@ -100,7 +101,7 @@ def read_masks(ledger: Ledger, location: Location, dataset: Dataset, files: list
             row |= _failure(error)
             continue
         except UsageError as error:
-            raise UsageError(f"{location}/{file.path}: {error}") from None
+            raise UsageError(f"{location}/{error}") from None
         key = key_of_array(mask)
         row |= {"reference_key": key, "reference_area": mask.sum()}
         if key in file.stored:
@@ -178,6 +179,6 @@ def _may_pass(error: BaseException | None) -> bool:
     if error is None:
         return False
     # Decoders raise OSError too, but without a number.
-    outside = isinstance(error, OSError) and (error.errno is not None or error.__context__ is not None)
+    outside = isinstance(error, OSError) and error.errno is not None
     lacking = isinstance(error, _StillBeingWritten | ImportError | MemoryError)
     return outside or lacking or _may_pass(error.__context__)

@@ -69,7 +69,7 @@ def _read_model(url: str, group: str) -> Arrays:
 def segment_block(
     ledger: Ledger, block: str, window: Window | None, wanted: list[Wanted], works: list[Work]
 ) -> tuple[Part, Errors]:
-    store, rows, errors = ledger.store, [], {}
+    store, rows, errors = ledger.store, list[Row](), Errors()
     stack = cache(lambda: store.stack(block))
     grey = cache(lambda row: to_grey(stack()[row], window))
     references = list(store.pictures((w.reference for w in wanted), (w.reference_row for w in wanted)))

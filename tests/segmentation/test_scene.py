@@ -1,0 +1,62 @@
+import cv2
+import numpy as np
+import pytest
+from thermoseg.segmentation.scene import holds_no_face, prepare, to_grey
+from thermoseg.sources.phantoms import draw_phantom
+
+
+def room(seed, noise, people=()):
+    """Counts of a 16-bit camera, with a gradient, vignetting and column noise. People are (size, centre)."""
+    random, (y, x) = np.random.default_rng(seed), np.mgrid[:240, :320]
+    counts = (
+        7000 + random.uniform(0, 60) * x / 320 - random.uniform(0, 40) * np.hypot(x - 160, y - 120) ** 2 / 4e4
+    )
+    for number, (size, centre) in enumerate(people):
+        person = draw_phantom(seed + number, 0).frame.astype("f4")
+        person = np.maximum(person - np.median(person[:, :20]) - 10, 0)
+        placing = np.array([[size, 0, centre - 160 * size], [0, size, 240 - 240 * size]], float)
+        counts += 3 * cv2.warpAffine(person, placing, (320, 240))
+    return np.round(counts + random.normal(0, noise, x.shape) + random.normal(0, noise / 2, 320)).astype("u2")
+
+
+def flags(values):
+    scene = prepare(values)
+    assert scene.no_face == holds_no_face(values, scene.grey)
+    return {name for name in scene._fields[1:] if getattr(scene, name)}
+
+
+@pytest.mark.parametrize("noise", [0.3, 3, 15])
+@pytest.mark.parametrize("seed", range(6))
+def test_flags_on_noisy_16_bit_scenes(seed, noise):
+    assert flags(room(seed, noise)) == {"no_face"}
+    assert flags(room(seed, noise, [(1, 160)])) == set()
+    assert flags(room(seed, noise, [(0.3, 100)])) == {"small_face"}
+    assert "several_faces" in flags(room(seed, noise, [(0.6, 70), (0.6, 250)]))
+    assert "black_hot" in flags(~room(seed, noise, [(1, 160)]))
+
+
+@pytest.mark.parametrize("offset", [0, 273.15])
+def test_furniture_is_no_face_when_the_values_are_temperatures(offset):
+    scene = np.full((240, 320), 19 + offset, "f4")
+    scene[60:180, 100:200] += 3
+    assert flags(scene) == {"no_face"}
+    scene[60:180, 100:200] += 12
+    assert flags(scene) == set()
+
+
+@pytest.mark.parametrize("value", [0, 31.5, np.nan, np.inf])
+def test_a_constant_frame_has_no_face(value):
+    assert flags(np.full((32, 32), value)) == {"no_face"}
+
+
+def test_dead_and_stuck_pixels_do_not_move_the_scale():
+    celsius = 20 + draw_phantom(0, 0).frame / 16
+    harmed = celsius.copy()
+    harmed[120, 160], harmed[::40, ::40], harmed[5, 5] = np.nan, np.nan, 650
+    difference = np.abs(to_grey(harmed).astype(int) - to_grey(celsius))
+    assert np.percentile(difference, 99.9) <= 1
+    assert difference[120, 160] < 30
+
+
+def test_a_window_is_fixed():
+    assert to_grey(np.array([[10, 20, 30, 40, 50]], "f4"), (20, 40)).tolist() == [[0, 0, 128, 255, 255]]
