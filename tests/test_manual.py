@@ -1,0 +1,61 @@
+"""The manual's commands and code, run as they are printed."""
+
+import os
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from thermoseg.job.files import load_job
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.M | re.S)
+
+
+def run(folder, *command):
+    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(command, cwd=folder, env=os.environ | path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_the_tutorial_ends_in_a_table(tmp_path):
+    printed = []
+    for language, text in blocks("tutorial.md"):
+        if language == "sh":
+            printed.append(run(tmp_path, "bash", "-ec", text))
+        else:
+            (tmp_path / text.split()[1]).write_text(text)
+    assert "(synthetic)" in printed[0]
+    assert "computed 120 masks and reused 600" in printed[-2]
+    assert re.search(r"warmest & .*0\.\d{3}", printed[-1])
+
+
+def test_the_python_page_and_reading_the_store_without_thermoseg(study):
+    study.write_manifest()
+    ((_, example),), ((_, reading),) = blocks("python.md"), blocks("store.md")
+    assert 0 < float(run(study.root, sys.executable, "-c", example)) < 0.2
+    path, warmth = run(
+        study.root, sys.executable, "-c", "import sys; sys.modules['thermoseg'] = None\n" + reading
+    ).split()
+    assert (path, float(warmth) > 128) == ("images/person0/0.png", True)
+
+
+@pytest.mark.parametrize("page", ["jobs.md", "nightly.md"])
+def test_job_examples_are_valid(page):
+    examples = [tomllib.loads(text) for language, text in blocks(page) if language == "toml"]
+    assert [load_job({"datasets": {"indoor": {"path": "a"}}} | example) for example in examples]
+
+
+def test_links_lead_somewhere():
+    links = [
+        (page, link) for page in PAGES for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    ]
+    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
