@@ -61,13 +61,19 @@ CONDITIONS = {
 }
 
 
-def fit(examples, phantoms, steps):
+def fit(examples, phantoms, steps, path):
+    if path and path.exists():
+        return dict(np.load(path))
+    cv2.setNumThreads(0)
     method = get_method("unet")
     summary = method.trainer.summarise(examples)
     if phantoms:
         summary = add_synthetic(summary, training_phantoms())
     params = method.params(**({"steps": steps} if steps else {}))
-    return method.trainer.finalise(summary, params, lambda done, total: None)
+    model = method.trainer.finalise(summary, params, lambda done, total: None)
+    if path:
+        np.savez(path, **model)
+    return model
 
 
 def score(name, model, examples):
@@ -92,7 +98,7 @@ def report_confidence(label, scores):
     print(
         f"confidence, {label}: Spearman {spearmanr(confidence, e1).statistic:.2f} with E1, "
         f"{spearmanr(confidence, iou).statistic:.2f} with IoU; mean {confidence.mean():.3f}; "
-        f"IoU {iou[doubtful].mean():.3f} in the least confident fifth, {iou[~doubtful].mean():.3f} in the rest"
+        f"IoU {iou[doubtful].mean():.3f} in the lowest fifth, {iou[~doubtful].mean():.3f} in the rest"
     )
 
 
@@ -102,8 +108,11 @@ def main():
     parser.add_argument("--processes", type=int, default=1, help="trainings at once")
     parser.add_argument("--only", default="test,subjects,labels,phantoms")
     parser.add_argument("--steps", type=int, help="for a quick trial")
+    parser.add_argument("--models", type=Path, help="a folder to keep models in, and to reuse them from")
     options = parser.parse_args()
     parts = options.only.split(",")
+    if options.models:
+        options.models.mkdir(parents=True, exist_ok=True)
 
     rows = list(csv.DictReader((options.dataset / "manifest.csv").read_text().splitlines()))
     for row in rows:
@@ -129,7 +138,12 @@ def main():
     print("| | frames | unet E1 | unet IoU | method2 E1 | method2 IoU |")
     left_out = {}
     with ProcessPoolExecutor(options.processes, get_context("spawn")) as pool:
-        models = {key: pool.submit(fit, *trial[:2], options.steps) for key, trial in trials.items()}
+        models = {
+            key: pool.submit(
+                fit, *trial[:2], options.steps, options.models and options.models / f"{key[1]}.npz"
+            )
+            for key, trial in trials.items()
+        }
         for (group, label), (_, _, examples) in trials.items():
             model = models[group, label].result()
             scores = compare(label, model, examples)

@@ -8,19 +8,6 @@ import numpy as np
 from thermoseg.segmentation.unet.views import CLOSE_UP, THUMBNAIL, Picture, Shape, halve, standardise
 
 Sample = tuple[Picture, Picture]  # the network's input, and the share of each pixel that is face
-K = dict(
-    shift=4,
-    elastic=2.0,
-    rot=9,
-    zoom=0.07,
-    blotch=1.0,
-    outside=1.0,
-    tone=1.0,
-    room=0.4,
-    occl=0.2,
-    blur=0.3,
-    chill=0.3,
-)
 
 
 class Augmenter:
@@ -29,14 +16,14 @@ class Augmenter:
 
     def close_up(self, example: Picture) -> Sample:
         rng = self._rng
-        scale, shift = np.exp(rng.normal(0, K["zoom"])), rng.normal(0, K["shift"], 2)
-        view, face = self._warp(example, CLOSE_UP, scale, shift, bend=K["elastic"])
+        scale, shift = np.exp(rng.normal(0, 0.11)), rng.normal(0, 6, 2)
+        view, face = self._warp(example, CLOSE_UP, scale, shift, bend=3)
         view = self._reheat(view, face)
-        if rng.random() < K["occl"]:
+        if rng.random() < 0.2:
             self._occlude(view, face)
-        if rng.random() < K["room"]:
+        if rng.random() < 0.4:
             view = np.maximum(view, self._room(CLOSE_UP, rng.uniform(0.2, 0.75) * view.max()))
-        if rng.random() < K["blur"]:  # a small or distant face
+        if rng.random() < 0.3:  # a small or distant face
             view = cv2.GaussianBlur(view, (0, 0), rng.uniform(0.4, 1.3))
         return self._record(view), face
 
@@ -67,11 +54,11 @@ class Augmenter:
     ) -> Sample:
         """Mirror, turn, stretch and bend. Past the example's edge lies a plain `wall`, or the edge again."""
         rng, (rows, columns) = self._rng, shape
-        angle = np.radians(rng.normal(0, K["rot"]) * (2.5 if rng.random() < 0.1 else 1))
+        angle = np.radians(rng.normal(0, 6) * (2.5 if rng.random() < 0.1 else 1))
         turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
         linear = scale * (np.diag([rng.choice([-1, 1]), 1]) + rng.normal(0, (0.07, 0.03), (2, 2))) @ turn
         fine = 2 if scale > 1.3 else 1  # shrinking further needs more samples, or it aliases
-        bends = 2 * bend * rng.standard_normal((5, 5, 2), np.float32)
+        bends: Picture = 2 * bend * rng.standard_normal((5, 5, 2), np.float32)
         bends = cv2.resize(bends, (fine * columns, fine * rows), interpolation=cv2.INTER_CUBIC)
         centre = (np.array(example.shape[:0:-1]) - 1) / 2 + 2 * shift
         sources = cv2.transform(_grid(shape, fine) + bends, np.column_stack([linear.T, centre]))
@@ -87,25 +74,14 @@ class Augmenter:
     def _reheat(self, view: Picture, face: Picture) -> Picture:
         """Chill parts of the skin, warm or cool hair and clothes, and bend the scale of grey."""
         rng, shape = self._rng, view.shape
-        gain = K["blotch"] * (
-            rng.uniform(0, 0.12) * self._mottle(shape, 4) + rng.uniform(0, 0.07) * self._mottle(shape, 12)
-        )
-        if rng.random() < K["chill"]:
+        gain = rng.uniform(0, 0.12) * self._mottle(shape, 4) + rng.uniform(0, 0.07) * self._mottle(shape, 12)
+        if rng.random() < 0.3:
             inside = cv2.blur(face, (9, 9)) ** 2
-            gain -= (
-                rng.uniform(0.1, 0.55) * inside * np.clip(self._mottle(shape, rng.integers(5, 11)), 0, 1.4)
-            )
-        if rng.random() < 0.5 * K["outside"]:
-            outside = 1 - cv2.blur(face, (5, 5))
-            warmth = view / (view.max() + 1)
-            gain += (
-                outside
-                * (1 - warmth)
-                * rng.uniform(0, 0.6)
-                * (self._mottle(shape, rng.integers(3, 14)) + 0.5)
-            )
+            gain -= rng.uniform(0.1, 0.55) * inside * np.clip(self._mottle(shape, 5, 11), 0, 1.4)
+        cool_and_outside = (1 - cv2.blur(face, (5, 5))) * (1 - view / (view.max() + 1))
+        gain += rng.uniform(0, 0.6) * cool_and_outside * (self._mottle(shape, 3, 14) + 0.5)
         view = np.maximum(view * (1 + gain), 0)
-        slopes = np.exp(K["tone"] * (rng.normal(0, 0.3, 6) + rng.normal(0, 0.5) * np.linspace(-1, 1, 6)))
+        slopes = np.exp(rng.normal(0, 0.3, 6) + rng.normal(0, 0.5) * np.linspace(-1, 1, 6))
         curve = np.interp(
             np.arange(256), np.linspace(0, 255, 7), np.cumsum([0, *slopes]) / slopes.sum() * 255
         )
@@ -113,7 +89,8 @@ class Augmenter:
 
     def _occlude(self, view: Picture, face: Picture) -> None:
         """Hide a part behind something cold, as a lens, a scarf or a lock of hair would."""
-        rng, cover = self._rng, np.zeros(view.shape, np.float32)
+        rng = self._rng
+        cover: Picture = np.zeros(view.shape, np.float32)
         centre, axes = rng.uniform(0, view.shape[::-1]), rng.uniform((18, 12), (70, 30))
         cv2.ellipse(cover, (centre.tolist(), axes.tolist(), rng.normal(0, 40)), (1,), cv2.FILLED)
         cover = cv2.GaussianBlur(cover, (3, 3), 0)
@@ -124,9 +101,7 @@ class Augmenter:
 
     def _room(self, shape: Shape, warmest: float) -> Picture:
         rng = self._rng
-        clutter = 0.2 * self._mottle(shape, rng.integers(2, 16)) + rng.uniform(-0.7, 0.7) * self._things(
-            shape, 1
-        )
+        clutter = 0.2 * self._mottle(shape, 2, 16) + rng.uniform(-0.7, 0.7) * self._things(shape, 1)
         return np.float32(warmest) * np.clip(0.75 + rng.random() * clutter, 0, 1.1)
 
     def _things(self, shape: Shape, size: float) -> Picture:
@@ -144,7 +119,9 @@ class Augmenter:
         noise = 6 * rng.random() ** 3 * rng.standard_normal(view.shape, np.float32)
         return standardise(view * rng.uniform(0.4, 1.1) + noise)
 
-    def _mottle(self, shape: Shape, cells: int) -> Picture:
+    def _mottle(self, shape: Shape, fewest: int, most: int = 0) -> Picture:
+        """Smooth noise with a number of blotches each way, drawn from a range if `most` is given."""
+        cells = int(self._rng.integers(fewest, most)) if most else fewest
         noise = self._rng.standard_normal((cells, cells), np.float32)
         return cv2.resize(noise, shape[::-1], interpolation=cv2.INTER_CUBIC)
 

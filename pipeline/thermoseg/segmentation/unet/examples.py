@@ -40,7 +40,7 @@ def merge(summaries: Sequence[Arrays]) -> Arrays:
 
 
 def add_synthetic(summary: Arrays, examples: Iterable[tuple[Frame, Mask]]) -> Arrays:
-    """A merged summary with drawn examples beside its own. They teach the variety that a few subjects lack."""
+    """A merged summary with drawn examples beside its own. They add the variety that few subjects lack."""
     return summary | {f"synthetic_{name}": rows for name, rows in summarise(examples).items()}
 
 

@@ -12,7 +12,6 @@ from thermoseg.segmentation.unet.params import UNet
 from thermoseg.segmentation.unet.views import CLOSE_UP, THUMBNAIL, Picture, Window, halve, standardise
 
 NETWORKS = ("onnx_locator", "onnx", "onnx_mirrored")
-CASCADE = 1
 LONGEST_THUMBNAIL = 256
 MOST_SESSIONS = 4 * len(NETWORKS)
 
@@ -32,11 +31,10 @@ def segment(frame: Frame, params: UNet, model: Arrays | None, steps: list[Step] 
     window, share = _choose_face(found, frame)
 
     first = _predict(outliner, standardise(halve(window.cut(frame, CLOSE_UP))))
-    if CASCADE:
-        window, first = _reframe(window, first)
+    window, first = _reframe(window, first)
     close_up = halve(window.cut(frame, CLOSE_UP))
     second = cv2.flip(_predict(mirrored, standardise(cv2.flip(close_up, 1))), 1)
-    logits = first + CASCADE * second if CASCADE else first + second
+    logits = first + second
     chance = (_chance(first) + _chance(second)) / 2
     mask = cv2.warpAffine(logits, window.to_frame(CLOSE_UP), frame.shape[::-1], borderValue=(-20,)) > 0
     if steps is not None:

@@ -6,7 +6,7 @@ torch's own takes no convolutions, and computes in bfloat16, which most CPUs onl
 import torch
 
 MOMENTUM = 0.9
-DECAY = 0.03
+DECAY = 0.02
 
 
 class Muon:

@@ -49,7 +49,8 @@ class Network(nn.Module):
 
 def to_onnx(network: Network) -> bytes:
     """Write the few kinds of layer directly: torch's exporter needs another package and stamps in paths."""
-    nodes, weights = [], []
+    nodes = []
+    weights: list[TensorProto] = []
     for node in fx.symbolic_trace(network).graph.nodes:
         inputs = [source.name for source in node.all_input_nodes]
         if node.op == "call_module":

@@ -17,7 +17,7 @@ from thermoseg.segmentation.unet.views import Picture
 
 BATCH = 8
 ROUNDS = 100  # after each, a network makes way for another, and progress is reported
-SYNTHETIC_SHARE = 0.4
+SYNTHETIC_SHARE = (0.65, 0.1)  # at the first step and the last: the user's own labels have the last word
 
 
 class Role(NamedTuple):
@@ -27,11 +27,11 @@ class Role(NamedTuple):
     share_of_steps: float
 
 
-OUTLINER = Role((8, 24, 48, 64), "faces", Augmenter.close_up, 1)
+OUTLINER = Role((8, 16, 32, 64), "faces", Augmenter.close_up, 1)
 ROLES = {
     "onnx": OUTLINER,
     "onnx_mirrored": OUTLINER,
-    "onnx_locator": Role((8, 16, 24, 32), "scenes", Augmenter.thumbnail, 0.6),
+    "onnx_locator": Role((8, 16, 32, 48), "scenes", Augmenter.thumbnail, 0.6),
 }
 
 
@@ -78,10 +78,10 @@ def _learn(
     _, *hidden, _ = (weight for weight in network.parameters() if weight.ndim == 4)
     others = [weight for weight in network.parameters() if all(weight is not other for other in hidden)]
     muon, adam = Muon(hidden), torch.optim.Adam(others, betas=(0.9, 0.99), fused=True)
-    batches = _batches(role, summary, rng)
+    batches = _batches(role, summary, steps, rng)
     for number, chunk in enumerate(np.array_split(np.arange(steps), ROUNDS), start=1):
         for step in chunk.tolist():
-            pictures, faces = torch.from_numpy(next(batches)).to(device).split(1, dim=1)
+            pictures, faces = torch.from_numpy(next(batches)).to(device).chunk(2, dim=1)
             network.zero_grad()
             logits = network(pictures.clone(memory_format=torch.channels_last))
             _loss(logits, faces).backward()  # type: ignore[no-untyped-call]
@@ -99,9 +99,9 @@ def _loss(logits: torch.Tensor, faces: torch.Tensor) -> torch.Tensor:
     return torch.nn.functional.binary_cross_entropy_with_logits(logits, faces) - 0.5 * dice.mean()
 
 
-def _batches(role: Role, summary: Arrays, rng: np.random.Generator) -> Iterator[Picture]:
+def _batches(role: Role, summary: Arrays, steps: int, rng: np.random.Generator) -> Iterator[Picture]:
     augmenter, real = Augmenter(rng), summary[role.examples]
     synthetic = summary.get(f"synthetic_{role.examples}", real)
-    while True:
-        sources = [synthetic if draw < SYNTHETIC_SHARE else real for draw in rng.random(BATCH)]
+    for share in np.linspace(*SYNTHETIC_SHARE, steps):
+        sources = [synthetic if draw < share else real for draw in rng.random(BATCH)]
         yield np.array([role.augment(augmenter, source[rng.integers(len(source))]) for source in sources])
