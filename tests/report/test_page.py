@@ -1,12 +1,16 @@
 import csv
+import io
 import re
 import shutil
+import subprocess
+import sys
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import thermoseg
 from thermoseg.measures.intervals import bootstrap
+from thermoseg.report import listings
 from thermoseg.report import page as report_page
 from thermoseg.report.files import slug
 
@@ -16,6 +20,11 @@ from tests.report.jobs import DATASET, METHOD, SCRIPT, SUBJECTS, TAG
 def rows_of(out, dataset, name):
     with (out / "report" / slug(dataset) / f"{name}.csv").open(newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
+
+
+def written(results, out):
+    report_page.write_report(results, file := io.BytesIO(), out / "report")
+    return file.getvalue().decode()
 
 
 def visit(browser, out, width=1280):
@@ -45,7 +54,7 @@ def test_the_page_is_inert_and_fits(rich, browser, width):
 def test_every_link_leads_somewhere_and_every_file_is_linked(rich, browser):
     out = rich[1]
     page, _ = visit(browser, out)
-    links = {link.get_attribute("href") for link in page.locator("a").all()}
+    links = set(page.evaluate("[...document.links].map(link => link.getAttribute('href'))"))
     assert all(page.locator(link).count() == 1 for link in links if link.startswith("#"))
     files = {path.relative_to(out).as_posix() for path in (out / "report").rglob("*") if path.is_file()}
     assert files == {link for link in links if not link.startswith("#")}
@@ -163,9 +172,7 @@ def test_verification_alone(rich, browser, tmp_path):
 def test_what_does_not_fit_stays_in_the_folder(rich, tmp_path, monkeypatch):
     monkeypatch.setattr(report_page, "BUDGET", 200_000)
     monkeypatch.setattr(report_page, "MOST_DATASETS", 2)
-    with (tmp_path / "report.html").open("wb") as file:
-        report_page.write_report(rich[2], file, tmp_path / "report")
-    html = (tmp_path / "report.html").read_text()
+    html = written(rich[2], tmp_path)
     assert len(html.encode()) < 200_000
     assert "Left off this page for its size" in html
     assert "2 more datasets are left off" in html
@@ -176,7 +183,21 @@ def test_a_linked_folder_is_not_emptied(rich, tmp_path):
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine/notes.txt").touch()
     (tmp_path / "report").symlink_to(tmp_path / "mine")
-    with (tmp_path / "report.html").open("wb") as file:
-        report_page.write_report(rich[2], file, tmp_path / "report")
+    written(rich[2], tmp_path)
     assert [path.name for path in (tmp_path / "mine").iterdir()] == ["notes.txt"]
     assert (tmp_path / "report/gates.csv").exists()
+
+
+def test_long_tables_are_cut_and_say_so(rich, tmp_path, monkeypatch):
+    monkeypatch.setattr(listings, "MOST_GROUPS", 4)
+    monkeypatch.setattr(listings, "MOST_TAGS", 1)
+    monkeypatch.setattr(report_page, "MOST_ROWS", 3)
+    html = written(rich[2], tmp_path)
+    assert rows_of(tmp_path, DATASET, "by-subject") == rows_of(rich[1], DATASET, "by-subject")[:4]
+    assert "Of 6 groups, only the hardest 4 are kept. These are the first 3 of the 4 rows" in html
+    assert "3 more tags can be grouped from per_frame.csv" in html
+
+
+def test_the_report_imports_nothing_slow():
+    code = "import sys, thermoseg.report.page; print({'numba', 'scipy', 'matplotlib'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -125,9 +125,9 @@ def _histograms(shown: Shown) -> Figure | None:
             level = store.read(str(each.model), "threshold").item()
             style = shown.styles[name]._replace(dashes=DASHED)
             series.append(Series(f"{name}'s threshold, {level}", [level] * 2, [0, y.ticks[-1]], style))
-    masks = "reference" if any(each.fitted_to == REFERENCE for each in fitted.values()) else "method2's"
+    masks = "the reference" if any(each.fitted_to == REFERENCE for each in fitted.values()) else "method2's"
     caption = (
-        f"Grey levels inside and outside the {masks} masks of {counted(note['frames'], 'training frame')}. "
+        f"Grey levels inside and outside {masks} masks of {counted(note['frames'], 'training frame')}. "
         "Where the two overlap, no threshold can part them. Spikes are cut off at the top."
     )
     x = Axis("grey level, hotter to the right", [0, 64, 128, 192, 255])
@@ -149,7 +149,8 @@ def _trend(shown: Shown, runs: Sequence[Run]) -> Figure | None:
     if len(numbers) < 2:
         return None
     x = Axis.linear("run", min(numbers), max(numbers), whole=True)
-    y = Axis.linear(LABELS[measure], 0, max(value for line in lines.values() for value in line.values()))
+    values = [value for line in lines.values() for value in line.values()]
+    y = Axis.linear(LABELS[measure], 0 if shown.ranked else min(0.5, *values), max(values))
     series = [
         Series(name, list(line), list(line.values()), shown.styles[name], "dots")
         for name, line in lines.items()

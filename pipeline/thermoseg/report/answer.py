@@ -78,10 +78,9 @@ def _best(shown: Shown) -> Answer:
     methods, (best, *others) = shown.figures["methods"], shown.ranked
     row, span = methods[best], shown.interval("e1", best)
     within = f" (95% interval {span[0]:.1%} to {span[1]:.1%})" if span else ""
-    points = {
-        "How good": f"{row['e1']:.1%} of pixels are wrong{within} on {counted(row['scored'], 'test frame')}. "
-        f"IoU is {as_shown(row['iou'])}."
-    }
+    frames, overlap = counted(row["scored"], "test frame"), f" IoU is {as_shown(row['iou'])}."
+    points = {"How good": f"{row['e1']:.1%} of pixels are wrong{within} on {frames}."}
+    points["How good"] += overlap * (row["iou"] is not None)
     colour = shown.styles[best].colour
     if not others:
         points |= {} if span else {"How sure": why_no_intervals(shown)}

@@ -54,8 +54,9 @@ class Shown:
 
     @cached_property
     def scored_subjects(self) -> int:
+        """Beside named subjects, the frames that name none are resampled as one more."""
         subjects = self.view.catalogue.loc[self.view.catalogue["scored"], "subject"]
-        return int(subjects[subjects != ""].nunique())
+        return int(subjects.nunique()) if (subjects != "").any() else 0
 
     def tables(self, *names: str) -> list[Table]:
         """Those of the terminal's tables that have these names."""

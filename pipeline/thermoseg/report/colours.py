@@ -9,7 +9,10 @@ from thermoseg.job.options import REFERENCE, UNSEGMENTED
 ORANGE, SKY, GREEN, PINK, BLUE, RED = "#e69f00", "#56b4e9", "#009e73", "#cc79a7", "#0072b2", "#d55e00"
 INK, GREY = "#1f2430", "#8a8f99"
 DASHED, DOTTED = "6 3", "1.5 3"
-_FURTHER = ("#882255", "#999933", "#332288", "#44aa99", "#aa4499", "#117733", "#cc6677", "#ddcc77", "#661100")
+_FURTHER = (
+    *("#882255", "#999933", "#332288", "#44aa99", "#aa4499"),
+    *("#117733", "#cc6677", "#ddcc77", "#661100", "#6699cc"),
+)
 
 
 class Style(NamedTuple):

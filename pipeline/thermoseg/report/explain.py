@@ -60,6 +60,7 @@ def _draw_picture(axes: "Axes", step: Step) -> None:
     axes.imshow(step.picture, cmap="gray", vmin=0, vmax=255)
     axes.set_autoscale_on(False)
     axes.set_axis_off()
+    axes.set_anchor("NW")
     if step.mask is not None and step.mask.any():
         axes.imshow(step.mask[..., None] * np.array([230, 159, 0, 110], np.uint8))
         height, width = step.mask.shape

@@ -42,7 +42,7 @@ def as_csv(table: Table) -> str:
 
 
 def as_latex(table: Table) -> str:
-    """A `table` environment, which needs the package booktabs."""
+    """A `table` environment, which shrinks if it is wider than the text."""
 
     def cell(row: int, column: int, text: str) -> str:
         if isinstance(value := table.rows[row][column], str):
@@ -55,17 +55,18 @@ def as_latex(table: Table) -> str:
         for row, texts in enumerate(table.texts())
     ]
     lines = [
-        r"% Needs \usepackage{booktabs}",
+        r"% Needs \usepackage{booktabs,graphicx}",
         r"\begin{table}",
         r"\centering",
         rf"\caption{{{_escaped(' '.join([table.title + '.', *table.notes]))}}}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{''.join('l' if words else 'r' for words in table.holds_words())}}}",
         r"\toprule",
         " & ".join(map(_escaped, table.header)) + r" \\",
         r"\midrule",
         *body,
         r"\bottomrule",
-        r"\end{tabular}",
+        r"\end{tabular}}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"

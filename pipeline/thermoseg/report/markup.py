@@ -23,6 +23,14 @@ def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: (most - 1) // 2]}…{text[-(most // 2) :]}"
 
 
+def tail(path: str, most: int) -> str:
+    """The end of a path, in whole parts if that leaves any."""
+    if len(path) <= most:
+        return path
+    end = path[1 - most :]
+    return "…" + end[max(end.find("/"), 0) :]
+
+
 def _finalise(value: Any) -> Any:
     if isinstance(value, float):  # a coordinate: figures arrive as text
         return f"{value:.1f}"
@@ -39,5 +47,5 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["shortened"] = shortened
+    environment.filters |= {"shortened": shortened, "tail": tail}
     return environment

@@ -8,7 +8,6 @@ from thermoseg.report.blocks import Block, Figure, Shown
 from thermoseg.report.charts import Axis, Series, plot
 from thermoseg.report.colours import DASHED, Style, styles_for
 from thermoseg.stages.recognise import ALL
-from thermoseg.stages.verify import PREFIX
 
 PERCENT = [0, 20, 40, 60, 80, 100]
 
@@ -36,6 +35,10 @@ def recognition(shown: Shown) -> Iterator[Block]:
 def verification(shown: Shown) -> Iterator[Block]:
     if reason := shown.figures.get("verification_skipped"):
         yield f"Verification was skipped: {reason}."
+    if not shown.figures["verification"]:
+        return
+    from thermoseg.stages.verify import PREFIX  # slow to import, and only needed here
+
     yield from shown.tables("verification")
     found = {name: shown.note(PREFIX + name)["figures"]["curves"] for name in shown.figures["verification"]}
     if not (rows := {name: curves for name, curves in found.items() if curves["threshold"]}):

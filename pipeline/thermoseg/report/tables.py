@@ -61,9 +61,10 @@ def dataset_tables(name: str, figures: Figures) -> Iterator[Table]:
     if figures["methods"]:
         yield _with_best(_errors(title, figures), methods)
     if "protocol" in figures.get("recognition", {}):
-        yield _with_best(_recognition(title, figures), methods)
+        rivals = methods * (figures["recognition"]["gallery"] == REFERENCE)  # else one of them is favoured
+        yield _with_best(_recognition(title, figures), rivals)
         if subsets := [subset for subset in SUBSETS if subset in figures[UNSEGMENTED]]:
-            yield _with_best(_artifacts(title, figures, subsets), methods)
+            yield _with_best(_artifacts(title, figures, subsets), rivals)
     if figures["verification"]:
         yield _verification(title, figures)
 
