@@ -74,7 +74,7 @@ def claim(out: Path, url: str | None, shared: bool) -> Iterator[tuple[Store, Cal
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Write a file that readers see whole or not at all."""
-    path.parent.mkdir(PRIVATE, parents=True, exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
     try:
         with partial.open("wb") as file:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from thermoseg.recognition import experiment
 from thermoseg.recognition.crops import Modality, crop
 from thermoseg.recognition.options import Matching, Sift
 from thermoseg.recognition.sift import Features, describe
@@ -41,9 +40,13 @@ def run_repeat(
     repeat: int,
     matching: Matching,
 ) -> tuple[int, Any]:
+    from thermoseg.recognition import experiment  # late: the client imports this file, and needs no numba
+
     features = _read_features(store.url, parts)
     return repeat, experiment.run_repeat([features[at] for at in order], subjects, seed, repeat, matching)
 
 
 def summarise(store: Store, group: str, parts: tuple[str, ...], repeats: list[Any]) -> None:
+    from thermoseg.recognition import experiment
+
     store.write(group, attributes={"figures": experiment.summarise(repeats), "parts": parts})
