@@ -39,7 +39,12 @@ def hd95(mask: NDArray[np.bool_], reference: NDArray[np.bool_]) -> float:
     _require_same_shape(mask, reference)
     if not (mask.any() and reference.any()):
         return math.nan
-    ours, theirs = (outline(np.ascontiguousarray(each, bool).view(np.uint8)) for each in (mask, reference))
+    either = np.logical_or(mask, reference)
+    rows, columns = either.any(axis=1).nonzero()[0], either.any(axis=0).nonzero()[0]
+    box = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    ours, theirs = (
+        outline(np.array(each[box], bool, order="C").view(np.uint8)) for each in (mask, reference)
+    )
     return max(_root_of_95th(squared_distances(a, b)) for a, b in ((ours, theirs), (theirs, ours)))
 
 

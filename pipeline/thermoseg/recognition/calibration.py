@@ -9,7 +9,7 @@ from thermoseg.errors import UsageError
 
 _CLAIMS = 6000  # false claims that a gallery is calibrated on
 _FEWEST_NEW = 50
-_STANDARD_ERRORS = 1.0  # of margin under the FAR that was asked for
+_STANDARD_ERRORS = 2.0  # of margin under the FAR that was asked for
 
 
 def false_claims(
