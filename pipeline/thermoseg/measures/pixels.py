@@ -40,7 +40,7 @@ def hd95(mask: NDArray[np.bool_], reference: NDArray[np.bool_]) -> float:
     if not (mask.any() and reference.any()):
         return math.nan
     either = np.logical_or(mask, reference)
-    rows, columns = either.any(axis=1).nonzero()[0], either.any(axis=0).nonzero()[0]
+    rows, columns = np.flatnonzero(either.any(axis=1)), np.flatnonzero(either.any(axis=0))
     box = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
     ours, theirs = (
         outline(np.array(each[box], bool, order="C").view(np.uint8)) for each in (mask, reference)
