@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import thermoseg
 
-from tests.study import figures
+from tests.study import figures, phantom, save
 
 
 def test_figures_are_means_over_the_test_frames_of_the_stored_masks(study):
@@ -66,3 +66,15 @@ def test_per_frame_csv_holds_no_formula_and_keeps_text(study):
         "",
     )
     assert rows[1]["subject"] == "007"
+
+
+def test_precropped_faces_in_kelvin_verify_as_well_as_in_grey(study):
+    def rank1(suffix, write, convert):
+        for row, drawn in zip(study.rows, (phantom(s, f) for s in range(3) for f in range(4)), strict=True):
+            row["image"] = row["image"].rpartition(".")[0] + suffix
+            write(study.folder / row["image"], convert(drawn.frame) * drawn.mask)
+        options = {"precropped": True, "repeats": 4, "configurations": ["default"]}
+        return figures(study.run(select=[], verification=options))["verification"]["precropped"]["rank1"]
+
+    grey = rank1(".png", save, lambda frame: frame)
+    assert rank1(".npy", np.save, lambda frame: 295 + frame / np.float32(50)) == pytest.approx(grey, abs=0.1)

@@ -124,8 +124,6 @@ class _Publisher:
         )
 
     def _write(self, name: str, text: str) -> None:
-        # Not as private as `replacing` would make it: OUT guards it, and a group may share OUT.
-        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
         with replacing(self.folder / name) as file:
             file.write(text.encode(errors="replace"))
 
