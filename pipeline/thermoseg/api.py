@@ -16,7 +16,8 @@ from thermoseg.job.options import Window
 from thermoseg.progress import progress
 from thermoseg.segmentation import PUBLISHED, get_method
 from thermoseg.segmentation.method import Arrays, Frame, Mask, Method, Step
-from thermoseg.segmentation.scene import holds_no_face, to_grey
+from thermoseg.segmentation.scaling import to_grey
+from thermoseg.segmentation.scene import holds_no_face
 from thermoseg.settings import Settings
 
 AnyModel = Model | str | os.PathLike[str] | None

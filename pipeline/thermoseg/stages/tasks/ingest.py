@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from thermoseg.errors import NotThermalError, UnreadableError, UsageError
 from thermoseg.job.options import Dataset
-from thermoseg.segmentation.scene import prepare
 from thermoseg.sources.frames import open_frames
 from thermoseg.sources.location import Location
 from thermoseg.sources.masks import read_mask
@@ -126,6 +125,8 @@ class _Blocks:
         self.frames = self.pixels = 0
 
     def add(self, key: str, number: int, frame: NDArray[Any]) -> None:
+        from thermoseg.segmentation.scene import prepare  # late: the client needs no numba
+
         if self.frames == self.most or self.pixels + frame.size > BLOCK_PIXELS:
             self.flush()
         flags = prepare(frame)._asdict()

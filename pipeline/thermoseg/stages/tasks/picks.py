@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from thermoseg.job.options import Window
 from thermoseg.segmentation.method import Frame, Mask
-from thermoseg.segmentation.scene import to_grey
+from thermoseg.segmentation.scaling import to_grey
 from thermoseg.store.groups import Store
 
 

@@ -13,7 +13,7 @@ from thermoseg.job.methods import Variant
 from thermoseg.job.options import Window
 from thermoseg.measures.pixels import confusion, hd95
 from thermoseg.segmentation.method import Arrays, Frame, Mask
-from thermoseg.segmentation.scene import to_grey
+from thermoseg.segmentation.scaling import to_grey
 from thermoseg.stages.tasks.picks import Picks
 from thermoseg.store.groups import Kind, Store
 from thermoseg.store.keys import key_of
