@@ -1,101 +1,84 @@
-"""A dask LocalCluster that only this user can reach, and whose workers cannot outlive the client.
+"""A dask cluster that only this user can reach, and whose workers cannot outlive the client.
 
 Its workers are plain subprocesses: dask's own re-import `__main__`, which breaks scripts without a guard.
 """
 
 import json
-import logging
 import os
 import subprocess
 import sys
-import tempfile
 from contextlib import ExitStack, suppress
+from tempfile import TemporaryDirectory
 from typing import IO, cast
 
+from thermoseg.cluster.options import Cluster
 from thermoseg.cluster.tasks import WORKER_ENVIRONMENT
 from thermoseg.errors import ThermosegError
 
-MAX_RESTARTS = 20
-QUIET = {
-    "distributed.scheduler.http.routes": [],
-    "distributed.worker.http.routes": [],
-    "distributed.worker.profile.enabled": False,
-    "distributed.admin.large-graph-warning-threshold": "1GB",
-}
+MAX_RESTARTS = 20  # with no task finishing in between
+Process = subprocess.Popen[bytes]
 
 
 class LocalWorkers:
-    def __init__(self, stack: ExitStack, most: int | None) -> None:
-        self.processes = [_spawn()]  # first, so that it imports while this process does
+    def __init__(self, stack: ExitStack, options: Cluster) -> None:
+        self.scratch = stack.enter_context(TemporaryDirectory(prefix="thermoseg-"))
+        self.processes = [self._spawn()]  # first, so that it imports while this process does
         stack.callback(self._stop)
 
-        import dask
         from dask.system import CPU_COUNT
-        from distributed import Client, LocalCluster, Security
+        from distributed import Security
 
-        self.capacity = most or CPU_COUNT
-        self.restarts = 0
-        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="thermoseg-"))
-        config = QUIET | {"temporary-directory": scratch}
-        stack.enter_context(dask.config.set(config))
-        # A scheduler runs any code sent to it, and other users of this machine can reach 127.0.0.1.
-        security = Security.temporary()
-        cluster = LocalCluster(
-            n_workers=0,
-            host="127.0.0.1",
-            protocol="tls://",
-            security=security,
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            silence_logs=logging.CRITICAL,
-        )
-        self.client = stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
-        stack.callback(self._stop)  # before the scheduler, which would wait for them
-        keys = {
-            name: getattr(security, name) for name in ("tls_ca_file", "tls_worker_cert", "tls_worker_key")
-        }
+        from thermoseg.cluster.connection import QUIET, Connection
+
+        self.capacity, self.restarts = options.workers or CPU_COUNT, 0
+        self.connection = Connection(stack)
+        security = Security.temporary()  # other users of this machine can reach 127.0.0.1
+        address = self.connection.serve(security, self.scratch, host="127.0.0.1").address
+        keys = ("tls_ca_file", "tls_worker_cert", "tls_worker_key", "require_encryption")
         self.invitation = {
-            "address": cluster.scheduler_address,
-            "security": keys | {"require_encryption": True},
-            "config": config,
-            "scratch": scratch,
+            "address": address,
+            "security": {name: getattr(security, name) for name in keys},
+            "config": QUIET | {"temporary-directory": self.scratch},
         }
         self._invite(self.processes[0])
+        self.connection.connect(address, security, options.timeout)
+        stack.callback(self._stop)  # before the scheduler, which would wait for them
 
     def expect(self, tasks: int) -> None:
+        self.restarts = 0
         while len(self.processes) < min(tasks, self.capacity):
-            self.processes.append(self._invite(_spawn()))
+            self.processes.append(self._invite(self._spawn()))
 
     def tend(self) -> None:
         for position, process in enumerate(self.processes):
             if process.poll() is not None:
                 self.restarts += 1
-                if self.restarts > MAX_RESTARTS:
+                if self.restarts > MAX_RESTARTS + self.capacity:
                     raise ThermosegError(f"workers keep dying; the last ended with {process.returncode}")
                 _end(process)
-                self.processes[position] = self._invite(_spawn())
+                self.processes[position] = self._invite(self._spawn())
 
-    def _invite(self, process: subprocess.Popen[bytes]) -> subprocess.Popen[bytes]:
+    def _spawn(self) -> Process:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "thermoseg.cluster.worker", self.scratch],
+            stdin=subprocess.PIPE,
+            bufsize=0,
+            env=os.environ | WORKER_ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+            start_new_session=True,  # Ctrl-C is for the client to handle
+        )
+
+    def _invite(self, process: Process) -> Process:
         with suppress(BrokenPipeError):  # `tend` will replace it
             cast(IO[bytes], process.stdin).write(json.dumps(self.invitation).encode() + b"\n")
         return process
 
     def _stop(self) -> None:
         for process in self.processes:
+            process.kill()  # all at once: each takes a while to die
+        for process in self.processes:
             _end(process)
 
 
-def _spawn() -> subprocess.Popen[bytes]:
-    return subprocess.Popen(
-        [sys.executable, "-P", "-m", "thermoseg.cluster.worker"],
-        stdin=subprocess.PIPE,
-        bufsize=0,
-        env=os.environ | WORKER_ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
-        start_new_session=True,  # Ctrl-C is for the client to handle
-    )
-
-
-def _end(process: subprocess.Popen[bytes]) -> None:
-    process.kill()
+def _end(process: Process) -> None:
     process.wait()
     cast(IO[bytes], process.stdin).close()

@@ -1,21 +1,24 @@
 """Run tasks on a cluster that starts with the first of them."""
 
-import time
+import asyncio
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from concurrent.futures import CancelledError, Future
+from contextlib import ExitStack, suppress
 from itertools import islice
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from uuid import uuid4
 
+import cloudpickle
+
 from thermoseg.cluster.options import Cluster
-from thermoseg.cluster.tasks import Failed, Task, build, perform
+from thermoseg.cluster.tasks import Failed, build, perform, performer
 from thermoseg.errors import ThermosegError
 from thermoseg.progress import progress
 
 if TYPE_CHECKING:
-    from distributed import Client, Future
+    from thermoseg.cluster.connection import Connection
 
 T = TypeVar("T")
 Arguments = tuple[Any, ...]
@@ -24,21 +27,25 @@ FAN_IN = 8
 
 
 class Workers(Protocol):
-    client: "Client"
+    connection: "Connection"
     capacity: int
 
-    def expect(self, tasks: int) -> None: ...
-    def tend(self) -> None: ...
+    def expect(self, tasks: int) -> None:
+        """Work has begun or moved on, and this many tasks are left."""
+
+    def tend(self) -> None:
+        """Replace lost workers, or raise if waiting is of no use."""
 
 
 class Pool(ExitStack):
-    """`checks` must pass on every remote worker before any task is sent."""
+    """`checks` must pass on every remote worker before it does any task."""
 
     def __init__(self, options: Cluster, out: Path | None, checks: Sequence[Callable[[], Any]] = ()) -> None:
         super().__init__()
-        self.options, self.out, self.checks = options, out, list(checks)
-        self.build = None if options.place == "local" else build()
-        self.tasks = 0
+        self.options, self.out, self.tasks = options, out, 0
+        remote = options.place != "local"
+        self._perform: Callable[..., Any] = performer(build()) if remote else perform
+        self._checks: bytes = cloudpickle.dumps((uuid4(), list(checks) if remote else []))
         self._workers: Workers | None = None
 
     def map(
@@ -50,18 +57,16 @@ class Pool(ExitStack):
             count = len(calls)
         if not count:
             return
-        workers, waiting = self._start(count), iter(calls)
+        workers, waiting, sent = self.start(), iter(calls), 0
         finished: SimpleQueue[Future[Any]] = SimpleQueue()
-        in_flight: set[Future[Any]] = set()  # dask cancels a future that nobody holds
         with progress(label, count) as advance:
-            for done in range(1, count + 1):
-                room = max(0, TASKS_PER_WORKER * workers.capacity - len(in_flight))
-                for arguments in islice(waiting, room):
-                    in_flight.add(future := self._submit(function, arguments))
-                    future.add_done_callback(finished.put)
-                in_flight.remove(future := self._next(finished))
-                yield _value(future)
-                advance(done, count)
+            for done in range(count):
+                workers.expect(count - done)
+                for arguments in islice(waiting, done + TASKS_PER_WORKER * workers.capacity - sent):
+                    workers.connection.start(self._task(function, arguments)).add_done_callback(finished.put)
+                    sent += 1
+                yield _next_value(workers, finished)
+                advance(done + 1, count)
 
     def call(self, label: str, function: Callable[..., T], *arguments: Any) -> T:
         (value,) = self.map(label, function, [arguments])
@@ -80,88 +85,81 @@ class Pool(ExitStack):
 
         `finalise` may tell its progress to `tasks.reporter(topic)`.
         """
-        client, topic = self._start(len(calls)).client, uuid4().hex
-        parts = [self._submit(chunk, call) for call in calls]
+        workers, topic = self.start(), uuid4().hex
+        workers.expect(len(calls))
+        parts = [self._task(chunk, call)() for call in calls]
         while len(parts) > FAN_IN:
-            parts = [self._submit(combine, (), *parts[n : n + FAN_IN]) for n in range(0, len(parts), FAN_IN)]
-        finished: SimpleQueue[Future[Any]] = SimpleQueue()
+            parts = [self._task(combine, ())(*parts[n : n + FAN_IN]) for n in range(0, len(parts), FAN_IN)]
         with progress(label, 1) as advance:
-            client.subscribe_topic(topic, lambda event: advance(*event[1]))
-            future = self._submit(finalise, (topic, *arguments), *parts)
-            future.add_done_callback(finished.put)
-            value = _value(self._next(finished))
+            workers.connection.client.subscribe_topic(topic, lambda event: advance(*event[1]))
+            last = self._task(finalise, (topic, *arguments))(*parts)
+            del parts  # dask keeps a value for as long as its future is held
+            value = _value(workers, lambda: last)
             advance(1, 1)
         return value
 
-    def start(self) -> None:
-        """Connect and run the checks now, rather than with the first task."""
-        self._start(1)
-
-    def _submit(self, function: Callable[..., Any], arguments: Arguments, *parts: Any) -> "Future[Any]":
-        self.tasks += 1
-        key = f"{function.__name__.strip('_')}-{uuid4().hex}"
-        return self._start(1).client.submit(perform, Task(function, arguments, self.build), *parts, key=key)
-
-    def _next(self, finished: "SimpleQueue[Future[Any]]") -> "Future[Any]":
-        while True:
-            self._start(1).tend()
-            try:
-                return finished.get(timeout=0.5)
-            except Empty:
-                continue
-
-    def _start(self, tasks: int) -> Workers:
+    def start(self) -> Workers:
+        """Connect and run the checks, unless that is done."""
         if self._workers is None:
-            self._workers = self._connect()
-        self._workers.expect(tasks)
+            self._workers = workers = self._connect()
+            self.callback(setattr, self, "_workers", None)
+            if self.options.place != "local":
+                self._examine(workers)
         return self._workers
+
+    def _task(self, function: Callable[..., Any], arguments: Arguments) -> Callable[..., Any]:
+        """A function that submits the call, as bytes that dask neither looks into nor prints."""
+        self.tasks += 1
+        client, call = self.start().connection.client, cloudpickle.dumps((function, arguments))
+        key = f"{function.__name__.strip('_')}-{uuid4().hex}"
+        return lambda *parts: client.submit(self._perform, call, self._checks, *parts, key=key)
 
     def _connect(self) -> Workers:
         if self.options.place == "local":
             from thermoseg.cluster.local import LocalWorkers
 
-            return LocalWorkers(self, self.options.workers)
-        from thermoseg.cluster.remote import SchedulerWorkers, SlurmWorkers
+            return LocalWorkers(self, self.options)
+        if self.options.place == "slurm":
+            from thermoseg.cluster.slurm import SlurmWorkers
 
-        slurm = self.options.place == "slurm"
-        workers = (
-            SlurmWorkers(self, self.options, self.out) if slurm else SchedulerWorkers(self, self.options)
-        )
-        while not workers.client.nthreads():
-            workers.tend()
-            time.sleep(0.2)
-        _examine(workers.client, self.checks)
-        return workers
+            return SlurmWorkers(self, self.options, self.out)
+        from thermoseg.cluster.remote import SchedulerWorkers
 
+        return SchedulerWorkers(self, self.options)
 
-def _examine(client: "Client", checks: Sequence[Callable[[], Any]]) -> None:
-    def installed() -> str:  # nested, so that it travels whole to a worker without thermoseg
-        try:
-            from thermoseg.cluster.tasks import build
-        except ImportError as error:
-            return f"no working thermoseg ({error})"
-        return f"thermoseg {build()}"
+    def _examine(self, workers: Workers) -> None:
+        """Give every worker a task that does nothing, so that a fault shows before any work starts."""
+        client, attempt = workers.connection.client, self._perform
+        nothing = cloudpickle.dumps((tuple, ())), self._checks
 
-    for address, found in client.run(installed).items():
-        if found != installed():
-            raise ThermosegError(f"the worker {address} has {found}, but this is {installed()}")
-    for check in checks:
-        for address, value in client.run(_off_the_event_loop, Task(check, (), None)).items():
-            if isinstance(value, Failed):
-                raise ThermosegError(f"the worker {address}: {value.error}")
+        async def off_the_event_loop() -> Any:
+            return await asyncio.to_thread(attempt, *nothing)
+
+        async def on_every_worker() -> Any:
+            while not (answers := await client.run(off_the_event_loop, on_error="return")):
+                await asyncio.sleep(0.1)
+            for answer in answers.values():  # one that has just left is no fault
+                if isinstance(answer, ImportError):
+                    raise answer
+            return next((answer for answer in answers.values() if isinstance(answer, Failed)), None)
+
+        _value(workers, on_every_worker)
 
 
-async def _off_the_event_loop(task: Task) -> Any:
-    from asyncio import to_thread
+def _value(workers: Workers, function: Callable[[], Any]) -> Any:
+    finished: SimpleQueue[Future[Any]] = SimpleQueue()
+    workers.connection.start(function).add_done_callback(finished.put)
+    return _next_value(workers, finished)
 
-    return await to_thread(task)
 
-
-def _value(future: "Future[Any]") -> Any:
-    from concurrent.futures import CancelledError
-
+def _next_value(workers: Workers, finished: SimpleQueue[Future[Any]]) -> Any:
     from distributed import KilledWorker
 
+    future = None
+    while future is None:
+        workers.tend()
+        with suppress(Empty):
+            future = finished.get(timeout=0.2)
     try:
         value = future.result()
     except KilledWorker as error:
@@ -169,8 +167,10 @@ def _value(future: "Future[Any]") -> Any:
             f"a task ({str(error.task).rpartition('-')[0]}) killed every worker that tried it: "
             "it crashed, or ran out of memory"
         ) from None
-    except (CancelledError, OSError) as error:
-        raise ThermosegError(f"the scheduler was lost ({error}); run again to carry on") from None
+    except ImportError as error:  # from `performer`; a task's own errors come as values
+        raise ThermosegError(str(error)) from None
+    except (CancelledError, OSError):
+        raise ThermosegError("the scheduler was lost; run again to carry on") from None
     if isinstance(value, Failed):
         raise value.error
     return value

@@ -1,10 +1,12 @@
 """What surrounds every task on a worker."""
 
 import hashlib
+import pickle
+import socket
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -42,30 +44,48 @@ class Failed:
     error: Exception
 
 
-@dataclass(repr=False)
-class Task:
-    """A call that dask neither looks into nor prints."""
+def perform(call: bytes, checks: bytes, *parts: Any) -> Any:
+    """`parts`, the values of earlier tasks, come as a list before the other arguments."""
+    if failures := [part for part in parts if isinstance(part, Failed)]:
+        return failures[0]
+    try:
+        _pass(checks)
+        _use_one_thread()
+        function, arguments = pickle.loads(call)
+        return function(*([list(parts)] if parts else []), *arguments)
+    except Exception as error:
+        error.add_note(f"On the worker:\n{traceback.format_exc()}")
+        return Failed(error)
 
-    function: Callable[..., Any]
-    arguments: tuple[Any, ...]
-    build: str | None  # that the worker must have
 
-    def __call__(self, *parts: Any) -> Any:
-        """`parts`, the values of earlier tasks, come as a list before the other arguments."""
-        if failures := [part for part in parts if isinstance(part, Failed)]:
-            return failures[0]
+@lru_cache(16)
+def _pass(checks: bytes) -> None:
+    """Once for each command, so that a worker which joins late is held to them too."""
+    try:
+        for check in pickle.loads(checks)[1]:
+            check()
+    except ThermosegError as error:
+        raise ThermosegError(f"a worker on {socket.gethostname()}: {error}") from None
+
+
+def performer(expected: str) -> Callable[..., Any]:
+    """`perform`, for workers that must have this build.
+
+    The function travels whole, so a scheduler needs no thermoseg, and a worker without one can say so.
+    """
+
+    def perform_if_alike(*arguments: Any) -> Any:
         try:
-            if self.build and self.build != build():
-                raise ThermosegError(f"a worker has thermoseg {build()}, but this is {self.build}")
-            _use_one_thread()
-            return self.function(*([list(parts)] if parts else []), *self.arguments)
-        except Exception as error:
-            error.add_note(f"On the worker:\n{traceback.format_exc()}")
-            return Failed(error)
+            from thermoseg.cluster.tasks import build, perform
+        except ImportError as error:
+            found = f"no working thermoseg ({error})"
+        else:
+            if build() == expected:
+                return perform(*arguments)
+            found = f"thermoseg {build()}"
+        raise ImportError(f"a worker on {socket.gethostname()} has {found}, but this is thermoseg {expected}")
 
-
-def perform(task: Task, *parts: Any) -> Any:
-    return task(*parts)
+    return perform_if_alike
 
 
 def reporter(topic: str) -> Callable[[int, int], None]:

@@ -1,6 +1,7 @@
 """A local worker's process. It reads where to connect from its input, and ends when that closes."""
 
 import asyncio
+import gc
 import json
 import logging
 import os
@@ -8,13 +9,22 @@ import shutil
 import sys
 import threading
 from importlib import import_module
+from queue import SimpleQueue
 from typing import Any
 
-import dask
-from distributed import Security, Worker
+
+def follow_the_client(invitations: SimpleQueue[dict[str, Any]], scratch: str) -> None:
+    for line in sys.stdin:  # the pipe closes however the client ends, kill -9 included
+        invitations.put(json.loads(line))
+    shutil.rmtree(scratch, ignore_errors=True)
+    os._exit(0)
 
 
 async def serve(invitation: dict[str, Any]) -> None:
+    import dask
+    from distributed import Security, Worker
+
+    dask.config.set(invitation["config"])
     worker = await Worker(
         invitation["address"],
         security=Security(**invitation["security"]),
@@ -25,22 +35,20 @@ async def serve(invitation: dict[str, Any]) -> None:
         silence_logs=logging.CRITICAL,
     )
     await worker.finished()
-
-
-def end_with_the_client(scratch: str) -> None:
-    sys.stdin.read()  # the pipe closes however the client ends, kill -9 included
-    shutil.rmtree(scratch, ignore_errors=True)
-    os._exit(0)
+    os._exit(1)  # without waiting for a task that still runs; the client starts another worker
 
 
 def main() -> None:
-    if line := sys.stdin.readline():
-        invitation = json.loads(line)
-        dask.config.set(invitation["config"])
-        threading.Thread(target=end_with_the_client, args=(invitation["scratch"],), daemon=True).start()
-        asyncio.run(serve(invitation))
+    invitations: SimpleQueue[dict[str, Any]] = SimpleQueue()
+    threading.Thread(target=follow_the_client, args=(invitations, sys.argv[1]), daemon=True).start()
+    gc.disable()  # imports leave no garbage worth looking for
+    # dask would import pandas just to compare its version with the client's, which is this same one.
+    import_module("distributed.versions").optional_packages.clear()
+    import_module("thermoseg.stages.tasks.segment")  # while the client is still starting its scheduler
+    gc.freeze()
+    gc.enable()
+    asyncio.run(serve(invitations.get()))
 
 
 if __name__ == "__main__":
-    import_module("thermoseg.stages.tasks.segment")  # while the client is still starting its scheduler
     main()

@@ -83,8 +83,6 @@ def _reaching(results: Results, cluster: Cluster, to: str) -> Iterator[tuple[Poo
     with pool_for(results.store, cluster, out, [partial(reach_destination, objects, token)]) as pool:
         if probed:
             objects.put(PROBE, token)
-            try:
-                pool.start()
-            finally:
-                objects.delete(PROBE)
+            pool.callback(objects.delete, PROBE)  # only at the end, since workers may join late
+            pool.start()
         yield pool, objects

@@ -250,9 +250,10 @@ class FileSystem:
 
 
 def remote_tree(url: str) -> Holder:
-    credentials = tuple(item for item in os.environ.items() if item[0].startswith("AWS_"))
+    from thermoseg.sources.buckets import bucket_settings
+
     with _os_errors():
-        return _connect(url, credentials, os.getpid())
+        return _connect(url, bucket_settings(), os.getpid())
 
 
 @lru_cache(maxsize=16)

@@ -20,6 +20,7 @@ from thermoseg.store.objects import Objects, is_remote
 
 LOCK = ".lock"
 LEASE_SECONDS = 120.0
+Lease = dict[str, Any]
 
 
 def writing(objects: Objects) -> AbstractContextManager[Callable[[], None]]:
@@ -43,6 +44,8 @@ def _flock(folder: str) -> Iterator[Callable[[], None]]:
         except BlockingIOError:
             file.seek(0)
             raise _busy(folder, file.read().decode()) from None
+        except OSError as error:
+            raise ThermosegError(f"cannot lock {folder} ({error.strerror}): mount it with flock") from None
         with suppress(OSError):  # on a full disk, prune must still get the lock
             file.truncate(0)
             file.write(_holder().encode())
@@ -59,42 +62,48 @@ class _Lease:
 
     @contextmanager
     def held(self) -> Iterator[Callable[[], None]]:
-        self._write(LEASE_SECONDS, self._is_free)
+        self._write(LEASE_SECONDS, self._require_free)
         done = threading.Event()
         renewer = threading.Thread(target=self._keep, args=(done,), daemon=True)
         renewer.start()
         try:
-            yield lambda: self._write(LEASE_SECONDS, self._is_mine)
+            yield lambda: self._write(LEASE_SECONDS, self._require_mine)
         finally:
             done.set()
             renewer.join()
             with suppress(ThermosegError):  # then it expires by itself
-                self._write(0, self._is_mine)
+                self._write(0, self._require_mine, patient=False)
 
     def _keep(self, done: threading.Event) -> None:
         while not done.wait(LEASE_SECONDS / 6):
             with suppress(ThermosegError):  # the writer finds out before it records anything
-                self._write(LEASE_SECONDS, self._is_mine)
+                self._write(LEASE_SECONDS, self._require_mine, patient=False)
 
-    def _is_mine(self, lease: dict[str, Any]) -> bool:
-        return bool(lease["holder"] == self.holder)
+    def _require_mine(self, lease: Lease) -> None:
+        if lease["holder"] != self.holder:
+            raise ThermosegError(
+                f"the lock on {self.objects.url} ran out, and was taken by {lease['holder']}: run again"
+            )
 
-    def _is_free(self, lease: dict[str, Any]) -> bool:
+    def _require_free(self, lease: Lease) -> None:
         died = lease["machine"] == self.machine and not psutil.pid_exists(lease["pid"])
-        return bool(died or lease["expires"] < time.time())
+        if (left := lease["expires"] - time.time()) > 0 and not died and lease["holder"] != self.holder:
+            raise _busy(self.objects.url, f"{lease['holder']}, whose lease has {left:.0f} s left")
 
-    def _write(self, seconds: float, may_replace: Callable[[dict[str, Any]], bool]) -> None:
-        with self.turn, self.objects.trying_to("lock") as bucket:
-            mode: Any = "create"
-            with suppress(FileNotFoundError):
-                found = bucket.get(LOCK)
-                mode = {"e_tag": found.meta["e_tag"]}
-                lease = json.loads(bytes(found.bytes()))
-                if not may_replace(lease):
-                    left = max(0, lease["expires"] - time.time())
-                    raise _busy(self.objects.url, f"{lease['holder']}, whose lease has {left:.0f} s left")
-            lease = {"holder": self.holder, "machine": self.machine, "pid": os.getpid()}
-            try:
-                bucket.put(LOCK, json.dumps(lease | {"expires": time.time() + seconds}).encode(), mode=mode)
-            except (AlreadyExistsError, PreconditionError):
-                raise _busy(self.objects.url, "") from None
+    def _write(self, seconds: float, require: Callable[[Lease], None], patient: bool = True) -> None:
+        with self.turn, self.objects.trying_to("lock", patient) as bucket:
+            # A refused put is a lost race, or our own put arriving twice: the lease tells which.
+            for _ in range(3):
+                mode: Any = "create"
+                # What is no lease is a disk's lock file, which came along when the store was copied here.
+                with suppress(FileNotFoundError, json.JSONDecodeError):
+                    found = bucket.get(LOCK)
+                    mode = {"e_tag": found.meta["e_tag"]}
+                    require(json.loads(bytes(found.bytes())))
+                lease = {"holder": self.holder, "machine": self.machine, "pid": os.getpid()}
+                with suppress(AlreadyExistsError, PreconditionError):
+                    bucket.put(
+                        LOCK, json.dumps(lease | {"expires": time.time() + seconds}).encode(), mode=mode
+                    )
+                    return
+            raise _busy(self.objects.url, "")

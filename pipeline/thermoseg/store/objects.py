@@ -10,16 +10,20 @@ from obstore.exceptions import BaseError
 from obstore.store import LocalStore, ObjectStore
 
 from thermoseg.errors import ThermosegError
-from thermoseg.sources.buckets import cause_of, open_bucket
+from thermoseg.sources.buckets import bucket_settings, cause_of, open_bucket
 
 
 def is_remote(url: str) -> bool:
     return "://" in url
 
 
+def backend(url: str, patient: bool = True) -> ObjectStore:
+    return _connect(url, patient, is_remote(url) and bucket_settings())
+
+
 @cache
-def backend(url: str) -> ObjectStore:
-    return open_bucket(url) if is_remote(url) else LocalStore(url)
+def _connect(url: str, patient: bool, settings: object) -> ObjectStore:
+    return open_bucket(url, patient) if is_remote(url) else LocalStore(url)
 
 
 class Objects:
@@ -29,9 +33,9 @@ class Objects:
         self.url = url
 
     @contextmanager
-    def trying_to(self, action: str) -> Iterator[ObjectStore]:
+    def trying_to(self, action: str, patient: bool = True) -> Iterator[ObjectStore]:
         try:
-            yield backend(self.url)
+            yield backend(self.url, patient)
         except (BaseError, OSError) as error:
             raise ThermosegError(f"cannot {action} {self.url}: {cause_of(error)}") from None
 

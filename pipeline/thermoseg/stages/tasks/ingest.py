@@ -151,12 +151,16 @@ class _Blocks:
 
 @contextmanager
 def _opened(location: Location, path: str, size: int) -> Iterator[BinaryIO]:
-    with location.open(path) as file:
-        stream = io.BytesIO(file.read()) if size <= READ_WHOLE else file
-        if stream.seek(0, io.SEEK_END) != size:
-            raise _StillBeingWritten
-        stream.seek(0)
-        yield stream
+    try:
+        with location.open(path) as file:
+            stream = io.BytesIO(file.read()) if size <= READ_WHOLE else file
+            if stream.seek(0, io.SEEK_END) != size:
+                raise _StillBeingWritten
+            stream.seek(0)
+            yield stream
+    except OSError:
+        location.check()  # a source that has gone fails the run: it is no fault of each file
+        raise
 
 
 def _content_key(stream: Any, file: SourceFile) -> str:

@@ -1,0 +1,81 @@
+"""A dask client, and perhaps its scheduler, on an event loop of their own: a notebook's is left alone."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import ExitStack, suppress
+from inspect import isawaitable
+from typing import Any
+
+import dask
+from distributed import Client, Scheduler, Security
+from distributed.utils import LoopRunner, silence_logging_cmgr
+
+SECONDS_TO_CLOSE = 2
+QUIET = {
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.large-graph-warning-threshold": "1GB",
+}
+
+
+class Connection:
+    """Whatever is started here ends with `stack`, even if the other side no longer answers."""
+
+    client: Client
+
+    def __init__(self, stack: ExitStack) -> None:
+        self.stack = stack
+        stack.enter_context(dask.config.set(QUIET))
+        stack.enter_context(silence_logging_cmgr(logging.CRITICAL))  # faults are explained in our own words
+        runner = LoopRunner()
+        runner.start()
+        stack.callback(runner.stop)
+        self.loop: asyncio.AbstractEventLoop = runner.loop.asyncio_loop
+
+    def start(self, function: Callable[[], Any]) -> Future[Any]:
+        """Call a function on the loop, and await what it returns."""
+
+        async def call() -> Any:
+            value = function()
+            return await value if isawaitable(value) else value
+
+        return asyncio.run_coroutine_threadsafe(call(), self.loop)
+
+    def serve(self, security: Security, scratch: str, **place: str | None) -> Scheduler:
+        """Start a scheduler. It runs any code sent to it, so it admits only those who hold its key."""
+
+        def create() -> Scheduler:
+            with dask.config.set({"temporary-directory": scratch}):
+                return Scheduler(
+                    protocol="tls",
+                    port=0,
+                    security=security,
+                    dashboard=False,
+                    dashboard_address="127.0.0.1:0",
+                    **place,  # type: ignore[arg-type]
+                )
+
+        scheduler: Scheduler = self.start(create).result()
+        self.stack.callback(self._close, scheduler.close)
+        return scheduler
+
+    def connect(self, address: str, security: Security | None, timeout: float) -> None:
+        def create() -> Client:
+            self.client = Client(
+                address, security=security, timeout=timeout, asynchronous=True, set_as_default=False
+            )
+            self.stack.callback(self._disconnect)
+            return self.client
+
+        self.start(create).result()
+
+    def _disconnect(self) -> None:
+        self._close(self.client.close)
+        self.client.status = "closed"  # or its finaliser would try again, on a loop that is gone
+
+    def _close(self, close: Callable[[], Any]) -> None:
+        with suppress(OSError):  # TimeoutError is one
+            self.start(close).result(SECONDS_TO_CLOSE)
