@@ -40,8 +40,8 @@ class LocalWorkers:
             "security": {name: getattr(security, name) for name in keys},
             "config": QUIET | {"temporary-directory": self.scratch},
         }
-        self._invite(self.processes[0])
         self.connection.connect(address, security, options.timeout)
+        self._invite(self.processes[0])  # only now, or the client would warn that it names no versions
         stack.callback(self._stop)  # before the scheduler, which would wait for them
 
     def expect(self, tasks: int) -> None:

@@ -68,7 +68,7 @@ def _security(tls: Tls) -> Security:
         security.get_connection_args("client")
     except SSLError as error:
         raise UsageError(
-            f"cluster.tls: these are not PEM files of an authority, a certificate and its key ({error.strerror})"
+            f"cluster.tls: give an authority, a certificate and its key, as PEM files ({error.strerror})"
         ) from None
     return security
 
