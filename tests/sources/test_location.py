@@ -1,10 +1,5 @@
 import os
 import pickle
-import shutil
-import socket
-import subprocess
-import time
-import urllib.request
 import zipfile
 from pathlib import Path
 
@@ -12,7 +7,6 @@ import fsspec
 import pytest
 from thermoseg.errors import ThermosegError
 from thermoseg.sources import trees
-from thermoseg.sources.buckets import open_bucket
 from thermoseg.sources.listing import list_dataset
 from thermoseg.sources.location import Location
 from thermoseg.sources.options import Layout
@@ -27,43 +21,6 @@ def zipped(path, top="", files=FILES):
         for name, content in files.items():
             archive.writestr(top + name, content)
     return str(path)
-
-
-@pytest.fixture(scope="module")
-def minio(tmp_path_factory):
-    """The address of a MinIO on loopback that holds one bucket, `faces`."""
-    tools = Path(__file__).parents[2] / ".ci/tools/bin"
-    program = shutil.which("minio", path=tools) or shutil.which("minio") or pytest.skip("no minio program")
-    folder = tmp_path_factory.mktemp("minio")
-    (folder / "data/faces").mkdir(parents=True)
-    with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
-        address, console = (f"127.0.0.1:{each.getsockname()[1]}" for each in (first, second))
-    settings = {"MINIO_ROOT_USER": "tester", "MINIO_ROOT_PASSWORD": "not-a-secret", "HOME": str(folder)}
-    settings |= {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off", "PATH": os.environ["PATH"]}
-    command = [program, "server", folder / "data", "--address", address, "--console-address", console]
-    with subprocess.Popen(command, env=settings, stdout=subprocess.DEVNULL) as server:
-        try:
-            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-            for _ in range(300):
-                try:
-                    direct.open(f"http://{address}/minio/health/cluster").close()
-                    break
-                except OSError:
-                    time.sleep(0.1)
-            yield f"http://{address}"
-        finally:
-            server.kill()
-
-
-@pytest.fixture
-def bucket(minio, monkeypatch):
-    for name in [name for name in os.environ if name.startswith("AWS_")]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("AWS_ENDPOINT_URL", minio)
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "tester")
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "not-a-secret")
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    return open_bucket("s3://faces")
 
 
 @pytest.fixture(params=["folder", "file url", "zip", "zip of a folder", "memory", "s3", "zip on s3"])

@@ -7,7 +7,7 @@ import sys
 import time
 from contextlib import ExitStack
 from importlib.util import find_spec
-from math import ceil
+from math import ceil, inf
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from uuid import uuid4
@@ -25,7 +25,7 @@ DEFAULT_WORKERS = 16
 IDLE_SECONDS = 60.0  # longer than the gaps between stages, since a new job may have to queue
 MOST_SECONDS_BETWEEN_QUERIES = 20
 FRUITLESS_ROUNDS = 3
-NEVER_STARTS = re.compile("PartitionTimeLimit|PartitionConfig|PerJob|InvalidAccount|InvalidQOS")
+NEVER_STARTS = re.compile("PartitionTimeLimit|PartitionConfig|PerJob")
 
 
 class SlurmWorkers:
@@ -49,13 +49,13 @@ class SlurmWorkers:
 
         self.busy: dict[str, float] = {}  # by job id: when it was submitted, or last had a task
         self.reason, self.has_had_workers = "", False
-        self.fruitless = 0  # jobs that have ended since a task last did
+        self.fruitless, self.least = 0, inf  # the jobs that have ended since the backlog was at its least
         self.looked = self.queried = self.changed = self.hopeful = time.monotonic()
         stack.callback(self._cancel)
         self._submit()
 
     def expect(self, tasks: int) -> None:
-        self.fruitless = 0
+        self.least = inf
 
     def tend(self) -> None:
         if (now := time.monotonic()) - self.looked < 0.5:
@@ -63,6 +63,8 @@ class SlurmWorkers:
         self.looked = now
         joined, tasks = self.connection.start(self._census).result()
         self.busy |= {job: now for job in self.busy if joined.get(job, True)}
+        if tasks < self.least:
+            self.fruitless, self.least = 0, tasks
         if joined:
             self.has_had_workers, self.hopeful = True, now
         # Slurm's controller is shared by all its users: ask it only about missing jobs, and ever less often.
@@ -104,7 +106,7 @@ class SlurmWorkers:
                     "Slurm's jobs keep ending before any task does: raise `walltime` or `memory_per_core` in "
                     f"[cluster.slurm]. {self._last_words(job)}"
                 )
-        started = [job for job in self.busy if jobs[job][0] not in ("PENDING", "CONFIGURING")]
+        started = [job for job in self.busy if jobs[job][0] == "RUNNING"]
         if started and now - self.hopeful > self.timeout + MOST_SECONDS_BETWEEN_QUERIES * bool(self.reason):
             raise self._unconnected(started[0])
         if self.busy and not started:
@@ -113,7 +115,9 @@ class SlurmWorkers:
 
     def _wait(self, reason: str) -> None:
         if NEVER_STARTS.search(reason):
-            raise ThermosegError(f"Slurm will never start the jobs ({reason}): check [cluster.slurm]")
+            raise ThermosegError(
+                f"Slurm will never start the jobs ({reason}): [cluster.slurm] asks for more than the queue allows"
+            )
         if reason not in (self.reason, "None"):
             log.info("Waiting in Slurm's queue (%s)", reason)
             self.reason = reason
@@ -123,7 +127,8 @@ class SlurmWorkers:
         output = str(self.logs).replace("%", "%%") + "/%j.log"
         answer = _run("sbatch", "--parsable", f"--job-name={self.name}", f"--output={output}", script=script)
         if not answer.returncode:
-            self.busy[answer.stdout.split()[-1].partition(";")[0]] = self.changed = time.monotonic()
+            job = answer.stdout.split()[-1].partition(";")[0]
+            self.busy[job] = self.changed = self.hopeful = time.monotonic()
         elif self.busy:  # as a rule, a limit on each user's jobs
             self.capacity = len(self.busy) * self.cores
             log.info("Going on with %d workers, since %s", self.capacity, _last_line(answer.stderr))

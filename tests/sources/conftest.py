@@ -1,0 +1,1 @@
+from tests.servers import bucket, minio  # noqa: F401
