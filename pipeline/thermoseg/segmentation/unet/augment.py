@@ -27,6 +27,12 @@ class Augmenter:
             view = cv2.GaussianBlur(view, (0, 0), rng.uniform(0.4, 1.3))
         return self._record(view), face
 
+    def gentle_close_up(self, example: Picture) -> Sample:
+        """Much as it was recorded, to learn exactly where the user's labels draw the line."""
+        rng = self._rng
+        view, face = self._warp(example, CLOSE_UP, np.exp(rng.normal(0, 0.05)), rng.normal(0, 3, 2), bend=1)
+        return standardise(view ** np.exp(rng.normal(0, 0.12))), face
+
     def thumbnail(self, example: Picture) -> Sample:
         rng = self._rng
         scale = np.exp(rng.uniform(-0.45, 1.45) if rng.random() < 0.7 else rng.normal(0, 0.15))

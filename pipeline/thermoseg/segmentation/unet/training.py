@@ -17,7 +17,7 @@ from thermoseg.segmentation.unet.views import Picture
 
 BATCH = 8
 ROUNDS = 100  # after each, a network makes way for another, and progress is reported
-SYNTHETIC_SHARE = (0.65, 0.1)  # at the first step and the last: the user's own labels have the last word
+SYNTHETIC_SHARE = (0.65, 0.1)  # of a batch, at the first step and at the last before the polish
 
 
 class Role(NamedTuple):
@@ -25,13 +25,13 @@ class Role(NamedTuple):
     examples: str  # which array of the summary
     augment: Callable[[Augmenter, Picture], Sample]
     share_of_steps: float
+    polish: float  # the share of its steps, at the end, on the user's own frames, hardly varied
 
 
-OUTLINER = Role((8, 16, 32, 64), "faces", Augmenter.close_up, 1)
 ROLES = {
-    "onnx": OUTLINER,
-    "onnx_mirrored": OUTLINER,
-    "onnx_locator": Role((8, 16, 32, 48), "scenes", Augmenter.thumbnail, 0.6),
+    "onnx": Role((8, 16, 32, 64), "faces", Augmenter.close_up, 1, polish=0.1),
+    "onnx_mirrored": Role((8, 16, 32, 64), "faces", Augmenter.close_up, 1, polish=0.2),
+    "onnx_locator": Role((8, 16, 32, 48), "scenes", Augmenter.thumbnail, 0.6, polish=0),
 }
 
 
@@ -102,6 +102,9 @@ def _loss(logits: torch.Tensor, faces: torch.Tensor) -> torch.Tensor:
 def _batches(role: Role, summary: Arrays, steps: int, rng: np.random.Generator) -> Iterator[Picture]:
     augmenter, real = Augmenter(rng), summary[role.examples]
     synthetic = summary.get(f"synthetic_{role.examples}", real)
-    for share in np.linspace(*SYNTHETIC_SHARE, steps):
+    polish = round(role.polish * steps)
+    for share in np.linspace(*SYNTHETIC_SHARE, steps - polish):
         sources = [synthetic if draw < share else real for draw in rng.random(BATCH)]
         yield np.array([role.augment(augmenter, source[rng.integers(len(source))]) for source in sources])
+    for _ in range(polish):
+        yield np.array([augmenter.gentle_close_up(real[row]) for row in rng.integers(len(real), size=BATCH)])
