@@ -116,7 +116,7 @@ class SlurmWorkers:
     def _wait(self, reason: str) -> None:
         if NEVER_STARTS.search(reason):
             raise ThermosegError(
-                f"Slurm will never start the jobs ({reason}): [cluster.slurm] asks for more than the queue allows"
+                f"Slurm will never start the jobs ({reason}): [cluster.slurm] exceeds the queue's limits"
             )
         if reason not in (self.reason, "None"):
             log.info("Waiting in Slurm's queue (%s)", reason)

@@ -1,6 +1,7 @@
 """Write masks, crops, overlays or a whole Dataset for other tools, from the workers."""
 
 import posixpath
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -90,10 +91,12 @@ def export_zarr(
             f"{url} is not empty, and holds something else than this export: choose another --to"
         )
     if not root.attrs.get("laid_out"):
-        for name in list(root):
-            del root[name]
-        attributes = dict(root.attrs) | dataset.attrs
-        dataset.assign_attrs(attributes).to_zarr(target, mode="a", compute=False, consolidated=False)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", f"Object at {tasks.PROBE}")  # it goes when the export ends
+            for name in list(root):
+                del root[name]
+            attributes = dict(root.attrs) | dataset.attrs
+            dataset.assign_attrs(attributes).to_zarr(target, mode="a", compute=False, consolidated=False)
         zarr.open_group(target).attrs["laid_out"] = True
 
     size = dataset["thermogram"].data.chunksize[0]
