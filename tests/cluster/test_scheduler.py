@@ -10,6 +10,7 @@ import pytest
 import thermoseg
 from PIL import Image
 from thermoseg.sources.buckets import open_bucket
+from thermoseg.stages.lazy import METHOD
 
 from tests.faults.runs import Command, finished_groups, outcome, succeed, write_held_job, write_job
 from tests.servers import Dask, free_ports, with_tmpfs
@@ -58,7 +59,7 @@ def test_export_runs_on_the_workers_and_resumes(job, bucket):
     files = [bytes(bucket.get(name).bytes()) for name in names]
     with zipfile.ZipFile(BytesIO(bucket.get("zip/masks-00001.zip").bytes())) as archive:
         assert [archive.read(name.removeprefix("png/")) for name in names] == files
-    stored = thermoseg.open(job)["mask"].sel(method="method2").compute(scheduler="sync")
+    stored = thermoseg.open(job)["mask"].sel({METHOD: "method2"}).compute(scheduler="sync")
     assert np.array_equal([np.asarray(Image.open(BytesIO(file))) == 255 for file in files], stored)
     assert "12 written" in succeed(*export, "s3://faces/zarr", "--format", "zarr")
     assert "cannot see" in Command(*export, job.parent / "masks").failure()
@@ -80,7 +81,7 @@ def test_own_function_and_upkeep_on_s3(client, source, cluster, bucket):
     succeed("forget", job, "--subject", "synthetic-02", "--yes")
     data = thermoseg.open(job).compute(scheduler="sync")
     assert data.sizes["frame"] == 8
-    assert np.array_equal(data["mask"].sel(method="warm"), data["thermogram"] > 128)
+    assert np.array_equal(data["mask"].sel({METHOD: "warm"}), data["thermogram"] > 128)
     bucket.put(damaged := results()[0], b"junk")
     check = Command("status", job, "--check")
     check.finish(1)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
@@ -10,7 +11,7 @@ from typing import Any
 
 import dask
 from distributed import Client, Scheduler, Security
-from distributed.utils import LoopRunner, silence_logging_cmgr
+from distributed.utils import silence_logging_cmgr
 
 SECONDS_TO_CLOSE = 2
 QUIET = {
@@ -30,10 +31,16 @@ class Connection:
         self.stack = stack
         stack.enter_context(dask.config.set(QUIET))
         stack.enter_context(silence_logging_cmgr(logging.CRITICAL))  # faults are explained in our own words
-        runner = LoopRunner()
-        runner.start()
-        stack.callback(runner.stop)
-        self.loop: asyncio.AbstractEventLoop = runner.loop.asyncio_loop
+        self.loop, stop = asyncio.new_event_loop(), asyncio.Event()
+
+        def run() -> None:
+            with asyncio.Runner(loop_factory=lambda: self.loop) as runner:
+                runner.run(stop.wait())
+
+        thread = threading.Thread(target=run, name="thermoseg cluster", daemon=True)
+        thread.start()
+        stack.callback(thread.join, SECONDS_TO_CLOSE)
+        stack.callback(self.loop.call_soon_threadsafe, stop.set)
 
     def start(self, function: Callable[[], Any]) -> Future[Any]:
         """Call a function on the loop, and await what it returns."""

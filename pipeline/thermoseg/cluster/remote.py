@@ -21,7 +21,7 @@ class SchedulerWorkers:
     def __init__(self, stack: ExitStack, options: Cluster) -> None:
         self.address, self.timeout = str(options.address), options.timeout
         self.connection = Connection(stack)
-        security = options.tls and _security(options.tls)
+        security = _security(options.tls) if options.tls else None
         try:
             self.connection.connect(self.address, security, min(self.timeout, SECONDS_TO_CONNECT))
         except ValueError as error:

@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from math import ceil, inf
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 from uuid import uuid4
 
 from dask.utils import parse_bytes
@@ -165,17 +166,14 @@ def job_script(slurm: Slurm, cores: int, address: str, security: Security, timeo
     """The keys travel in the script, which only its owner can read, and so are never in a shared file."""
     from dask_jobqueue.slurm import SLURMJob
 
-    tls = "DASK_DISTRIBUTED__COMM__TLS__"
-    keys = {
-        f"{tls}CA_FILE": security.tls_ca_file,
-        f"{tls}WORKER__CERT": security.tls_worker_cert,
-        f"{tls}WORKER__KEY": security.tls_worker_key,
-    }
+    tls = security.get_tls_config_for_role("worker")
+    named = {"CA_FILE": tls["ca_file"], "WORKER__CERT": tls["cert"], "WORKER__KEY": tls["key"]}
+    keys = {f"DASK_DISTRIBUTED__COMM__TLS__{name}": value for name, value in named.items()}
     exports = [f"export {name}={shlex.quote(value)}" for name, value in (WORKER_ENVIRONMENT | keys).items()]
     # A worker that retires hands its results over first. Staggered, so that they do not all leave at once.
     margin = min(300, slurm.wall_seconds / 6)
     lifetime = [f"--lifetime={slurm.wall_seconds - margin:.0f}s", f"--lifetime-stagger={margin / 3:.0f}s"]
-    job = SLURMJob(
+    job: Any = SLURMJob(  # type: ignore[no-untyped-call]
         address,
         name="job-$SLURM_JOB_ID",
         account=slurm.account,
