@@ -9,8 +9,11 @@ import numpy as np
 import pytest
 import thermoseg
 from PIL import Image
+from thermoseg.cluster.options import Cluster
+from thermoseg.runner.session import pool_for
 from thermoseg.sources.buckets import open_bucket
 from thermoseg.stages.lazy import METHOD
+from thermoseg.store.groups import Store
 
 from tests.faults.runs import Command, finished_groups, outcome, succeed, write_held_job, write_job
 from tests.servers import Dask, free_ports, with_tmpfs
@@ -132,3 +135,14 @@ def test_absent_or_different_workers_and_a_lost_scheduler(tmp_path, dataset):
             killed.reach(job.parent / "begun")
             dask.scheduler.kill()
             assert "the scheduler was lost" in killed.failure()
+
+
+def test_a_worker_that_joins_late_is_checked_too(tmp_path, minio):
+    (store := Store("s3://faces/late")).create()
+    with Dask(tmp_path) as dask, pool_for(store, Cluster.parse(dask.table, ""), None) as pool:
+        first = dask.add_worker()
+        assert pool.call("adding", sum, [1, 2]) == 3
+        first.kill()
+        dask.add_worker(AWS_SECRET_ACCESS_KEY="mistyped")
+        with pytest.raises(thermoseg.ThermosegError, match=r"^a worker on .*cannot read s3://faces/late"):
+            pool.call("adding", sum, [1, 2])

@@ -1,7 +1,10 @@
+import shutil
 import time
 
 import pytest
+import thermoseg
 from thermoseg.errors import ThermosegError
+from thermoseg.runner import pipeline
 from thermoseg.store import lock
 from thermoseg.store.objects import Objects
 
@@ -75,3 +78,16 @@ def test_a_lost_lease_is_noticed_and_left_to_its_new_holder(minio, monkeypatch):
         pass
     check_second()
     second.__exit__(None, None, None)
+
+
+def test_a_source_that_goes_after_it_was_listed_fails_the_run(tmp_path, dataset, monkeypatch):
+    source, list_datasets = shutil.copytree(dataset, tmp_path / "share"), pipeline.list_datasets
+
+    def list_and_unmount(*arguments):
+        listings = list_datasets(*arguments)
+        shutil.rmtree(source)
+        return listings
+
+    monkeypatch.setattr(pipeline, "list_datasets", list_and_unmount)
+    with pytest.raises(ThermosegError, match=f"^{source}: cannot be read"):
+        thermoseg.run(source, tmp_path / "out", workers=1)
