@@ -190,7 +190,7 @@ def slurm():
         line.startswith("127.") and host in line.split()
         for line in Path("/etc/hosts").read_text().splitlines()
     ):
-        pytest.skip(f"Slurm would listen beyond loopback: map {host} to 127.0.0.1 in /etc/hosts")
+        lacking(f"{host} to be 127.0.0.1 in /etc/hosts, or Slurm would listen beyond loopback")
     with ExitStack() as stack, pytest.MonkeyPatch.context() as patch:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))  # short enough for a socket's name
         folder.chmod(0o755)

@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Iterator
 from itertools import compress
+from pathlib import Path
 from typing import Any, Literal
 from zipfile import ZipFile, ZipInfo
 
@@ -19,8 +20,8 @@ from thermoseg.recognition.crops import cut_out
 from thermoseg.segmentation.method import Frame, Mask
 from thermoseg.stages.tasks.picks import Picks, Pointers
 from thermoseg.store.groups import Store
-from thermoseg.store.keys import key_of
-from thermoseg.store.objects import Objects, backend
+from thermoseg.store.keys import key_of, key_of_array
+from thermoseg.store.objects import Objects, backend, is_remote
 
 What = Literal["masks", "crops", "overlays"]
 SIGNATURE = "thermoseg export "
@@ -29,7 +30,7 @@ OUTLINE = (230, 159, 0)
 
 
 def reach_destination(to: Objects, token: bytes) -> None:
-    if bytes(to.get(PROBE) or b"") != token:
+    if not (is_remote(to.url) or Path(to.url).is_dir()) or bytes(to.get(PROBE) or b"") != token:
         raise ThermosegError(f"cannot see {to.url}: export to a shared disk, or to S3")
 
 
@@ -104,7 +105,7 @@ def _pictures(store: Store, what: What, picks: Picks) -> Iterator[NDArray[Any]]:
 
 def _png(picture: NDArray[Any], key: str) -> bytes:
     info, content = PngInfo(), io.BytesIO()
-    info.add_text("Comment", SIGNATURE + key)
+    info.add_text("Comment", f"{SIGNATURE}{key} {key_of_array(picture)}")
     Image.fromarray(picture).save(content, "PNG", pnginfo=info, compress_level=1)
     return content.getvalue()
 
@@ -114,4 +115,10 @@ def _holds(to: Objects, path: str, key: str) -> bool:
         return False
     if not re.search(SIGNATURE.encode(), content):
         raise UsageError(f"{to.url}/{path} exists, and is no export of thermoseg's: choose another --to")
-    return bool(re.search((SIGNATURE + key).encode(), content))
+    if re.search((SIGNATURE + key).encode(), content):
+        return True
+    if path.endswith(".png"):
+        with Image.open(io.BytesIO(content)) as picture:
+            if not re.search(key_of_array(np.asarray(picture)).encode(), content):
+                raise UsageError(f"{to.url}/{path} was edited after its export: choose another --to")
+    return False
