@@ -17,7 +17,7 @@ from thermoseg.progress import progress
 from thermoseg.segmentation import PUBLISHED, get_method
 from thermoseg.segmentation.method import Arrays, Frame, Mask, Method, Step
 from thermoseg.segmentation.scaling import to_grey
-from thermoseg.segmentation.scene import holds_no_face
+from thermoseg.segmentation.scene import holds_no_face, prepare
 from thermoseg.settings import Settings
 
 AnyModel = Model | str | os.PathLike[str] | None
@@ -78,9 +78,15 @@ def fit(
         return Model(method, trainer.finalise(summaries[0], settings, advance))
 
 
-def steps_of(frame: ArrayLike, method: str, model: AnyModel = None) -> tuple[Frame, Mask, list[Step]]:
+def steps_of(
+    frame: ArrayLike, method: str, model: AnyModel = None, polarity: str | None = None
+) -> tuple[Frame, Mask, list[Step]]:
     """The frame on the working scale, its mask, and the steps that the method recorded on the way."""
     values, steps = _checked(frame), list[Step]()
+    if polarity is None and prepare(values).black_hot:
+        raise UsageError(
+            "the frame shows a dark face on a bright ground: give --polarity black-hot or white-hot"
+        )
     return to_grey(values), _segment_one(*_prepared(method, model, {}), None, values, steps), steps
 
 
@@ -136,7 +142,10 @@ def _segment_one(
 
 
 def _checked(frames: ArrayLike) -> NDArray[Any]:
-    values = np.asarray(frames)
+    try:
+        values = np.asarray(frames)
+    except ValueError:
+        raise UsageError("the frames of a stack must have one size: segment them one by one") from None
     if values.dtype.kind not in "uif":
         raise UsageError(f"a frame must hold numbers, not {values.dtype}; thermoseg.read_frame reads a file")
     if values.ndim < 2 or min(values.shape[-2:]) < SMALLEST_SIDE:
@@ -148,8 +157,8 @@ def _checked(frames: ArrayLike) -> NDArray[Any]:
 
 
 def _checked_window(window: Window | None) -> Window | None:
-    if window is not None and not window[0] < window[1]:
-        raise UsageError("window: write the lower value first, as in (20, 38)")
+    if window is not None and not (np.shape(window) == (2,) and window[0] < window[1]):
+        raise UsageError("window: write two values, the lower first, as in (20, 38)")
     return window
 
 

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 from thermoseg.errors import ThermosegError, UnreadableError, UsageError
 from thermoseg.recognition import sift
 from thermoseg.recognition.calibration import false_claims, threshold_for
-from thermoseg.recognition.crops import Modality, crop
+from thermoseg.recognition.crops import crop
 from thermoseg.recognition.gallery import Gallery
-from thermoseg.recognition.options import CONFIGURATIONS, Configuration
+from thermoseg.recognition.options import CONFIGURATIONS, Configuration, Modality
 from thermoseg.segmentation import get_method
 from thermoseg.segmentation.scene import prepare
 from thermoseg.settings import Settings, unknown

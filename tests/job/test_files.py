@@ -26,6 +26,7 @@ DATASET = '\n[datasets.a]\npath = "faces"\n'
         (DATASET + "[verification]\nconfigurations = ['papre']", "did you mean 'paper'"),
         (DATASET + "[[gates.require]]\nmethod = 'cho'\nmeasure = 'e1'\nwithin = 0.1", "needs a `baseline`"),
         (DATASET + "[[gates.require]]\nmethod = 'cho'\nmeasure = 'IOU'\nmin = 0.1", "did you mean 'iou'"),
+        (DATASET + "[[gates.require]]\nmethod = 'metod2'\nmeasure = 'e1'\nmax = 1", "did you mean 'method2'"),
         (DATASET + "window = [30, 20]", "lower value first"),
         ('[datasets."../x"]\npath = "faces"', "cannot name a folder"),
         ("out = 'x'", "datasets"),

@@ -36,13 +36,9 @@ def test_flags_on_noisy_16_bit_scenes(seed, noise):
     assert "black_hot" in flags(~room(seed, noise, [(1, 160)]))
 
 
-@pytest.mark.parametrize("offset", [0, 273.15])
-def test_furniture_is_no_face_when_the_values_are_temperatures(offset):
-    scene = np.full((240, 320), 19 + offset, "f4")
-    scene[60:180, 100:200] += 3
-    assert flags(scene) == {"no_face"}
-    scene[60:180, 100:200] += 12
-    assert flags(scene) == set()
+@pytest.mark.parametrize(("offset", "span"), [(0, 1), (8, 4), (15, 22), (288, 22)])
+def test_the_unit_does_not_matter(offset, span):
+    assert flags(offset + span * (draw_phantom(0, 0).frame / 255)) == set()
 
 
 @pytest.mark.parametrize("value", [0, 31.5, np.nan, np.inf])

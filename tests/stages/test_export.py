@@ -4,13 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import thermoseg
+import tifffile
 import xarray as xr
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 from thermoseg.errors import UsageError
 from thermoseg.runner import exporting
 from thermoseg.stages.export import export_names
 
-from tests.study import phantom
+from tests.study import masks_of, phantom, save
 
 
 def export(results, to, form="png", what="masks", method="method2"):
@@ -47,9 +49,27 @@ def test_masks_land_at_the_frames_paths_and_an_export_resumes(study):
 
 
 def test_the_users_own_files_are_never_overwritten(study):
-    with pytest.raises(UsageError, match="no export of thermoseg's"):
-        export(study.run(), study.folder)
-    assert np.array_equal(Image.open(study.folder / "images/person0/0.png"), phantom(0, 0).frame)
+    results, to = study.run(), study.root / "exported"
+    with pytest.raises(UsageError, match="inside a dataset"):
+        export(results, study.folder / "masks")
+    export(results, to)
+    with Image.open(path := to / "images/person0/0.png") as mask:
+        (info := PngInfo()).add_text("Comment", mask.info["Comment"])
+        corrected = mask.rotate(5)
+    for options, message in (({"pnginfo": info}, "was edited"), ({}, "no export of thermoseg's")):
+        corrected.save(path, **options)
+        with pytest.raises(UsageError, match=message):
+            export(results, to, method="cho")
+        assert np.array_equal(Image.open(path), corrected)
+
+
+def test_an_export_reads_back_as_an_external_method(study):
+    tifffile.imwrite(study.folder / "images/take.tif", [phantom(0, n).frame for n in (5, 6)])
+    save(study.folder / "images/person0/0.bmp", phantom(0, 7).frame)
+    study.rows += [{"image": "images/take.tif"}, {"image": "images/person0/0.bmp"}]
+    export(study.run(), study.root / "exported")
+    results = study.run(methods={"again": {"masks": str(study.root / "exported")}})
+    assert all(masks["again"] == masks["method2"] for masks in masks_of(results))
 
 
 def test_crops_overlays_and_archives(study):
@@ -71,7 +91,7 @@ def test_zarr_is_one_ordinary_dataset(study):
     xr.testing.assert_equal(xr.open_zarr(to, consolidated=False), thermoseg.open(study.out))
     assert export(results, to, "zarr", method=None) == {"already there": 12}
     with pytest.raises(UsageError, match="not empty"):
-        export(results, study.folder, "zarr")
+        export(results, study.out, "zarr")
 
 
 def test_several_datasets_get_a_folder_each(study):

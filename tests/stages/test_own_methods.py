@@ -2,7 +2,10 @@ import numpy as np
 import pytest
 import thermoseg
 from thermoseg.errors import UsageError
+from thermoseg.job.files import amended
 from thermoseg.runner.exporting import export_model
+from thermoseg.runner.pipeline import execute
+from thermoseg.runner.session import job_at
 
 from tests.study import figures, phantom, save
 
@@ -102,3 +105,21 @@ def test_a_model_is_fitted_once_and_applies_to_other_datasets_and_single_frames(
     assert np.array_equal(thermoseg.open(study.root / "other")["mask"][0, 0], mask)
     with pytest.raises(UsageError, match=f"fitted for {method}"):
         thermoseg.segment(frame, "method1", model=path)
+
+
+def test_going_on_from_the_store_sees_edited_masks_and_keeps_functions_from_python(study):
+    methods = {"same": {"masks": str(study.folder / "masks")}, "warm": {"function": lambda frame: frame > 99}}
+    first = study.run(methods=methods, select=list(methods))
+    assert figures(first, "same")["e1"] == 0
+    save(study.folder / study.rows[1]["mask"], phantom(2, 2).mask)
+    again = execute(amended(job_at(study.out)[0], cluster=first.job.cluster), "evaluate", from_store=True)
+    assert figures(again, "same")["e1"] > 0
+    assert figures(again, "warm")["e1"] == figures(first, "warm")["e1"]
+
+
+def test_an_ingest_that_changes_nothing_hides_no_result(study):
+    study.run()
+    summary = (study.out / "summary.json").read_text()
+    study.run(stage="ingest")
+    assert "mask" in thermoseg.open(study.out)
+    assert (study.out / "summary.json").read_text() == summary

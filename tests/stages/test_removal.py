@@ -1,16 +1,19 @@
 import numpy as np
+import pandas as pd
 import pytest
 import thermoseg
 import zarr
 from thermoseg.errors import ThermosegError, UsageError
 from thermoseg.runner import upkeep
 from thermoseg.runner.session import pool_for
+from thermoseg.stages.exclusions import WITHHELD, without_forgotten
 from thermoseg.stages.needs import find_damage
 from thermoseg.stages.results import Results
 from thermoseg.store.groups import DamageError, Store
 from thermoseg.store.out import open_store
+from thermoseg.store.runs import subject_key
 
-from tests.study import Study, assert_same, figures, masks_of, phantom
+from tests.study import Study, assert_same, figures, masks_of, phantom, save
 
 
 def agree(proposal):
@@ -157,3 +160,25 @@ def test_a_namesake_in_another_dataset_can_stay(study):
     study.run()
     upkeep.forget(study.job(), ["person1"], agree, "one")
     assert [each["frames"] for each in study.run().summary["datasets"].values()] == [8, 1]
+
+
+def test_a_person_whom_only_a_failed_run_read_can_be_forgotten(study):
+    study.run()
+    blocks = study.stored("blocks")
+    save(
+        study.folder / study.add(3, 0)["mask"],
+        np.repeat(np.arange(3, dtype="u1"), 32)[:, None].repeat(128, 1),
+    )
+    with pytest.raises(UsageError, match="face_labels"):
+        study.run()
+    assert study.stored("blocks") > blocks
+    upkeep.forget(study.job(), ["person3"], agree)
+    assert study.stored("blocks") == blocks
+    assert figures(study.run())["frames"] == 12
+
+
+def test_a_skipped_file_loses_a_forgotten_name_and_keeps_its_fault():
+    paths = ["ada_king-visible.jpg", "bob/ada.jpg", "bob/1.jpg"]
+    skipped = pd.DataFrame({"path": paths, "subject": ["", "", "ada_king"], "fault": True})
+    kept = without_forgotten(skipped, [subject_key("ada_king")])
+    assert (kept["path"].tolist(), kept["fault"].all()) == ([WITHHELD, "bob/ada.jpg"], True)

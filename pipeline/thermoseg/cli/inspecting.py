@@ -157,5 +157,5 @@ def explain(
     title, fitted = f"{method} on {frame.name}", model or stand_in_model(values, method)
     if fitted is not model:
         title += ", fitted to method 2's mask of it"
-    draw_steps(title, *steps_of(values, method, fitted), picture)
+    draw_steps(title, *steps_of(values, method, fitted, polarity), picture)
     print(picture)

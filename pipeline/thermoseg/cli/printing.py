@@ -86,6 +86,8 @@ def print_results(results: Results, out: Path | None) -> None:
             run.stage, [SUMMARY, PER_FRAME]
         )
         say(f"In {out}: {', '.join(names)}")
+        if REPORT not in names and (out / REPORT).exists():
+            say(f"{REPORT} is from an earlier run: `thermoseg report {out}` renews it.")
 
 
 def _list(lines: list[str]) -> None:

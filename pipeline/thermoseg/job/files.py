@@ -19,6 +19,8 @@ def load_job(target: Place | Mapping[str, Any]) -> Job:
     if isinstance(target, Mapping):
         return _anchored(Job.parse(dict(target), "job"), Path.cwd())
     if not os.fspath(target).lower().endswith(".toml"):
+        if Path(target).name.lower() == "manifest.csv":
+            raise UsageError(f"{target} is a manifest: give the folder that holds it")
         location = Location(os.fspath(target))
         return Job.parse({"datasets": {location.name: {"path": location.url}}}, "")
     path = Path(target).expanduser()
@@ -89,10 +91,10 @@ def _anchored(job: Job, folder: Path) -> Job:
     def method(table: Any) -> Any:
         """A module beside the job file is found there, wherever the command is run."""
         if isinstance(table.function, str):
-            module, _, name = table.function.rpartition(":")
-            file = folder / (module if module.endswith(".py") else module.replace(".", "/") + ".py")
-            if file.is_file():
-                table = table.model_copy(update={"function": f"{file}:{name}"})
+            module = table.function.rpartition(":")[0]
+            file = module if module.endswith(".py") else module.replace(".", "/") + ".py"
+            if (folder / file).is_file() or (folder / file[:-3] / "__init__.py").is_file():
+                table = table.model_copy(update={"function": str(folder / table.function)})
         return with_paths(table, "masks", "model")
 
     if job.out and "://" in job.out:

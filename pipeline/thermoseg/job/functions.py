@@ -1,14 +1,12 @@
 """A user's function as a method: sent to the workers whole, and versioned by its code."""
 
-import hashlib
 import importlib
 import inspect
-import site
+import io
 import sys
-import sysconfig
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -17,6 +15,8 @@ import numpy as np
 from pydantic import ConfigDict
 
 from thermoseg.errors import UsageError
+from thermoseg.job.fingerprint import fingerprint, is_users
+from thermoseg.job.options import FROM_PYTHON
 from thermoseg.segmentation.method import Arrays, Frame, Method, Segmented, Step
 from thermoseg.settings import Settings
 
@@ -47,38 +47,49 @@ class _Packed:
 _unpack = lru_cache(8)(cloudpickle.loads)
 
 
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type(_unpack)) and is_users(sys.modules.get(value.__module__)):
+            return _cached, (value.__wrapped__, value.cache_parameters())  # it would travel by name
+        return super().reducer_override(value)
+
+
+def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
+    return lru_cache(**parameters)(function)
+
+
 def method_of(name: str, function: str | Callable[..., Any], keywords: dict[str, Any]) -> Method[Keywords]:
     where = f"methods.{name}.function"
     function = _import(function, where) if isinstance(function, str) else function
     try:
-        inspect.signature(function).bind(None, **keywords)
+        with suppress(ValueError):  # a compiled function may have no signature
+            inspect.signature(function).bind(None, **keywords)
     except TypeError as error:
         raise UsageError(f"{where}: cannot be called with a frame and {keywords}: {error}") from None
-    home = inspect.getmodule(function)
-    local = [module for module in _modules_beside(home) if module.__name__ != "__main__"]
-    for module in local:
+    own, payload = _users_modules(), io.BytesIO()
+    for module in own:
         cloudpickle.register_pickle_by_value(module)
     try:
-        payload = cloudpickle.dumps(function)
+        _Pickler(payload).dump(function)
+        version = fingerprint(function)
     except Exception as error:
         raise UsageError(f"{where}: cannot be sent to workers: {error}") from None
     finally:
-        for module in local:
+        for module in own:
             cloudpickle.unregister_pickle_by_value(module)
-    # An installed function travels by name alone, so its package's source stands for it.
-    source = b"" if home in local else _package_source(home)
-    return Method(name, hashlib.sha256(payload + source).hexdigest(), Keywords, _Packed(payload))
+    return Method(name, version, Keywords, _Packed(payload.getvalue()))
 
 
 def _import(reference: str, where: str) -> Callable[..., Any]:
-    module, _, name = reference.rpartition(":")
-    if not module:
+    """`reference` is module:function, where the module may follow the folder in which to look."""
+    if reference.startswith(FROM_PYTHON):
+        raise UsageError(f"{where}: was passed to thermoseg.run, so only that call can run it again")
+    place, _, name = reference.rpartition(":")
+    if not place:
         raise UsageError(f"{where}: write '{reference}' as module:function")
-    path, bytecode = list(sys.path), sys.dont_write_bytecode
-    if module.endswith(".py"):
-        folder, module = Path(module).parent, Path(module).stem
-        sys.path.insert(0, str(folder))
-    known = dict(sys.modules)
+    folder, _, module = place.removesuffix(".py").rpartition("/")
+    path, bytecode, known = list(sys.path), sys.dont_write_bytecode, set(sys.modules)
+    sys.path[:0] = filter(None, [folder])
     sys.dont_write_bytecode = True  # Python would miss an edit made within the same second
     try:
         importlib.invalidate_caches()
@@ -87,38 +98,12 @@ def _import(reference: str, where: str) -> Callable[..., Any]:
         raise UsageError(f"{where}: cannot load {reference}: {type(error).__name__}: {error}") from None
     finally:
         sys.path[:], sys.dont_write_bytecode = path, bytecode
-    # Forgetting the user's own modules sends them by value, and shows their edits to a notebook's next run.
-    for fresh in _modules_beside(sys.modules[module]):
-        if fresh.__name__ not in known:
-            del sys.modules[fresh.__name__]
+        # Once forgotten, the user's modules travel by value, and a notebook's next run sees their edits.
+        for fresh in {module.__name__ for module in _users_modules()} - known:
+            del sys.modules[fresh]
     return function
 
 
-def _file_of(module: ModuleType | None) -> str:
-    return (vars(module).get("__file__") or "") if isinstance(module, ModuleType) else ""
-
-
-def _modules_beside(home: ModuleType | None) -> list[ModuleType]:
-    """The loaded modules of the user's own project, which workers elsewhere do not have."""
-    installed = (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"))
-    installed += (str(Path(__file__).parents[1]),)
-    if home is None or _file_of(home).startswith(installed):
-        return []
-    root = Path(_file_of(home)).parents[(home.__package__ or "").count(".")] if _file_of(home) else Path.cwd()
-    return [
-        module
-        for name, module in list(sys.modules.items())
-        if (file := _file_of(module)).startswith(f"{root}/")
-        and file.endswith(".py")
-        and not file.startswith(installed)
-        and name == module.__name__
-    ]
-
-
-def _package_source(module: ModuleType | None) -> bytes:
-    if module is None or module.__name__ == "__main__" or not _file_of(module):
-        return b""
-    file = Path(_file_of(module))
-    return b"".join(
-        path.read_bytes() for path in (sorted(file.parent.rglob("*.py")) if module.__package__ else [file])
-    )
+def _users_modules() -> list[ModuleType]:
+    loaded = [(name, module) for name, module in list(sys.modules.items()) if type(module) is ModuleType]
+    return [module for name, module in loaded if name == module.__name__ != "__main__" and is_users(module)]

@@ -1,6 +1,7 @@
 """The methods of a job, ready to run, and the files that hold fitted models."""
 
 import os
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -73,8 +74,9 @@ class External:
     folders: dict[str, str]
 
 
-def resolve_methods(job: Job) -> dict[str, Variant | External]:
-    return {name: _resolve(job, name, job.methods.get(name, MethodTable())) for name in job.method_names}
+def resolve_methods(job: Job, except_for: Collection[str] = ()) -> dict[str, Variant | External]:
+    names = [name for name in job.method_names if name not in except_for]
+    return {name: _resolve(job, name, job.methods.get(name, MethodTable())) for name in names}
 
 
 def _resolve(job: Job, name: str, table: MethodTable) -> Variant | External:

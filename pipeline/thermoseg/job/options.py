@@ -3,12 +3,12 @@
 import json
 import re
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, ConfigDict, Field, field_serializer, model_validator
 
 from thermoseg.cluster.options import Cluster
-from thermoseg.recognition.options import CONFIGURATIONS, Configuration, Eigenfaces
+from thermoseg.recognition.options import CONFIGURATIONS, Configuration, Eigenfaces, Modality
 from thermoseg.segmentation import NAMES, PUBLISHED
 from thermoseg.settings import Settings, unknown
 from thermoseg.sources.options import Layout, MaskReading, Reading
@@ -16,6 +16,7 @@ from thermoseg.sources.options import Layout, MaskReading, Reading
 REFERENCE, UNSEGMENTED = "reference", "unsegmented"  # the rows of recognition that are no method
 PIXEL_MEASURES = ("e1", "e2", "fpr", "fnr", "iou", "dice", "hd95")
 OTHER_MEASURES = ("seconds_per_frame", "auc", "dec", "eer", "rank1", "eer_raw", "failed", "missing")
+FROM_PYTHON = "passed from Python: "  # stands for a function in a run's record
 HIGHER_IS_BETTER = ("iou", "dice", "auc", "dec", "rank1")
 
 
@@ -53,7 +54,7 @@ class MethodTable(Settings):
 
     @field_serializer("function")
     def _by_name(self, function: Any) -> str | None:
-        return f"<{getattr(function, '__qualname__', 'callable')}>" if callable(function) else function
+        return f"{FROM_PYTHON}{getattr(function, '__name__', 'callable')}" if callable(function) else function
 
 
 class Recognition(Eigenfaces):
@@ -134,6 +135,8 @@ class Job(Settings):
     @model_validator(mode="before")
     @classmethod
     def _a_list_selects(cls, values: Any) -> Any:
+        if isinstance(values, dict) and "workers" in values:
+            raise ValueError("'workers' goes in the [cluster] table")
         if isinstance(values, dict) and isinstance(values.get("methods"), list | tuple):
             return values | {"select": values["methods"], "methods": {}}
         return values
@@ -171,6 +174,8 @@ class Job(Settings):
                 require(f"methods.{name}.masks: ", "dataset", dataset, list(self.datasets))
         require("recognition.gallery: ", "method", self.recognition.gallery, self.method_names)
         for gate in self.gates.require:
+            if gate.method.partition("/")[0] not in get_args(Modality):
+                require("gates: ", "method", gate.method, [*NAMES, *self.methods, REFERENCE, UNSEGMENTED])
             require("gates: ", "dataset", gate.dataset, list(self.datasets))
             if gate.within is not None and self.gates.baseline is None:
                 raise ValueError("gates: `within` needs a `baseline`: a number from `thermoseg history`")

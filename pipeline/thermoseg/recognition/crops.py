@@ -1,14 +1,15 @@
 """The pictures that verification works on. Crespo et al. (2012) cut theirs by hand; these follow a mask."""
 
-from typing import Any, Literal
+from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from thermoseg.recognition.options import Modality
+
 Picture = NDArray[np.uint8]  # background 0
 Mask = NDArray[np.bool_]
-Modality = Literal["head", "face", "precropped"]
 
 # As shares of the mask's bounding box: top, bottom, left, right.
 FACE_BOX = (0.2, 0.9, 0.15, 0.85)

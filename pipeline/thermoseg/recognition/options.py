@@ -1,8 +1,12 @@
 """The settings of eigenface validation and of SIFT verification."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from thermoseg.settings import Settings
+
+Modality = Literal["head", "face", "precropped"]
 
 
 class Eigenfaces(Settings):

@@ -36,4 +36,4 @@ def open(
     """One lazy Dataset of frames, masks and measures. `dataset` and `shape` (y, x) choose among several."""
     from thermoseg.stages.lazy import lazy_dataset
 
-    return lazy_dataset(Results.find(store_at(out), run).view(dataset), shape)
+    return lazy_dataset(Results.current(store_at(out), run).view(dataset), shape)

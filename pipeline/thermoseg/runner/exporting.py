@@ -12,12 +12,12 @@ from thermoseg.cluster.options import Cluster
 from thermoseg.cluster.pool import Pool
 from thermoseg.errors import UsageError
 from thermoseg.job.methods import Model
-from thermoseg.job.options import REFERENCE
+from thermoseg.job.options import REFERENCE, Job
 from thermoseg.runner.session import pool_for
 from thermoseg.settings import unknown
 from thermoseg.stages.export import export_pictures, export_zarr
 from thermoseg.stages.results import Results
-from thermoseg.stages.tasks.export import PROBE, What, reach_destination
+from thermoseg.stages.tasks.export import PROBE, TOKEN, What, reach_destination
 from thermoseg.store.groups import Store
 from thermoseg.store.objects import Objects, is_remote
 from thermoseg.store.out import PRIVATE, replacing
@@ -28,12 +28,14 @@ Format = Literal["png", "zip", "zarr", "model"]
 
 def run_with(store: Store, method: str | None, number: int | None) -> Results:
     """The given run, or else the latest that has the method."""
+    if method in (None, REFERENCE):
+        return Results.current(store, number)
     names: dict[str, None] = {}
     for run in filter(
         None, (find_run(store, each) for each in ([number] if number else run_numbers(store)[::-1]))
     ):
         names |= dict.fromkeys(name for record in run.datasets.values() for name in record.methods)
-        if method in (None, REFERENCE, *names):
+        if method in names:
             return Results(store, run)
     Results.find(store, number, segmented=True)  # if there is no such run, say that instead
     raise UsageError(unknown("method", str(method), list(names)))
@@ -60,6 +62,9 @@ def export(
     shape: tuple[int, int] | None,
 ) -> Counter[str]:
     views = list(results.views.values()) if dataset is None and form != "zarr" else [results.view(dataset)]
+    _refuse_the_datasets(results.job, to)
+    if method == REFERENCE and not any(view.record.figures["labelled"] for view in views):
+        raise UsageError(f"run {results.run.number} has no reference masks")
     with _reaching(results, cluster, to) as (pool, objects):
         if form == "zarr":
             return export_zarr(pool, views[0], method, shape, objects.url)
@@ -69,6 +74,20 @@ def export(
             folder = f"{view.name}/" if len(views) > 1 else ""
             counts += export_pictures(pool, view, method, what, objects, folder, archives=form == "zip")
         return counts
+
+
+def _refuse_the_datasets(job: Job, to: str) -> None:
+    def holds(folder: str) -> bool:
+        inner, outer = (url if is_remote(url) else Path(url).expanduser().resolve() for url in (to, folder))
+        return f"{inner}/".startswith(f"{outer}/")
+
+    for dataset in job.datasets.values():
+        if holds(dataset.path) and not (
+            job.out and holds(job.out) and f"{job.out}/".startswith(f"{dataset.path}/")
+        ):
+            raise UsageError(
+                f"{to} is inside a dataset, where the next run would read it: choose another --to"
+            )
 
 
 @contextmanager
@@ -82,7 +101,7 @@ def _reaching(results: Results, cluster: Cluster, to: str) -> Iterator[tuple[Poo
     out = Path(out) if (out := results.job.out) and Path(out).is_dir() else None
     with pool_for(results.store, cluster, out, [partial(reach_destination, objects, token)]) as pool:
         if probed:
-            objects.put(PROBE, token)
-            pool.callback(objects.delete, PROBE)  # only at the end, since workers may join late
+            objects.put(TOKEN, token)
+            pool.callback(objects.delete_folder, PROBE)  # only at the end, since workers may join late
             pool.start()
         yield pool, objects

@@ -4,11 +4,12 @@ import platform
 import time
 from datetime import UTC, datetime
 from importlib.metadata import version
+from pathlib import Path
 
 import thermoseg
 from thermoseg.errors import ThermosegError
 from thermoseg.job.methods import External, Variant, resolve_methods
-from thermoseg.job.options import Job
+from thermoseg.job.options import FROM_PYTHON, Job
 from thermoseg.report.outputs import write_outputs
 from thermoseg.runner.session import out_of, writing_session
 from thermoseg.sources.listing import Listing, list_dataset
@@ -28,11 +29,11 @@ LIBRARIES = ("numpy", "numba", "opencv-python-headless", "distributed")
 
 
 def execute(job: Job, stage: Stage = "report", *, rehash: bool = False, from_store: bool = False) -> Results:
-    """Run a job as far as `stage`. `from_store` goes on from OUT's latest run, and reads no source."""
+    """Run a job as far as `stage`. `from_store` goes on from OUT's latest run, and reads no frame's file."""
     start, started = time.monotonic(), f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
     store = check_claim(out_of(job), job.store)
-    keep_masks = from_store and stage != "segment" and _has_masks_for(Results.find(store), job)
-    methods = {} if stage == "ingest" or keep_masks else resolve_methods(job)
+    kept = _passed_from_python(Results.find(store), job) if from_store else []
+    methods = {} if stage == "ingest" else resolve_methods(job, except_for=kept)
     listings = {} if from_store else list_datasets(job, methods)
     checks = [Location(job.datasets[name].path).check for name in listings]
 
@@ -42,7 +43,7 @@ def execute(job: Job, stage: Stage = "report", *, rehash: bool = False, from_sto
                 f"a prune or forget was cut short: finish it with `thermoseg prune {job.out}`"
             )
         if from_store:
-            views = _carried_over(Results.find(context.store), keep_masks)
+            views = _carried_over(Results.find(context.store), kept)
         else:
             views = {name: ingest(context, name, listings.pop(name)) for name in job.datasets}
         fitted = {name: segment(context, view, methods) for name, view in views.items() if methods}
@@ -55,7 +56,8 @@ def execute(job: Job, stage: Stage = "report", *, rehash: bool = False, from_sto
         context.pool.close()  # a cluster's time is not spent on waiting for the report
         context.check_lock()
         save(context.store, run)
-        write_outputs(results, out_of(job))
+        if stage != "ingest" or Results.current(context.store).run.number == number:
+            write_outputs(results, out_of(job))
     return results
 
 
@@ -81,23 +83,27 @@ def list_datasets(job: Job, methods: dict[str, Variant | External]) -> dict[str,
     ]
     for folder in external:
         Location(folder).check()
+    # Users score the references against themselves, as a check. Those must still be found.
+    references = {"masks", *(Path(each.masks).name.lower() for each in job.datasets.values() if each.masks)}
+    external = [folder for folder in external if Path(folder).name.lower() not in references]
     not_frames = [folder for folder in (job.out, job.store, *external) if folder]
     return {name: list_dataset(Location(each.path), each, not_frames) for name, each in job.datasets.items()}
 
 
-def _has_masks_for(latest: Results, job: Job) -> bool:
-    timed = any(gate.measure == "seconds_per_frame" for gate in job.gates.require)
-    same = (job.method_names, job.methods) == (latest.job.method_names, latest.job.methods)
-    return same and latest.run.stage != "ingest" and not timed
+def _passed_from_python(latest: Results, job: Job) -> list[str]:
+    """The methods that cannot be loaded again, so that their masks stand as they are."""
+    return [
+        name
+        for name, table in job.methods.items()
+        if str(table.function).startswith(FROM_PYTHON) and name in job.method_names
+        if all(name in view.methods for view in latest.views.values())
+    ]
 
 
-def _carried_over(latest: Results, keep_masks: bool) -> dict[str, View]:
-    for view in latest.views.values():
-        kept = view.record.methods if keep_masks else {}
-        view.record.methods = {
-            name: method.model_copy(update={"computed": 0}) for name, method in kept.items()
-        }
-        view.record.derived = {}
+def _carried_over(latest: Results, kept: list[str]) -> dict[str, View]:
+    for record in latest.run.datasets.values():
+        record.methods = {name: record.methods[name].model_copy(update={"computed": 0}) for name in kept}
+        record.derived = {}
     return latest.views
 
 

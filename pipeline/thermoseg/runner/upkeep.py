@@ -5,11 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from thermoseg.errors import UsageError
+from thermoseg.errors import ThermosegError, UsageError
 from thermoseg.job.files import load_job
 from thermoseg.job.options import Job
 from thermoseg.report.outputs import discard_outputs, write_outputs
-from thermoseg.runner.pipeline import conclude
+from thermoseg.runner.pipeline import conclude, list_datasets
 from thermoseg.runner.session import out_of, writing_session
 from thermoseg.settings import unknown
 from thermoseg.stages.context import Context
@@ -81,17 +81,28 @@ def forget(job: Job, subjects: Sequence[str], confirm: Confirm, dataset: str | N
             if keys := removal.subjects_in(view.name):
                 names.update(view.catalogue["subject"].unique(), view.skipped["subject"].unique())
                 frames.update(view.catalogue["frame_key"][is_forgotten(view.catalogue, keys)])
+        if dataset not in (None, *(datasets := [view.name for view in views()])):
+            raise UsageError(unknown("dataset", str(dataset), sorted(set(datasets))))
+        if not names.issuperset(subjects):
+            names |= _subjects_in_sources(context)  # a run that never finished may have stored their frames
         earlier = {key for done in context.removals for key in done.subjects}
         for subject in subjects:
             if not subject or (subject not in names and subject_key(subject) not in earlier):
                 raise UsageError(unknown("subject", subject, sorted(names - {""})))
         removal.frames = sorted(frames)
         for view in views():
-            if (training_frames(view.catalogue)[0] & leaving(view.catalogue, removal)).any():
+            if (training_frames(view.catalogue)[0] & leaving(view.name, view.catalogue, removal)).any():
                 fitted = [method for method in view.record.methods.values() if method.fit]
                 removal.models += [group for each in fitted for group in (each.model, each.fit) if group]
 
     return _carry_out(job, plan, confirm)
+
+
+def _subjects_in_sources(context: Context) -> set[str]:
+    with suppress(ThermosegError):
+        job = context.job if context.job.datasets else Results.find(context.store).job
+        return {name for listing in list_datasets(job, {}).values() for name in listing.files["subject"]}
+    return set()
 
 
 def _carry_out(job: Job, plan: Callable[[Context, Removal], None], confirm: Confirm) -> bool:
@@ -118,8 +129,8 @@ def _finish(context: Context, removal: Removal) -> None:
     remove(context, removal)
     if removal.subjects:
         discard_outputs(out_of(context.job))
-        for latest in kept_runs(context.store, removal)[-1:]:
-            _write_again(context, latest)
+        if kept_runs(context.store, removal):
+            _write_again(context, Results.current(context.store).run)
     removal.frames, removal.done = [], True
     save(context.store, removal)
 

@@ -17,7 +17,6 @@ MIN_EDGE_TO_RANGE = 0.15
 SHORTEST_OUTLINE = 2  # rows of the thumbnail
 SMALL_RADIUS = 0.135  # of the shorter side; a usual face has about 0.2
 RIVAL_RADIUS = 0.6  # of the largest blob's radius
-ROOM_PEAKS = ((10.0, 24.0), (283.15, 297.15))  # as Celsius or kelvin, colder than any skin
 
 _SQUARE = np.ones((3, 3), np.uint8)
 
@@ -46,7 +45,7 @@ def prepare(values: Values, window: Window | None = None) -> Scene:
     grey = to_grey(values)
     thumbnail, noise = _shrink(grey), _noise(values, grey)
     glance = _glance(thumbnail, noise)
-    no_face = _is_colder_than_skin(values, grey) or not glance.has_warm_shape()
+    no_face = not glance.has_warm_shape()
     radii = [] if no_face else _warm_blob_radii(glance)
     return Scene(
         grey if window is None else to_grey(values, window),
@@ -59,16 +58,7 @@ def prepare(values: Values, window: Window | None = None) -> Scene:
 
 def holds_no_face(values: Values, grey: Frame) -> bool:
     """`prepare`'s `no_face` alone; `grey` is the frame scaled without a window."""
-    return (
-        _is_colder_than_skin(values, grey)
-        or not _glance(_shrink(grey), _noise(values, grey)).has_warm_shape()
-    )
-
-
-def _is_colder_than_skin(values: Values, grey: Frame) -> bool:
-    if values.dtype.kind != "f" or not (hottest := values[grey == 255]).size:
-        return False
-    return any(start < np.fmin.reduce(hottest) < stop for start, stop in ROOM_PEAKS)
+    return not _glance(_shrink(grey), _noise(values, grey)).has_warm_shape()
 
 
 def _noise(values: Values, grey: Frame) -> float:

@@ -7,20 +7,23 @@ import pandas as pd
 
 from thermoseg.store.runs import subject_key
 
+WITHHELD = "(a file whose path holds a forgotten name)"
+
 
 def is_forgotten(table: pd.DataFrame, subject_keys: Collection[str]) -> pd.Series:
-    """By `subject`. A skipped file may have none, and then any folder or word in its path counts."""
-    if not subject_keys:
-        return pd.Series(False, table.index)
-    named = table["subject"].isin(
-        [name for name in table["subject"].unique() if subject_key(name) in subject_keys]
-    )
-    if "reason" not in table:
-        return named
+    names = table["subject"].unique() if subject_keys else ()
+    return table["subject"].isin([name for name in names if subject_key(name) in subject_keys])
+
+
+def without_forgotten(skipped: pd.DataFrame, subject_keys: Collection[str]) -> pd.DataFrame:
+    """A skipped file of no known subject may be anybody's: its fault stays, and its path goes."""
 
     def mentions(path: str) -> bool:
-        return any(
-            subject_key(word) in subject_keys for word in [*path.split("/"), *re.split(r"[/_. -]", path)]
-        )
+        words = list(re.finditer(r"[^\W_]+", path))
+        phrases = (path[first.start() : last.end()] for n, first in enumerate(words) for last in words[n:])
+        return any(subject_key(phrase) in subject_keys for phrase in (*path.split("/"), *phrases))
 
-    return named | (table["subject"].eq("") & table["path"].map(mentions).astype(bool))
+    skipped = skipped[~is_forgotten(skipped, subject_keys)].reset_index(drop=True)
+    if subject_keys and len(skipped):
+        skipped.loc[(skipped["subject"] == "") & skipped["path"].map(mentions), "path"] = WITHHELD
+    return skipped

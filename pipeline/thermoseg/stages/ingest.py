@@ -12,7 +12,7 @@ from thermoseg.sources.frames import READER_VERSION
 from thermoseg.sources.listing import Listing
 from thermoseg.sources.location import Location
 from thermoseg.stages.context import Context
-from thermoseg.stages.exclusions import is_forgotten
+from thermoseg.stages.exclusions import is_forgotten, without_forgotten
 from thermoseg.stages.mask_files import ingest_masks
 from thermoseg.stages.split import assign_split
 from thermoseg.stages.tasks.ingest import SourceFile, read_files, reading_key
@@ -31,6 +31,8 @@ def ingest(context: Context, name: str, listing: Listing) -> View:
     dataset = context.job.datasets[name]
     forgotten = {subject for removal in context.removals for subject in removal.subjects_in(name)}
     files = listing.files[~is_forgotten(listing.files, forgotten)].reset_index(drop=True)
+    if files.empty and len(listing.files):
+        raise ThermosegError(f"{name}: all of its subjects have been forgotten")
     frames, unread = _Reader(context, name, dataset).frames_of(files)
     notes: list[Row] = [
         *({"path": path, "reason": reason, "fault": True} for path, reason in listing.missing),
@@ -51,7 +53,7 @@ def ingest(context: Context, name: str, listing: Listing) -> View:
     refused = frames.assign(path=frames["mask"], reason=masks["reason"], fault=True)[masks["reason"] != ""]
     parts = [unread, refused, leaks.assign(fault=False), table_of(notes, SKIPPED)]
     skipped = pd.concat([part[list(SKIPPED)] for part in parts]).drop_duplicates()
-    skipped = skipped[~is_forgotten(skipped, forgotten)].sort_values(["path", "reason"], ignore_index=True)
+    skipped = without_forgotten(skipped, forgotten).sort_values(["path", "reason"], ignore_index=True)
     catalogue = catalogue.drop(columns=["stamp", "mask_size", "mask_stamp", "reason", "fault", "known"])
 
     record = DatasetRecord(

@@ -25,10 +25,10 @@ def of_shape(view: View, shape: tuple[int, int] | None) -> tuple[Positions, tupl
     """The frames of one size: the given one, or the only one."""
     sizes = view.catalogue.groupby(["height", "width"]).indices
     found = [(int(height), int(width)) for height, width in sizes]
-    chosen = found[0] if shape is None and len(found) == 1 else shape and (shape[0], shape[1])
-    if chosen is None or chosen not in found:
+    chosen = found[0] if shape is None and len(found) == 1 else tuple(np.ravel(shape or ()).tolist())
+    if chosen not in found:
         raise UsageError(f"{view.name}: choose a shape (y, x) among {', '.join(map(str, found))}")
-    return sizes[chosen], chosen
+    return sizes[chosen], found[found.index(chosen)]
 
 
 def lazy_dataset(view: View, shape: tuple[int, int] | None = None) -> xr.Dataset:

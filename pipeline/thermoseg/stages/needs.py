@@ -34,19 +34,19 @@ def whole_groups(store: Store, runs: Iterable[Run]) -> set[str]:
     return (groups | notes) - {""}
 
 
-def leaving(catalogue: pd.DataFrame, removal: Removal) -> pd.Series:
-    return catalogue["frame_key"].isin(removal.frames)
+def leaving(dataset: str, catalogue: pd.DataFrame, removal: Removal) -> pd.Series:
+    return catalogue["frame_key"].isin(removal.frames if removal.subjects_in(dataset) else [])
 
 
 def live_rows(store: Store, runs: Iterable[Run], removal: Removal | None = None) -> dict[str, set[int]]:
     """The rows of each block and group of masks that runs point to, less those that are being removed."""
-    scores: dict[str, set[str]] = defaultdict(set)
-    for record in (record for run in runs for record in run.datasets.values()):
-        scores[record.catalogue].update(method.scores for method in record.methods.values())
+    scores: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for name, record in (item for run in runs for item in run.datasets.items()):
+        scores[name, record.catalogue].update(method.scores for method in record.methods.values())
     live: dict[str, set[int]] = defaultdict(set)
-    for group, beside in scores.items():
+    for (name, group), beside in scores.items():
         catalogue = read_table(store, group)
-        staying = ~leaving(catalogue, removal) if removal else slice(None)
+        staying = ~leaving(name, catalogue, removal) if removal else slice(None)
         for table in (catalogue, *(read_table(store, each, ["result", "result_row"]) for each in beside)):
             for pointed, rows in _pointers(table.loc[staying]):
                 live[pointed].update(rows)

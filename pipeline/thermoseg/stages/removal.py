@@ -11,7 +11,7 @@ import pandas as pd
 
 from thermoseg.stages.context import Context
 from thermoseg.stages.evaluate import describe, rank
-from thermoseg.stages.exclusions import is_forgotten
+from thermoseg.stages.exclusions import without_forgotten
 from thermoseg.stages.needs import leaving, live_rows, whole_groups
 from thermoseg.stages.relearn import rewrite_ledgers
 from thermoseg.stages.results import Results
@@ -80,7 +80,7 @@ def _delete(context: Context, groups: Iterable[str]) -> None:
 
 def _rewrite(view: View, removal: Removal, moves: pd.DataFrame) -> bool:
     """Point a dataset's tables at the copies, without the rows that leave. False if none stays."""
-    record, store, staying = view.record, view.store, ~leaving(view.catalogue, removal)
+    record, store, staying = view.record, view.store, ~leaving(view.name, view.catalogue, removal)
 
     def rewritten(kind: Kind, group: str, table: pd.DataFrame) -> str:
         after = _moved(table[staying].reset_index(drop=True), moves)
@@ -93,11 +93,10 @@ def _rewrite(view: View, removal: Removal, moves: pd.DataFrame) -> bool:
         if {method.model, method.fit} & {*removal.models, *removal.damaged}:
             method.model = method.fit = None
     record.catalogue = rewritten(Kind.CATALOGUE, record.catalogue, view.catalogue)
-    theirs = is_forgotten(view.skipped, removal.subjects_in(view.name)) | view.skipped["path"].isin(
-        view.catalogue["path"][~staying]
-    )
-    record.skipped = write_table(store, Kind.CATALOGUE, view.skipped[~theirs].reset_index(drop=True))
-    if removal.damaged or theirs.any() or not staying.all():
+    others = view.skipped[~view.skipped["path"].isin(view.catalogue["path"][~staying])]
+    skipped = without_forgotten(others, removal.subjects_in(view.name))
+    record.skipped = write_table(store, Kind.CATALOGUE, skipped)
+    if removal.damaged or not staying.all():
         record.derived = {}  # eigenfaces, features and thumbnails all hold traces of the frames
     if not staying.all():
         for method in record.methods.values():

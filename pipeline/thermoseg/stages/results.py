@@ -1,5 +1,6 @@
 """A recorded run, as users and the report see it."""
 
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -30,6 +31,20 @@ class Results:
         wanted = "finished run" if number is None else f"run {number}"
         raise UsageError(f"{store.url} has no {wanted}{' with masks' * segmented}; see `thermoseg history`")
 
+    @classmethod
+    def current(cls, store: Store, number: int | None = None) -> "Results":
+        """Like `find`, but an ingest that changed nothing does not hide the masks before it."""
+        latest = cls.find(store, number)
+        if number is None and latest.run.stage == "ingest":
+            with suppress(UsageError):
+                earlier = cls.find(store, segmented=True)
+                frames, before = (
+                    {name: (record.catalogue, record.skipped) for name, record in each.run.datasets.items()}
+                    for each in (latest, earlier)
+                )
+                return earlier if frames == before else latest
+        return latest
+
     def __repr__(self) -> str:
         return f"<Results of run {self.run.number} in {self.store.url}: {', '.join(self.run.datasets)}>"
 
@@ -46,6 +61,8 @@ class Results:
 
     def view(self, dataset: str | None) -> View:
         """The named dataset, or the only one."""
+        if not self.views:
+            raise UsageError(f"run {self.run.number} has no frames left: all were forgotten")
         if dataset is None and len(self.views) > 1:
             raise UsageError(f"there are several datasets; choose one of {', '.join(self.views)}")
         if dataset is not None and dataset not in self.views:

@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 
 from thermoseg.cluster.pool import Arguments
+from thermoseg.errors import ThermosegError
 from thermoseg.job.methods import External, Variant
 from thermoseg.sources.listing import match_masks
 from thermoseg.sources.location import Location
 from thermoseg.stages.context import Context
+from thermoseg.stages.export import export_names
 from thermoseg.stages.fit import fit
 from thermoseg.stages.mask_files import ingest_masks
 from thermoseg.stages.tasks.segment import Errors, Fitted, Wanted, Work, segment_block
@@ -56,21 +58,24 @@ def segment(context: Context, view: View, methods: dict[str, Variant | External]
         record.scores = write_table(
             context.store, Kind.SCORES, scores, None if failed.any() else memos.get(name)
         )
-    view.record.methods = {name: view.record.methods[name] for name in methods}
+    view.record.methods = {name: view.record.methods[name] for name in context.job.method_names}
     return fitted
 
 
 def _external(context: Context, view: View, name: str, how: External, frames: pd.DataFrame) -> pd.DataFrame:
+    catalogue = view.catalogue
     files = pd.DataFrame({"mask": "", "mask_size": 0, "mask_stamp": ""}, frames.index)
     location = Location(how.folders.get(view.name, view.settings.path))
     if view.name in how.folders:
-        paths = view.catalogue["path"]
-        distinct = paths.drop_duplicates()
-        files = match_masks(location, distinct.tolist()).set_axis(distinct).loc[paths].set_axis(frames.index)
-    plain = view.settings.model_copy(update={"face_labels": None})  # the labels are the references' alone
-    masks = ingest_masks(
-        context, f"{view.name}: reading {name}", location, plain, view.catalogue.assign(**files)
-    )
+        # Frames that share a file or a stem are told apart as `export` names them.
+        own = pd.Series(export_names(catalogue), dtype=str)
+        plain = own.str.removesuffix(".png") == catalogue["path"].str.replace(r"\.[^./]*$", "", regex=True)
+        files = match_masks(location, catalogue["path"].where(plain, own).tolist())
+        if (files["mask"] == "").all():
+            raise ThermosegError(f"{location}: no mask is named like a frame, such as {own[0]}")
+    settings = view.settings.model_copy(update={"face_labels": None})  # the labels are the references' alone
+    label = f"{view.name}: reading {name}"
+    masks = ingest_masks(context, label, location, settings, catalogue.assign(**files, count=1))
     return frames[["frame_key", "reference_key"]].assign(
         method_key=masks["reference_key"],
         result=masks["reference"],

@@ -9,8 +9,7 @@ import pandas as pd
 from thermoseg.cluster.pool import Arguments
 from thermoseg.errors import UsageError
 from thermoseg.job.options import REFERENCE, Verification
-from thermoseg.recognition.crops import Modality
-from thermoseg.recognition.options import Configuration
+from thermoseg.recognition.options import Configuration, Modality
 from thermoseg.recognition.sift import VERSION
 from thermoseg.stages.context import Context, derived
 from thermoseg.stages.recognise import order_within

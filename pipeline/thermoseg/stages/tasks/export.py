@@ -25,12 +25,13 @@ from thermoseg.store.objects import Objects, backend, is_remote
 
 What = Literal["masks", "crops", "overlays"]
 SIGNATURE = "thermoseg export "
-PROBE = ".thermoseg-probe"
+PROBE = ".thermoseg-probe"  # a folder, since zarr trips over a stray file
+TOKEN = f"{PROBE}/token"
 OUTLINE = (230, 159, 0)
 
 
 def reach_destination(to: Objects, token: bytes) -> None:
-    if not (is_remote(to.url) or Path(to.url).is_dir()) or bytes(to.get(PROBE) or b"") != token:
+    if not (is_remote(to.url) or Path(to.url).is_dir()) or bytes(to.get(TOKEN) or b"") != token:
         raise ThermosegError(f"cannot see {to.url}: export to a shared disk, or to S3")
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thermoseg.measures.intervals import bootstrap
-from thermoseg.recognition.crops import Modality, crop
+from thermoseg.recognition.crops import crop
+from thermoseg.recognition.options import Modality
 from thermoseg.segmentation.method import Frame, Mask
 from thermoseg.stages.tasks.picks import Picks, Pointers
 from thermoseg.store.groups import Store

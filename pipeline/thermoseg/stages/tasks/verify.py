@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from thermoseg.recognition.crops import Modality, crop
-from thermoseg.recognition.options import Matching, Sift
+from thermoseg.recognition.crops import crop
+from thermoseg.recognition.options import Matching, Modality, Sift
 from thermoseg.recognition.sift import Features, describe
 from thermoseg.stages.tasks.picks import Picks
 from thermoseg.store.groups import Store
