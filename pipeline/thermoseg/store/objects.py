@@ -61,10 +61,6 @@ class Objects:
                 (item["path"], item["size"]) for batch in objects.list(chunk_size=1000) for item in batch
             )
 
-    def delete(self, path: str) -> None:
-        with self.trying_to("delete from") as objects:
-            objects.delete(path)
-
     def delete_folder(self, folder: str) -> None:
         with self.trying_to("delete from") as objects:
             if is_remote(self.url):
