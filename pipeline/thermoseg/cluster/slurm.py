@@ -159,7 +159,7 @@ class SlurmWorkers:
         if not (file := self.logs / f"{job}.log").is_file():
             return f"It left no log: do the nodes share {self.logs.parent}?"
         words = _last_line(file.read_text(errors="replace"))
-        return f"Its log ends: {words}" if words else "Its log is empty."
+        return f"Its log ends: {words[:300]}" if words else "Its log is empty."
 
 
 def job_script(slurm: Slurm, cores: int, address: str, security: Security, timeout: float) -> str:
