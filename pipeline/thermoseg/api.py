@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from thermoseg.errors import UsageError
-from thermoseg.job.methods import Model, arrays_for
+from thermoseg.job.methods import Model, arrays_for, model_from
 from thermoseg.job.options import Window
 from thermoseg.progress import progress
 from thermoseg.segmentation import PUBLISHED, get_method
@@ -75,7 +75,7 @@ def fit(
     if not summaries:
         raise UsageError("fit needs one frame or more")
     with progress(f"fitting {method}", 1) as advance:
-        return Model(method, trainer.finalise(summaries[0], settings, advance))
+        return Model(method, model_from(trainer, summaries[0], settings, advance))
 
 
 def steps_of(

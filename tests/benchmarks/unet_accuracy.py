@@ -67,9 +67,9 @@ def fit(examples, phantoms, steps, path):
     cv2.setNumThreads(0)
     method = get_method("unet")
     summary = method.trainer.summarise(examples)
-    if phantoms:
-        summary = add_synthetic(summary, training_phantoms())
     params = method.params(**({"steps": steps} if steps else {}))
+    if phantoms:
+        summary = add_synthetic(summary, params, training_phantoms())
     model = method.trainer.finalise(summary, params, lambda done, total: None)
     if path:
         np.savez(path, **model)

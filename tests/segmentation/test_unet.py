@@ -114,7 +114,7 @@ def test_the_seed_decides_the_model_and_threads_do_not(summary, monkeypatch):
     first = fit(summary, steps=3, threads=1)
     assert same(first, fit(summary, steps=3, threads=3))
     assert not same(first, fit(summary, steps=3, seed=1))
-    assert not same(first, fit(examples.add_synthetic(summary, labelled([30])), steps=3))
+    assert not same(first, fit(examples.add_synthetic(summary, UNet(), labelled([30])), steps=3))
 
 
 def test_training_reports_progress_and_leaves_torch_as_it_was(summary):

@@ -1,7 +1,7 @@
 """The methods of a job, ready to run, and the files that hold fitted models."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -12,7 +12,7 @@ import numpy as np
 from thermoseg.errors import UsageError
 from thermoseg.job.options import Job, MethodTable
 from thermoseg.segmentation import get_method
-from thermoseg.segmentation.method import Arrays, Method
+from thermoseg.segmentation.method import Arrays, Frame, Mask, Method, Progress, Trainer
 from thermoseg.settings import Settings, unknown
 
 MODEL_FORMAT = 1
@@ -55,6 +55,17 @@ def arrays_for(method: Method[Any], model: Model | str | os.PathLike[str]) -> Ar
         where = "the model" if model is loaded else model
         raise UsageError(f"{where} was fitted for {loaded.method}, not for {method.name}")
     return loaded.arrays
+
+
+def model_from(trainer: Trainer[Any], summary: Arrays, params: Settings, progress: Progress) -> Arrays:
+    """The last step of fitting, with phantoms on offer to a method that learns from them."""
+
+    def phantoms() -> Iterator[tuple[Frame, Mask]]:
+        from thermoseg.sources.phantoms import training_phantoms
+
+        yield from training_phantoms()
+
+    return trainer.finalise(trainer.enrich(summary, params, phantoms()), params, progress)
 
 
 @dataclass(frozen=True)

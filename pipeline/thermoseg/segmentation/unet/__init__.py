@@ -9,7 +9,7 @@ from importlib.util import find_spec
 
 from thermoseg.errors import UsageError
 from thermoseg.segmentation.method import Arrays, Method, Progress, Trainer
-from thermoseg.segmentation.unet.examples import merge, summarise
+from thermoseg.segmentation.unet.examples import add_synthetic, merge, summarise
 from thermoseg.segmentation.unet.inference import segment
 from thermoseg.segmentation.unet.params import UNet
 
@@ -28,4 +28,6 @@ def _finalise(summary: Arrays, params: UNet, progress: Progress) -> Arrays:
     return train(summary, params, progress)
 
 
-METHOD = Method("unet", "1", UNet, segment, Trainer(summarise, merge, _finalise), check_installed)
+METHOD = Method(
+    "unet", "1", UNet, segment, Trainer(summarise, merge, _finalise, enrich=add_synthetic), check_installed
+)

@@ -2,11 +2,13 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 import cv2
 import numpy as np
 
 from thermoseg.segmentation.method import Arrays, Frame, Mask
+from thermoseg.segmentation.unet.params import UNet
 from thermoseg.segmentation.unet.views import THUMBNAIL, Picture, Window
 
 MOST_EXAMPLES = 300
@@ -39,9 +41,10 @@ def merge(summaries: Sequence[Arrays]) -> Arrays:
     )
 
 
-def add_synthetic(summary: Arrays, examples: Iterable[tuple[Frame, Mask]]) -> Arrays:
+def add_synthetic(summary: Arrays, params: UNet, examples: Iterable[tuple[Frame, Mask]]) -> Arrays:
     """A merged summary with drawn examples beside its own. They add the variety that few subjects lack."""
-    return summary | {f"synthetic_{name}": rows for name, rows in summarise(examples).items()}
+    drawn = summarise(islice(examples, params.steps))  # a trial of a few steps need not wait for them all
+    return summary | {f"synthetic_{name}": rows for name, rows in drawn.items()}
 
 
 def _lowest(examples: dict[bytes, Arrays]) -> Arrays:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from thermoseg.cluster.tasks import reporter
-from thermoseg.job.methods import Variant
+from thermoseg.job.methods import Variant, model_from
 from thermoseg.job.options import REFERENCE
 from thermoseg.segmentation import get_method
 from thermoseg.segmentation.method import Arrays, Frame, Mask
@@ -34,7 +34,7 @@ def finalise(
         trainer = variant.method.trainer
         assert trainer is not None
         summary = trainer.merge(summaries)
-        model = save_model(store, trainer.finalise(summary, variant.params, reporter(topic)))
+        model = save_model(store, model_from(trainer, summary, variant.params, reporter(topic)))
         facts: dict[str, Any] = {"model": model, "frames": frames}
         if summary.keys() >= {"face", "background"}:
             facts["histograms"] = {name: summary[name].tolist() for name in ("face", "background")}
