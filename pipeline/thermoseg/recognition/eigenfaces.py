@@ -5,6 +5,7 @@ hold a share of the variance, and an empty mask is a failure to acquire.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -24,14 +25,21 @@ _KEEP_SCORES_UP_TO = 1024  # frames; more go into histograms
 
 def face_vector(frame: NDArray[np.uint8], mask: NDArray[np.bool_]) -> NDArray[np.uint8]:
     """The masked frame inside the mask's bounding box, area-averaged to 32x32. Zeros if the mask is empty."""
-    import cv2
-
     from thermoseg.recognition.crops import cut_out
 
     face = cut_out(frame, mask)
     if not face.size:
         return np.zeros(SIDE * SIDE, np.uint8)
-    return np.asarray(cv2.resize(face, (SIDE, SIDE), interpolation=cv2.INTER_AREA), np.uint8).ravel()
+    averaged = _averaging(face.shape[0]) @ face.astype(np.float32) @ _averaging(face.shape[1]).T
+    return np.asarray(np.rint(averaged), np.uint8).ravel()
+
+
+@lru_cache(maxsize=512)
+def _averaging(length: int) -> NDArray[np.float32]:
+    """How much of each of `length` pixels each cell holds. Quicker than OpenCV's area resize."""
+    edges = np.linspace(0, length, SIDE + 1)
+    before_edge = np.clip(edges[:, None] - np.arange(length), 0, 1)
+    return (np.diff(before_edge, axis=0) * SIDE / length).astype(np.float32)
 
 
 def validate(

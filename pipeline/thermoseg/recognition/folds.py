@@ -23,6 +23,7 @@ from thermoseg.recognition.tally import Tally
 Indices = NDArray[np.intp]
 _PROBES = 128  # at a time
 _MATES = 16  # drawn for each probe; all of a batch's probes of that subject meet all of them
+_MOST_MATES = 256  # for one subject in one batch
 _IMPOSTORS = 1024  # drawn for each batch
 
 
@@ -41,7 +42,7 @@ def tally_folds(
     for frames in np.array_split(random.permutation(len(gallery)), min(options.folds, len(gallery))):
         mean, values, axes = axes_of_moments(whole - moments(gallery, np.intersect1d(frames, enrolled)))
         kept = np.searchsorted(np.cumsum(values), options.variance * values.sum()) + 1
-        fold = _Fold(gallery, subjects, rows, mean, np.ascontiguousarray(axes[:, :kept]))
+        fold = _Fold(gallery, subjects, rows, mean.astype(np.float32), axes[:, :kept].astype(np.float32))
         ranked = frames[: -(-options.ranked_probes // options.folds)]
         for start in range(0, len(ranked), 2 * _PROBES):
             fold.rank(ranked[start : start + 2 * _PROBES], enrolled)
@@ -51,7 +52,10 @@ def tally_folds(
             batch = frames[start : start + _PROBES]
             present, probes = np.unique(subjects[batch], return_counts=True)
             pools = [frames_of[subject] for subject in present]
-            drawn = [_draw(random, pool, _MATES * count) for pool, count in zip(pools, probes, strict=True)]
+            drawn = [
+                _draw(random, pool, min(_MATES * count, _MOST_MATES))
+                for pool, count in zip(pools, probes, strict=True)
+            ]
             sizes = np.array([len(each) for each in drawn])
             weights = np.repeat([len(pool) for pool in pools] / np.maximum(sizes, 1), sizes)
             fold.score(batch, np.concatenate(drawn), weights, _draw(random, enrolled, _IMPOSTORS))
@@ -66,11 +70,12 @@ class _Fold:
     gallery: Vectors
     subjects: Indices
     rows: Sequence[tuple[Vectors, Tally]]
-    mean: Floats
-    axes: Floats
+    mean: NDArray[np.float32]  # single precision halves the time, and errs far less than the sampling
+    axes: NDArray[np.float32]
 
     def project(self, vectors: Vectors) -> Floats:
-        return (vectors - self.mean) @ self.axes
+        points: Floats = (vectors - self.mean) @ self.axes
+        return points
 
     def pairs(self, frames: Indices, others: Indices) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Which pairs are genuine, and which are impostors."""
@@ -84,8 +89,8 @@ class _Fold:
             squares = np.maximum(squared_distances(self.project(probes[frames]), points), 0)
             acquired = tally.acquired[frames, None]
             probe, mate = np.nonzero(genuine & acquired)
-            tally.genuine.add(-np.sqrt(squares[probe, mate]), weights[mate])
-            tally.impostor.add(-np.sqrt(squares[:, len(mates) :][impostor & acquired]))
+            tally.genuine.add(-np.sqrt(squares[probe, mate], dtype=float), weights[mate])
+            tally.impostor.add(-np.sqrt(squares[:, len(mates) :][impostor & acquired], dtype=float))
 
     def rank(self, frames: Indices, enrolled: Indices) -> None:
         """Search the whole gallery for these probes."""

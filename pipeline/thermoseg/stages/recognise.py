@@ -18,6 +18,7 @@ from thermoseg.stages.view import Positions, View
 from thermoseg.store.keys import key_of_array
 
 ALL = "all"
+VECTORS_IN_A_TASK = 50_000  # of a kilobyte each
 SUBSETS = {"with_artifacts": "yes", "without_artifacts": "no"}
 
 
@@ -59,8 +60,10 @@ def recognise(context: Context, view: View) -> dict[str, Any]:
         members_of: dict[str, list[str]] = {}
         for subset, members in subsets.items():
             # All rows share one decomposition, until the vectors would no longer fit a worker together.
-            together = len(members) <= settings.exact_limit
-            for batch in [list(range(len(rows)))] if together else [[row] for row in range(len(rows))]:
+            together = (
+                len(rows) if len(members) <= settings.exact_limit else 1 + VECTORS_IN_A_TASK // len(members)
+            )
+            for batch in (list(range(len(rows)))[at : at + together] for at in range(0, len(rows), together)):
                 group = derived("validation", inputs, key_of_array(members), batch)
                 arguments = (parts, order[members], subjects[members], masks.index(gallery), batch, settings)
                 calls[group] = partial(tuple, arguments)

@@ -2,10 +2,11 @@
 
 import hashlib
 import io
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, BinaryIO, NamedTuple
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 from numpy.typing import NDArray
 
@@ -20,6 +21,7 @@ from thermoseg.store.ledger import Ledger, Part, Row
 
 BLOCK_PIXELS = 1 << 24  # bounds a task's memory, whatever the camera
 READ_WHOLE = 1 << 24  # bytes; larger files are read by range
+READ_AHEAD = 6  # files
 
 
 class SourceFile(NamedTuple):
@@ -41,6 +43,9 @@ class MaskFile(NamedTuple):
     stored: dict[str, tuple[str, int]]  # the masks that this frame has had before, by key
 
 
+F = TypeVar("F", SourceFile, MaskFile)
+
+
 class _StillBeingWritten(UnreadableError):
     def __str__(self) -> str:
         return "changed while it was being read (still being copied?); the next run will try again"
@@ -57,10 +62,10 @@ def read_files(
     """Hash files and store their frames, `most` to a block. Long recordings are only counted."""
     entries: dict[str, list[Row]] = {"files": [], "headers": [], "frames": []}
     blocks = _Blocks(ledger, most, entries["frames"])
-    for file in files:
+    for file, opened in _fetched(Location(dataset.path), files):
         content_key, header, left = file.content_key, None, list(file.numbers)
         try:
-            with _opened(Location(dataset.path), file.path, file.size) as stream:
+            with opened as stream:
                 content_key = _content_key(stream, file)
                 if file.decode:
                     frames = open_frames(stream, file.path, dataset)
@@ -90,11 +95,11 @@ def read_masks(ledger: Ledger, location: Location, dataset: Dataset, files: list
     """Store the masks of the frames of one block."""
     rows: list[Row] = []
     fresh: dict[str, NDArray[Any]] = {}
-    for file in files:
+    for file, opened in _fetched(location, files):
         row: Row = {"mask_file_key": file.mask_file_key, "frame_key": file.frame_key}
         rows.append(row)
         try:
-            with _opened(location, file.path, file.size) as stream:
+            with opened as stream:
                 mask = read_mask(stream, file.path, dataset, dataset, file.shape, file.orientation)
         except (UnreadableError, OSError) as error:
             row |= _failure(error)
@@ -149,18 +154,32 @@ class _Blocks:
         self.frames = self.pixels = 0
 
 
-@contextmanager
-def _opened(location: Location, path: str, size: int) -> Iterator[BinaryIO]:
-    try:
-        with location.open(path) as file:
-            stream = io.BytesIO(file.read()) if size <= READ_WHOLE else file
-            if stream.seek(0, io.SEEK_END) != size:
-                raise _StillBeingWritten
-            stream.seek(0)
-            yield stream
-    except OSError:
-        location.check()  # a source that has gone fails the run: it is no fault of each file
-        raise
+def _fetched(location: Location, files: Sequence[F]) -> Iterator[tuple[F, AbstractContextManager[BinaryIO]]]:
+    """Each file with its stream. Small ones are read ahead, since a cold disk or S3 mostly waits."""
+
+    def fetch(file: F) -> BinaryIO | None:
+        if file.size > READ_WHOLE:
+            return None
+        with location.open(file.path) as stream:
+            return io.BytesIO(stream.read())
+
+    @contextmanager
+    def opened(file: F, fetching: Future[BinaryIO | None]) -> Iterator[BinaryIO]:
+        try:
+            with fetching.result() or location.open(file.path) as stream:
+                if stream.seek(0, io.SEEK_END) != file.size:
+                    raise _StillBeingWritten
+                stream.seek(0)
+                yield stream
+        except OSError:
+            location.check()  # if the whole source has gone, the run fails
+            raise
+
+    with ThreadPoolExecutor(READ_AHEAD) as threads:
+        ahead = deque(threads.submit(fetch, file) for file in files[:READ_AHEAD])
+        for position, file in enumerate(files):
+            ahead += [threads.submit(fetch, later) for later in files[position + READ_AHEAD :][:1]]
+            yield file, opened(file, ahead.popleft())
 
 
 def _content_key(stream: Any, file: SourceFile) -> str:
