@@ -14,6 +14,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+
 from thermoseg.sources.buckets import open_bucket
 
 PATH = os.pathsep.join([os.environ["PATH"], str(Path(__file__).parents[1] / ".ci/tools/bin"), "/usr/sbin"])

@@ -7,6 +7,7 @@ from functools import cache
 
 import numpy as np
 from PIL import Image
+
 from thermoseg.job.files import load_job
 from thermoseg.runner.pipeline import execute
 from thermoseg.sources.phantoms import draw_phantom

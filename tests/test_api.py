@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-import thermoseg
 import xarray as xr
+
+import thermoseg
+from tests.study import phantom
 from thermoseg.errors import UsageError
 from thermoseg.segmentation import PUBLISHED
-
-from tests.study import phantom
 
 FRAMES = np.stack([phantom(0, n).frame for n in range(3)])
 MASKS = np.stack([phantom(0, n).mask for n in range(3)])

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from matplotlib import colormaps
 from PIL import Image
-from thermoseg.errors import ThermosegError, UnreadableError, UsageError
-from thermoseg.sources.phantoms import draw_phantom
-from thermoseg.verifier import Verifier
 
 from tests.recognition.accuracy import strangers_and_members
 from tests.recognition.pictures import textured_face
+from thermoseg.errors import ThermosegError, UnreadableError, UsageError
+from thermoseg.sources.phantoms import draw_phantom
+from thermoseg.verifier import Verifier
 
 
 def enrol(count):

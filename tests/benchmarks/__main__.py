@@ -15,7 +15,7 @@ from tests.conftest import DATA
 PARTS = {
     "methods": lambda scratch: methods.published(DATA),
     "sizes": lambda scratch: methods.sizes(DATA),
-    "unet": lambda scratch: methods.unet(DATA),
+    "unet": lambda scratch: methods.unet(DATA, scratch),
     "formats": lambda scratch: formats.run(DATA, scratch),
     "recognition": lambda scratch: recognition.run(DATA),
     "start": lambda scratch: pipeline.start(DATA, scratch),

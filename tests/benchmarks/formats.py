@@ -9,10 +9,10 @@ import numpy as np
 import skimage.io
 import tifffile
 from PIL import Image
-from thermoseg.sources.frames import open_frames
-from thermoseg.sources.options import Reading
 
 from tests.benchmarks.frames import as_camera, seconds_each, unseen
+from thermoseg.sources.frames import open_frames
+from thermoseg.sources.options import Reading
 
 
 def ours(path):

@@ -1,14 +1,15 @@
 """The methods on one core: alone, and through `thermoseg.segment`."""
 
+import shutil
 from functools import partial
 from statistics import median
-from time import perf_counter
 
 import cv2
-import thermoseg
-from thermoseg.segmentation import PUBLISHED, get_method
 
+import thermoseg
 from tests.benchmarks.frames import SIZES, as_camera, labelled, seconds_each, unseen, yardstick
+from thermoseg.runner.exporting import export_model
+from thermoseg.segmentation import PUBLISHED, get_method
 
 TARGETS = {"cho": 250, "pavlidis": 800, "chan_vese": 250, "method1": 800, "method2": 120, "unet": 80}
 ROUNDS = 5
@@ -41,11 +42,15 @@ def published(data):
     return against_the_yardstick(data, fitted(data, PUBLISHED))
 
 
-def unet(data):
-    began = perf_counter()
-    models = fitted(data, ["unet"])
-    yield "training on 57 frames", f"{perf_counter() - began:.0f} s", "300 s"
-    yield from against_the_yardstick(data, models)
+def unet(data, scratch):
+    cv2.setNumThreads(1)
+    shutil.rmtree(scratch / "unet", ignore_errors=True)
+    results = thermoseg.run(data / "terravic", scratch / "unet", methods=["unet"])
+    row = results.summary["datasets"]["terravic"]["methods"]["unet"]
+    measured = f"{results.run.seconds:.0f} s, E1 {row['e1']:.4f}, IoU {row['iou']:.4f}"
+    yield "a whole run that trains on 57 frames", measured, "300 s"
+    export_model(results, None, "unet", scratch / "unet.npz")
+    yield from against_the_yardstick(data, {"unet": thermoseg.Model.load(scratch / "unet.npz")})
 
 
 def sizes(data):

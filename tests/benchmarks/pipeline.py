@@ -45,6 +45,8 @@ def fresh_run(folder, scratch, workers=2):
 
 
 def per_frame_and_core(data, folder, scratch, count, workers=2):
+    for path in folder.rglob("*.*"):  # into the page cache, so that no run alone pays for the disk
+        path.read_bytes()
     before = yardstick(unseen(data, 5))
     seconds = fresh_run(folder, scratch, workers).seconds
     peer, each = (before + yardstick(unseen(data, 5))) / 2, seconds * workers / count

@@ -6,14 +6,14 @@ from time import perf_counter
 import cv2
 import numpy as np
 from sklearn.cluster import KMeans
+from threadpoolctl import threadpool_limits
+
+from tests.reference.eigenfaces import fold_distances
 from thermoseg.recognition.eigenfaces import face_vector, validate
 from thermoseg.recognition.gallery import Gallery
 from thermoseg.recognition.options import Eigenfaces, Matching, Sift
 from thermoseg.recognition.sift import Features, describe
 from thermoseg.recognition.tree import Tree
-from threadpoolctl import threadpool_limits
-
-from tests.reference.eigenfaces import fold_distances
 
 Row = tuple[str, str, str]
 

@@ -14,6 +14,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from scipy.stats import spearmanr
+
 from thermoseg.segmentation import get_method
 from thermoseg.segmentation.unet.examples import add_synthetic
 from thermoseg.sources.phantoms import training_phantoms

@@ -5,10 +5,10 @@ import subprocess
 import sys
 
 import pytest
-from thermoseg.stages.results import Results
-from thermoseg.store.out import open_store
 
 from tests.study import Study, assert_same, command
+from thermoseg.stages.results import Results
+from thermoseg.store.out import open_store
 
 
 @pytest.fixture

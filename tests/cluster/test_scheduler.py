@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import thermoseg
 from PIL import Image
+
+import thermoseg
+from tests.faults.runs import Command, finished_groups, outcome, succeed, write_held_job, write_job
+from tests.servers import Dask, free_ports, with_tmpfs
 from thermoseg.cluster.options import Cluster
 from thermoseg.runner.session import pool_for
 from thermoseg.sources.buckets import open_bucket
 from thermoseg.stages.lazy import METHOD
 from thermoseg.store.groups import Store
-
-from tests.faults.runs import Command, finished_groups, outcome, succeed, write_held_job, write_job
-from tests.servers import Dask, free_ports, with_tmpfs
 
 
 @pytest.fixture(scope="module")

@@ -2,12 +2,12 @@ import re
 import sys
 
 import pytest
-from thermoseg.cluster import slurm as slurm_module
-from thermoseg.cluster.options import Cluster
-from thermoseg.cluster.pool import Pool
 
 from tests.faults.runs import Command, outcome, succeed, write_job
 from tests.servers import output_of, wait_for
+from thermoseg.cluster import slurm as slurm_module
+from thermoseg.cluster.options import Cluster
+from thermoseg.cluster.pool import Pool
 
 pytestmark = pytest.mark.usefixtures("slurm")
 

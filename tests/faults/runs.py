@@ -11,13 +11,13 @@ from pathlib import Path
 from uuid import uuid4
 
 import psutil
+
+from tests.servers import wait_for
 from thermoseg.sources.phantoms import write_dataset
 from thermoseg.stages.results import Results
 from thermoseg.store.groups import METADATA, Kind
 from thermoseg.store.objects import backend
 from thermoseg.store.out import open_store
-
-from tests.servers import wait_for
 
 MARK = "THERMOSEG_TEST_RUN"  # inherited by every process that a command starts
 WORK = (Kind.BLOCK, Kind.REFERENCE, Kind.RESULT)

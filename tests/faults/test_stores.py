@@ -2,13 +2,13 @@ import shutil
 import time
 
 import pytest
+
 import thermoseg
+from tests.faults.runs import Command, outcome, recover, write_held_job
 from thermoseg.errors import ThermosegError
 from thermoseg.runner import pipeline
 from thermoseg.store import lock
 from thermoseg.store.objects import Objects
-
-from tests.faults.runs import Command, outcome, recover, write_held_job
 
 
 @pytest.mark.parametrize("place", ["disk", "s3"])

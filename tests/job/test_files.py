@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+
 from thermoseg.errors import UsageError
 from thermoseg.job.files import load_job, overridden
 from thermoseg.job.methods import resolve_methods

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from pyeer.eer_stats import calculate_roc, get_decidability_value, get_eer_values
 from sklearn.metrics import roc_auc_score, roc_curve
+
 from thermoseg.measures.curves import Curve, Scores, curve_of, decidability
 
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 from sklearn import metrics
+
 from thermoseg.measures.pixels import confusion, hd95, rates
 
 

@@ -1,5 +1,6 @@
 import numpy as np
 from scipy.stats import rankdata
+
 from thermoseg.measures.ranking import wins_and_rank
 
 

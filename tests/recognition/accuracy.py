@@ -8,6 +8,7 @@ from unittest.mock import patch
 
 import cv2
 import numpy as np
+
 from thermoseg import verifier
 from thermoseg.recognition.crops import crop
 from thermoseg.recognition.experiment import FIGURES, run_repeat, split_halves, summarise

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from PIL import Image
 from sklearn.metrics import roc_auc_score
+
+from tests.reference import eigenfaces as reference
 from thermoseg.recognition import eigenfaces
 from thermoseg.recognition.eigenfaces import face_vector, leading_faces, validate
 from thermoseg.recognition.leave_one_out import leave_one_out
 from thermoseg.recognition.options import Eigenfaces
-
-from tests.reference import eigenfaces as reference
 
 EXACT, FOLDS = Eigenfaces(), Eigenfaces(exact_limit=0)
 

@@ -3,11 +3,11 @@ import json
 import numpy as np
 import pytest
 from PIL import Image
+
+from tests.recognition.pictures import textured_face
 from thermoseg.recognition.experiment import run_repeat, split_halves, summarise
 from thermoseg.recognition.options import CONFIGURATIONS, Matching, Sift
 from thermoseg.recognition.sift import NO_FEATURES, describe
-
-from tests.recognition.pictures import textured_face
 
 SUBJECTS = np.repeat(np.arange(6), 4)
 DEFAULT = Matching()

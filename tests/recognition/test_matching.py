@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
+
+from tests.recognition.pictures import textured_face
 from thermoseg.recognition.crops import crop
 from thermoseg.recognition.gallery import Gallery
 from thermoseg.recognition.geometry import agreement
 from thermoseg.recognition.options import CONFIGURATIONS, Matching, Sift
 from thermoseg.recognition.sift import NO_FEATURES, Features, describe
 from thermoseg.recognition.tree import Tree
-
-from tests.recognition.pictures import textured_face
 
 
 @pytest.fixture(scope="module")

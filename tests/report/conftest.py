@@ -1,8 +1,8 @@
 import shutil
 
 import pytest
-import thermoseg
 
+import thermoseg
 from tests.report.jobs import rich_job
 
 

@@ -4,6 +4,7 @@ import csv
 
 import numpy as np
 from PIL import Image
+
 from thermoseg.sources.phantoms import draw_phantom
 
 SCRIPT = "<img src=x onerror=alert(1)>"

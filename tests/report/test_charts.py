@@ -3,6 +3,7 @@ from xml.etree import ElementTree
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
 from thermoseg.report.charts import Axis, Bar, bars
 from thermoseg.report.colours import Style, styles_for
 

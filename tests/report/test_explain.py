@@ -2,8 +2,9 @@ import re
 
 import numpy as np
 import pytest
-import thermoseg
 from PIL import Image
+
+import thermoseg
 from thermoseg.api import steps_of
 from thermoseg.errors import UsageError
 from thermoseg.report.explain import draw_steps

@@ -4,6 +4,7 @@ import re
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
 from thermoseg.report.files import as_csv, as_latex, slug
 from thermoseg.report.tables import Table
 

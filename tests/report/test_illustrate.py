@@ -5,13 +5,13 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-import thermoseg
 from PIL import Image
+
+import thermoseg
+from tests.report.jobs import DATASET, METHOD, SHAPE, save
 from thermoseg.sources.phantoms import draw_phantom
 from thermoseg.stages.illustrate import GALLERY, WORST, choose_sheets, most_disputed
 from thermoseg.stages.tasks.illustrate import colour_errors
-
-from tests.report.jobs import DATASET, METHOD, SHAPE, save
 
 
 def test_errors_get_their_colours():

@@ -8,13 +8,13 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+
 import thermoseg
+from tests.report.jobs import DATASET, METHOD, SCRIPT, SUBJECTS, TAG
 from thermoseg.measures.intervals import bootstrap
 from thermoseg.report import listings
 from thermoseg.report import page as report_page
 from thermoseg.report.files import slug
-
-from tests.report.jobs import DATASET, METHOD, SCRIPT, SUBJECTS, TAG
 
 
 def rows_of(out, dataset, name):

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import ndimage
 from skimage import morphology
-from thermoseg.segmentation.bitmap import Bitmap, disk, square
 
 from tests.segmentation.examples import ODD_SHAPES
+from thermoseg.segmentation.bitmap import Bitmap, disk, square
 
 EIGHT = np.ones((3, 3))
 

@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
 from scipy import ndimage, spatial
+
+from tests.reference import contour as plain
+from tests.segmentation.examples import ODD_SHAPES, scene, terravic
 from thermoseg.segmentation import distance_kernels
 from thermoseg.segmentation.box import Box
 from thermoseg.segmentation.contour import evolve_contour
 from thermoseg.segmentation.parameters import Contour, Region
 from thermoseg.segmentation.planes import pixels, plane
 from thermoseg.segmentation.region import find_face_region
-
-from tests.reference import contour as plain
-from tests.segmentation.examples import ODD_SHAPES, scene, terravic
 
 CENTRED = Box(50, 190, 115, 205)
 BOUNDS = [(0.1, 0.998), (1, 0.995)]

@@ -7,11 +7,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+
+from tests.segmentation.examples import ODD_SHAPES, iou, scene, segmenter, terravic
 from thermoseg.errors import UsageError
 from thermoseg.segmentation import PUBLISHED, get_method
 from thermoseg.settings import Settings
-
-from tests.segmentation.examples import ODD_SHAPES, iou, scene, segmenter, terravic
 
 each_method = pytest.mark.parametrize("name", PUBLISHED)
 E1_BOUNDS = {"cho": 0.18, "pavlidis": 0.085, "chan_vese": 0.10, "method1": 0.085, "method2": 0.065}

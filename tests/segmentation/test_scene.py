@@ -1,6 +1,7 @@
 import cv2
 import numpy as np
 import pytest
+
 from thermoseg.segmentation.scaling import to_grey
 from thermoseg.segmentation.scene import holds_no_face, prepare
 from thermoseg.sources.phantoms import draw_phantom

@@ -3,17 +3,17 @@
 import numpy as np
 import pytest
 from scipy import ndimage
+
+from tests.reference import cleanup as plain_cleanup
+from tests.reference import region as plain_region
+from tests.reference.cho import cho
+from tests.segmentation.examples import ODD_SHAPES, iou, scene, segmenter, terravic
 from thermoseg.segmentation.bitmap import Bitmap
 from thermoseg.segmentation.cleanup import isolate_face
 from thermoseg.segmentation.contour import evolve_contour
 from thermoseg.segmentation.edges import Edges, gaussian
 from thermoseg.segmentation.parameters import Cleanup, Contour, Region
 from thermoseg.segmentation.region import find_face_region
-
-from tests.reference import cleanup as plain_cleanup
-from tests.reference import region as plain_region
-from tests.reference.cho import cho
-from tests.segmentation.examples import ODD_SHAPES, iou, scene, segmenter, terravic
 
 BLANK = np.zeros((240, 320), np.uint8)
 

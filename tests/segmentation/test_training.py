@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from scipy import stats
 from sklearn.mixture import GaussianMixture
+
+from tests.segmentation.examples import scene
 from thermoseg.errors import ThermosegError, UsageError
 from thermoseg.segmentation import get_method, method1, pavlidis
 from thermoseg.segmentation.statistics import merge, summarise
-
-from tests.segmentation.examples import scene
 
 TRAINED = ["pavlidis", "chan_vese", "method1"]
 EXAMPLES = [scene(seed, shape) for seed, shape in enumerate([(60, 80), (61, 47), (120, 160), (60, 80)])]

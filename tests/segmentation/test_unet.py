@@ -4,6 +4,7 @@ import sys
 import cv2
 import numpy as np
 import pytest
+
 from thermoseg.errors import ThermosegError, UsageError
 from thermoseg.segmentation import unet
 from thermoseg.segmentation.unet import METHOD, UNet, examples

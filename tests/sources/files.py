@@ -5,6 +5,7 @@ import struct
 
 import numpy as np
 from PIL import Image
+
 from thermoseg.sources.frames import open_frames
 from thermoseg.sources.options import Reading
 

@@ -4,11 +4,11 @@ import pytest
 from matplotlib import colormaps
 from PIL import Image, ImageDraw
 from skimage import data as photographs
+
+from tests.sources.files import FACE, GREY, X, correlation, frame, saved, written
 from thermoseg.errors import NotThermalError, UnreadableError
 from thermoseg.sources.options import PALETTE_NAMES
 from thermoseg.sources.palettes import RECOGNISED, candidates
-
-from tests.sources.files import FACE, GREY, X, correlation, frame, saved, written
 
 RGB = np.dstack([GREY] * 3)
 PORTRAIT = cv2.resize(photographs.astronaut()[:256, 100:356], (160, 160), interpolation=cv2.INTER_AREA)

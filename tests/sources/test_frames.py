@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image, ImageOps
+
+from tests.sources.files import FACE, GREY, Metered, correlation, frame, frames, saved, thermogram, written
 from thermoseg.errors import NotThermalError, UnreadableError, UsageError
 from thermoseg.sources.frames import open_frames
 from thermoseg.sources.options import Reading
-
-from tests.sources.files import FACE, GREY, Metered, correlation, frame, frames, saved, thermogram, written
 
 COUNTS = GREY.astype(np.uint16) * 6 + 7000
 CELSIUS = (15 + GREY / 11).astype(np.float32)

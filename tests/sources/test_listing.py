@@ -5,6 +5,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+
 from thermoseg.errors import ThermosegError, UsageError
 from thermoseg.sources.listing import list_dataset, match_masks
 from thermoseg.sources.location import Location

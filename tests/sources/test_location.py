@@ -5,6 +5,7 @@ from pathlib import Path
 
 import fsspec
 import pytest
+
 from thermoseg.errors import ThermosegError
 from thermoseg.sources import trees
 from thermoseg.sources.listing import list_dataset

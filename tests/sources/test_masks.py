@@ -4,11 +4,11 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image
+
+from tests.sources.files import FACE, GREY, Y, saved, written
 from thermoseg.errors import UnreadableError, UsageError
 from thermoseg.sources.masks import read_mask
 from thermoseg.sources.options import MaskReading, Reading
-
-from tests.sources.files import FACE, GREY, Y, saved, written
 
 ONES = FACE.astype(np.uint8)
 WHITE = ONES * 255

@@ -1,9 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from thermoseg.errors import NotThermalError, UnreadableError
 
 from tests.sources.files import GREY, frame
+from thermoseg.errors import NotThermalError, UnreadableError
 
 CELSIUS = (GREY[::5, ::5] / 6 - 3).round(2)
 TABLE = pd.DataFrame(CELSIUS)

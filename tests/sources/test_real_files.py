@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 from PIL import Image
+
+from tests.sources.files import correlation, frame, frames, saved
 from thermoseg.errors import UnreadableError
 from thermoseg.sources.listing import list_dataset, match_masks
 from thermoseg.sources.location import Location
 from thermoseg.sources.masks import read_mask
 from thermoseg.sources.options import Layout, MaskReading, Reading
-
-from tests.sources.files import correlation, frame, frames, saved
 
 
 def read(path, **settings):

@@ -5,11 +5,11 @@ import sys
 import av
 import numpy as np
 import pytest
+
+from tests.sources.files import GREY, Metered, fff, frame, frames, saved
 from thermoseg.errors import UnreadableError
 from thermoseg.sources.frames import open_frames
 from thermoseg.sources.options import Reading
-
-from tests.sources.files import GREY, Metered, fff, frame, frames, saved
 
 SCENES = [np.roll(GREY[::2, ::2][:48], 2 * number, axis=1) for number in range(30)]
 COUNTS = [scene.astype(np.uint16) * 9 + 17000 for scene in SCENES]

@@ -2,8 +2,8 @@ import csv
 
 import numpy as np
 import pytest
-import thermoseg
 
+import thermoseg
 from tests.study import figures, phantom, save
 
 

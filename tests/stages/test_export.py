@@ -3,16 +3,16 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
-import thermoseg
 import tifffile
 import xarray as xr
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
+
+import thermoseg
+from tests.study import masks_of, phantom, save
 from thermoseg.errors import UsageError
 from thermoseg.runner import exporting
 from thermoseg.stages.export import export_names
-
-from tests.study import masks_of, phantom, save
 
 
 def export(results, to, form="png", what="masks", method="method2"):

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from thermoseg.report.history import comparison
 
 from tests.study import figures, phantom, save
+from thermoseg.report.history import comparison
 
 
 def gated(study, *gates, baseline=None, **settings):

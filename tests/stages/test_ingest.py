@@ -2,12 +2,12 @@ import shutil
 
 import numpy as np
 import pytest
-import thermoseg
 import tifffile
+
+import thermoseg
+from tests.study import assert_same, figures, phantom, save
 from thermoseg.errors import UsageError
 from thermoseg.runner.rehearsal import rehearse
-
-from tests.study import assert_same, figures, phantom, save
 
 
 def unlabel(study, *columns):

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
+
 import thermoseg
+from tests.study import figures, phantom, save
 from thermoseg.errors import UsageError
 from thermoseg.job.files import amended
 from thermoseg.runner.exporting import export_model
 from thermoseg.runner.pipeline import execute
 from thermoseg.runner.session import job_at
-
-from tests.study import figures, phantom, save
 
 
 def test_external_masks_are_scored_and_a_missing_one_counts_as_empty(study):

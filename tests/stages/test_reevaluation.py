@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+
+from tests.study import assert_same, figures, phantom, save
 from thermoseg.errors import ThermosegError
 from thermoseg.runner import upkeep
 from thermoseg.segmentation import cho
-
-from tests.study import assert_same, figures, phantom, save
 
 EDITS = ("add", "change", "move", "remove", "mask", "subject", "split", "parameter", "version", "prune")
 

@@ -1,8 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-import thermoseg
 import zarr
+
+import thermoseg
+from tests.study import Study, assert_same, figures, masks_of, phantom, save
 from thermoseg.errors import ThermosegError, UsageError
 from thermoseg.runner import upkeep
 from thermoseg.runner.session import pool_for
@@ -12,8 +14,6 @@ from thermoseg.stages.results import Results
 from thermoseg.store.groups import DamageError, Store
 from thermoseg.store.out import open_store
 from thermoseg.store.runs import subject_key
-
-from tests.study import Study, assert_same, figures, masks_of, phantom, save
 
 
 def agree(proposal):

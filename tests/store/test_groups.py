@@ -7,6 +7,7 @@ import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
+
 from thermoseg.errors import ThermosegError, UsageError
 from thermoseg.store.groups import DamageError, Kind, Store
 from thermoseg.store.out import claim, open_store

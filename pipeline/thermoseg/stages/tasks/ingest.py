@@ -3,9 +3,10 @@
 import hashlib
 import io
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 from numpy.typing import NDArray
@@ -19,7 +20,7 @@ from thermoseg.store.groups import Kind
 from thermoseg.store.keys import key_of, key_of_array
 from thermoseg.store.ledger import Ledger, Part, Row
 
-BLOCK_PIXELS = 1 << 24  # bounds a task's memory, whatever the camera
+BLOCK_PIXELS = 1 << 23  # bounds a task's memory, whatever the camera
 READ_WHOLE = 1 << 24  # bytes; larger files are read by range
 READ_AHEAD = 6  # files
 
@@ -155,7 +156,7 @@ class _Blocks:
 
 
 def _fetched(location: Location, files: Sequence[F]) -> Iterator[tuple[F, AbstractContextManager[BinaryIO]]]:
-    """Each file with its stream. Small ones are read ahead, since a cold disk or S3 mostly waits."""
+    """Each file with its stream. Small ones are fetched ahead from a URL, where most time is waiting."""
 
     def fetch(file: F) -> BinaryIO | None:
         if file.size > READ_WHOLE:
@@ -164,9 +165,9 @@ def _fetched(location: Location, files: Sequence[F]) -> Iterator[tuple[F, Abstra
             return io.BytesIO(stream.read())
 
     @contextmanager
-    def opened(file: F, fetching: Future[BinaryIO | None]) -> Iterator[BinaryIO]:
+    def opened(file: F, fetched: Callable[[], BinaryIO | None]) -> Iterator[BinaryIO]:
         try:
-            with fetching.result() or location.open(file.path) as stream:
+            with fetched() or location.open(file.path) as stream:
                 if stream.seek(0, io.SEEK_END) != file.size:
                     raise _StillBeingWritten
                 stream.seek(0)
@@ -175,11 +176,14 @@ def _fetched(location: Location, files: Sequence[F]) -> Iterator[tuple[F, Abstra
             location.check()  # if the whole source has gone, the run fails
             raise
 
+    if "://" not in location.url:  # on a disk, threads cost more than they save
+        yield from ((file, opened(file, partial(fetch, file))) for file in files)
+        return
     with ThreadPoolExecutor(READ_AHEAD) as threads:
         ahead = deque(threads.submit(fetch, file) for file in files[:READ_AHEAD])
         for position, file in enumerate(files):
             ahead += [threads.submit(fetch, later) for later in files[position + READ_AHEAD :][:1]]
-            yield file, opened(file, ahead.popleft())
+            yield file, opened(file, ahead.popleft().result)
 
 
 def _content_key(stream: Any, file: SourceFile) -> str:
