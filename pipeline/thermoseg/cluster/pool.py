@@ -13,7 +13,7 @@ from uuid import uuid4
 import cloudpickle
 
 from thermoseg.cluster.options import Cluster
-from thermoseg.cluster.tasks import Failed, build, perform, performer
+from thermoseg.cluster.tasks import Failed, build, each, perform, performer
 from thermoseg.errors import ThermosegError
 from thermoseg.progress import progress
 
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Arguments = tuple[Any, ...]
 TASKS_PER_WORKER = 3  # in flight: enough to hide the round trip, and few enough to keep the client quick
+MOST_IN_A_BUNDLE = 8  # calls in one task
+SHARES = 12  # a bundle is at most this fraction of a worker's part of what is left
 FAN_IN = 8
 
 
@@ -57,16 +59,22 @@ class Pool(ExitStack):
             count = len(calls)
         if not count:
             return
-        workers, waiting, sent = self.start(), iter(calls), 0
+        workers, waiting = self.start(), iter(calls)
+        sent = done = in_flight = 0
         finished: SimpleQueue[Future[Any]] = SimpleQueue()
         with progress(label, count) as advance:
-            for done in range(count):
+            while done < count:
                 workers.expect(count - done)
-                for arguments in islice(waiting, done + TASKS_PER_WORKER * workers.capacity - sent):
-                    workers.connection.start(self._task(function, arguments)).add_done_callback(finished.put)
-                    sent += 1
-                yield _next_value(workers, finished)
-                advance(done + 1, count)
+                while sent < count and in_flight < TASKS_PER_WORKER * workers.capacity:
+                    # Bundles spare the scheduler, and shrink towards the end so that no worker is left idle.
+                    size = min(MOST_IN_A_BUNDLE, 1 + (count - sent) // (SHARES * workers.capacity))
+                    task = self._task(each, (function, list(islice(waiting, size))), function.__name__)
+                    workers.connection.start(task).add_done_callback(finished.put)
+                    sent, in_flight = sent + size, in_flight + 1
+                values = _next_value(workers, finished)
+                done, in_flight = done + len(values), in_flight - 1
+                yield from values
+                advance(done, count)
 
     def call(self, label: str, function: Callable[..., T], *arguments: Any) -> T:
         (value,) = self.map(label, function, [arguments])
@@ -107,11 +115,11 @@ class Pool(ExitStack):
                 self._examine(workers)
         return self._workers
 
-    def _task(self, function: Callable[..., Any], arguments: Arguments) -> Callable[..., Any]:
+    def _task(self, function: Callable[..., Any], arguments: Arguments, name: str = "") -> Callable[..., Any]:
         """A function that submits the call, as bytes that dask neither looks into nor prints."""
         self.tasks += 1
         client, call = self.start().connection.client, cloudpickle.dumps((function, arguments))
-        key = f"{function.__name__.strip('_')}-{uuid4().hex}"
+        key = f"{name or function.__name__}-{uuid4().hex}"
         return lambda *parts: client.submit(self._perform, call, self._checks, *parts, key=key)
 
     def _connect(self) -> Workers:

@@ -88,6 +88,10 @@ def performer(expected: str) -> Callable[..., Any]:
     return perform_if_alike
 
 
+def each(function: Callable[..., Any], calls: list[tuple[Any, ...]]) -> list[Any]:
+    return [function(*arguments) for arguments in calls]
+
+
 def reporter(topic: str) -> Callable[[int, int], None]:
     """A function by which a long task tells the client how far it is."""
     from distributed import get_worker

@@ -6,13 +6,10 @@ from functools import cached_property
 
 from thermoseg.cluster.pool import Arguments, Pool
 from thermoseg.job.options import Job
-from thermoseg.stages.tasks.upkeep import derive_each
 from thermoseg.store.groups import Kind, Store
 from thermoseg.store.keys import key_of
 from thermoseg.store.runs import Removal
 from thermoseg.store.tables import Known
-
-FEWEST_BUNDLES, MOST_IN_A_BUNDLE = 64, 8
 
 
 def derived(purpose: str, *inputs: object) -> str:
@@ -46,12 +43,6 @@ class Context:
             for group, found in zip(calls, self.store.each(self.store.find, calls), strict=True)
             if found is None
         ]
-        # These tasks are often no longer than their scheduling, so many go in bundles.
-        size = min(MOST_IN_A_BUNDLE, 1 + len(lacking) // FEWEST_BUNDLES)
-        starts = range(0, len(lacking), size)
-        bundles = (
-            (task, [(self.store, group, *calls[group]()) for group in lacking[at : at + size]])
-            for at in starts
-        )
-        for _ in self.pool.map(label, derive_each, bundles, len(starts)):
+        arguments = ((self.store, group, *calls[group]()) for group in lacking)
+        for _ in self.pool.map(label, task, arguments, len(lacking)):
             pass

@@ -1,8 +1,6 @@
-"""Look after the store from a worker: reach it, check it, fill it, and copy groups without some rows."""
+"""Look after the store from a worker: reach it, check it, and copy groups without some of their rows."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from thermoseg.errors import ThermosegError
 from thermoseg.store.groups import DamageError, Store, kind_of
@@ -25,11 +23,6 @@ def check_groups(store: Store, groups: dict[str, bool]) -> dict[str, DamageError
         except DamageError as error:
             damaged[group] = error
     return damaged
-
-
-def derive_each(task: Callable[..., None], calls: list[tuple[Any, ...]]) -> None:
-    for arguments in calls:
-        task(*arguments)
 
 
 def copy_of(group: str, rows: list[int]) -> str:
