@@ -1,6 +1,7 @@
 import re
 import shutil
 import signal
+import socket
 import zipfile
 from io import BytesIO
 from pathlib import Path
@@ -13,6 +14,8 @@ import thermoseg
 from tests.faults.runs import Command, finished_groups, outcome, succeed, write_held_job, write_job
 from tests.servers import Dask, free_ports, with_tmpfs
 from thermoseg.cluster.options import Cluster
+from thermoseg.cluster.pool import Pool
+from thermoseg.errors import ThermosegError
 from thermoseg.runner.session import pool_for
 from thermoseg.sources.buckets import open_bucket
 from thermoseg.stages.lazy import METHOD
@@ -106,6 +109,18 @@ def test_a_scheduler_out_of_reach_is_one_line(tmp_path, dataset, cluster):
 
     assert "nothing listens there" in failure({"address": f"tcp://127.0.0.1:{free_ports(1)[0]}"})
     assert "check tcp:// against tls://" in failure({"address": cluster["address"].replace("tls", "tcp")})
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        assert "no scheduler answers" in failure({"address": f"tcp://127.0.0.1:{silent.getsockname()[1]}"})
+
+
+def test_the_cause_does_not_depend_on_when_time_runs_out():
+    address = f"tcp://127.0.0.1:{free_ports(1)[0]}"
+    for seconds in np.geomspace(0.0001, 0.05, 30):
+        with (
+            Pool(Cluster(address=address, timeout=seconds), None) as pool,
+            pytest.raises(ThermosegError, match="nothing listens there"),
+        ):
+            pool.start()
 
 
 def test_absent_or_different_workers_and_a_lost_scheduler(tmp_path, dataset):

@@ -13,6 +13,7 @@ import dask
 from distributed import Client, Scheduler, Security
 from distributed.utils import silence_logging_cmgr
 
+SECONDS_TO_GREET = 5
 SECONDS_TO_CLOSE = 2
 QUIET = {
     "distributed.scheduler.http.routes": [],
@@ -77,7 +78,8 @@ class Connection:
             self.stack.callback(self._disconnect)
             return self.client
 
-        self.start(create).result()
+        # dask sets no limit on the greeting, for which a frozen scheduler or another service keeps it waiting.
+        self.start(create).result(timeout + SECONDS_TO_GREET)
 
     def _disconnect(self) -> None:
         self._close(self.client.close)

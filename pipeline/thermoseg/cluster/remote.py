@@ -1,12 +1,14 @@
 """Workers behind a scheduler that somebody else has started."""
 
 import asyncio
+import socket
 import time
 from contextlib import ExitStack
 from pathlib import Path
 from ssl import SSLError
 
 from distributed import Security
+from distributed.comm import get_address_host_port
 
 from thermoseg.cluster.connection import Connection
 from thermoseg.cluster.options import Cluster, Tls
@@ -15,6 +17,7 @@ from thermoseg.progress import log
 
 SECONDS_TO_CONNECT = 10  # a scheduler that is there answers at once
 SECONDS_BETWEEN_LOOKS = 1
+SECONDS_TO_DIAGNOSE = 2
 
 
 class SchedulerWorkers:
@@ -24,10 +27,11 @@ class SchedulerWorkers:
         security = _security(options.tls) if options.tls else None
         try:
             self.connection.connect(self.address, security, min(self.timeout, SECONDS_TO_CONNECT))
-        except ValueError as error:
+        except (ValueError, ImportError) as error:
             raise UsageError(f"the scheduler's address '{self.address}': {error}") from None
-        except (OSError, RuntimeError, ImportError) as error:
-            raise ThermosegError(f"cannot reach the scheduler {self.address}: {_why(error)}") from None
+        except (OSError, RuntimeError) as error:
+            cause = _why(self.address, error)
+            raise ThermosegError(f"cannot reach the scheduler {self.address}: {cause}") from None
         self.capacity = 1
         self.answered = self.staffed = time.monotonic()
         stack.callback(self.connection.start(self._watch).cancel)
@@ -73,11 +77,17 @@ def _security(tls: Tls) -> Security:
     return security
 
 
-def _why(error: BaseException) -> str:
-    """dask wraps the cause several times."""
-    text = f"{error} {error.__cause__}"
-    if "ConnectionRefused" in text:
+def _why(address: str, error: BaseException) -> str:
+    """dask retries until its time is up, and may then blame the time, so the port is asked directly."""
+    try:
+        socket.create_connection(get_address_host_port(address), SECONDS_TO_DIAGNOSE).close()
+    except ConnectionRefusedError:
         return "nothing listens there"
-    if "Timed out" in text or isinstance(error, TimeoutError):
+    except TimeoutError:
         return "it does not answer"
-    return f"check tcp:// against tls://, and the files of [cluster.tls] ({error.__cause__ or error})"
+    except OSError as fault:
+        return str(fault.strerror)
+    detail = str(error.__cause__ or error) or "timed out"
+    return (
+        f"no scheduler answers on that open port; check tcp:// against tls://, and [cluster.tls] ({detail})"
+    )
