@@ -78,7 +78,7 @@ class Connection:
             self.stack.callback(self._disconnect)
             return self.client
 
-        # dask sets no limit on the greeting, for which a frozen scheduler or another service keeps it waiting.
+        # dask sets no limit on the greeting, which a frozen scheduler or another service never sends.
         self.start(create).result(timeout + SECONDS_TO_GREET)
 
     def _disconnect(self) -> None:

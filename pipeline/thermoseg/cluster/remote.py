@@ -8,7 +8,7 @@ from pathlib import Path
 from ssl import SSLError
 
 from distributed import Security
-from distributed.comm import get_address_host_port
+from distributed.comm.addressing import get_address_host_port
 
 from thermoseg.cluster.connection import Connection
 from thermoseg.cluster.options import Cluster, Tls
