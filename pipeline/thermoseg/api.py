@@ -12,16 +12,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from thermoseg.errors import UsageError
 from thermoseg.job.methods import Model, arrays_for, model_from
-from thermoseg.job.options import Window
 from thermoseg.progress import progress
 from thermoseg.segmentation import PUBLISHED, get_method
-from thermoseg.segmentation.method import Arrays, Frame, Mask, Method, Step
+from thermoseg.segmentation.method import SMALLEST_SIDE, Arrays, Frame, Mask, Method, Step, Window
 from thermoseg.segmentation.scaling import to_grey
 from thermoseg.segmentation.scene import holds_no_face, prepare
 from thermoseg.settings import Settings
 
 AnyModel = Model | str | os.PathLike[str] | None
-SMALLEST_SIDE = 16
 BATCH = 256  # examples summarised at once
 
 

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, ConfigDict, Field, field_serializer, model_
 from thermoseg.cluster.options import Cluster
 from thermoseg.recognition.options import CONFIGURATIONS, Configuration, Eigenfaces, Modality
 from thermoseg.segmentation import NAMES, PUBLISHED
+from thermoseg.segmentation.method import Window
 from thermoseg.settings import Settings, unknown
 from thermoseg.sources.options import Layout, MaskReading, Reading
 
@@ -27,12 +28,11 @@ def _usable_as_a_folder(name: str) -> str:
 
 
 Name = Annotated[str, AfterValidator(_usable_as_a_folder)]
-Window = tuple[float, float]
 
 
 class Dataset(Layout, Reading, MaskReading):
     path: str
-    window: Window | None = None  # the values that become 0 and 255
+    window: Window | None = None
     synthetic: bool = False
 
     @model_validator(mode="after")

@@ -11,9 +11,12 @@ from thermoseg.settings import Settings
 
 Frame = NDArray[np.uint8]  # (y, x) on the working scale: 0 to 255, hotter brighter
 Mask = NDArray[np.bool_]
+Window = tuple[float, float]  # the frame's own values that become 0 and 255
 Arrays = dict[str, NDArray[Any]]  # plain numeric arrays, so that no pickle is needed to save them
 Progress = Callable[[int, int], None]  # steps done, steps in all
 P = TypeVar("P", bound=Settings)
+
+SMALLEST_SIDE = 16  # of a frame
 
 
 class Segmented(NamedTuple):

@@ -6,10 +6,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from thermoseg.segmentation.method import Frame
+from thermoseg.segmentation.method import Frame, Window
 
 Values = NDArray[Any]
-Window = tuple[float, float]
 
 TAIL = 0.001  # the share of pixels clipped at each end: it absorbs stuck pixels
 

@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from thermoseg.segmentation import scene_kernels as kernels
-from thermoseg.segmentation.method import Frame
+from thermoseg.segmentation.method import Frame, Window
 from thermoseg.segmentation.planes import read_only
-from thermoseg.segmentation.scaling import Values, Window, to_grey
+from thermoseg.segmentation.scaling import Values, to_grey
 
 THUMBNAIL = 60  # the shorter side on which scenes are judged
 WARM_LEVEL = 0.6  # of the way from the background to the peak

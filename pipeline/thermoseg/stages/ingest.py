@@ -21,8 +21,8 @@ from thermoseg.store.groups import Kind
 from thermoseg.store.keys import key_of
 from thermoseg.store.ledger import Row
 from thermoseg.store.runs import DatasetRecord
-from thermoseg.store.schema import FILES, FRAMES, HEADERS, SKIPPED
-from thermoseg.store.tables import lookup, table_of, write_table
+from thermoseg.store.schema import LEDGER_KEYS, SKIPPED
+from thermoseg.store.tables import table_of, write_table
 
 TASK_BYTES = 1 << 28
 
@@ -70,7 +70,7 @@ class _Reader:
     """Asks the ledger for each file's content, header and frames in turn, and the workers for the rest."""
 
     def __init__(self, context: Context, name: str, dataset: Dataset) -> None:
-        self.context, self.name, self.dataset = context, name, dataset
+        self.context, self.known, self.name, self.dataset = context, context.ingested, name, dataset
         reading = dataset.model_dump_json(include={"palette", "polarity", "crop"})
         self.settings_key = key_of(reading, READER_VERSION, SCENE_VERSION)[:12]
 
@@ -87,37 +87,32 @@ class _Reader:
         return frames[read].reset_index(drop=True), unread[list(SKIPPED)]
 
     def _with_content(self, files: pd.DataFrame) -> pd.DataFrame:
-        tables, root = self.context.ingested.tables, self.dataset.path
+        root = self.dataset.path
         stats = zip(*(files[name].tolist() for name in ("path", "size", "stamp")), strict=True)
         files = files.assign(file_key=pd.array([key_of(root, *stat) for stat in stats], str))
-        files = lookup(files, tables["files"], ["file_key", "size"], FILES)
+        files = self.known.about(files, "files")
         new = files[~files["known"] | self.context.rehash]
         # A file of a known size may be a known file: hash it before decoding it.
-        new = new.assign(content_key="", decode=~new["size"].isin(tables["files"]["size"]))
+        new = new.assign(content_key="", decode=~new["size"].isin(self.known.tables["files"]["size"]))
         if self._read("reading files", _source_files(new)):
-            files = lookup(files, tables["files"], ["file_key", "size"], FILES)
+            files = self.known.about(files, "files")
         return files.assign(reading_key=reading_key(files["content_key"], self.settings_key))
 
     def _with_headers(self, files: pd.DataFrame) -> pd.DataFrame:
-        tables = self.context.ingested.tables
-        files = lookup(files, tables["headers"], ["reading_key"], HEADERS)
+        files = self.known.about(files, "headers")
         if self._read("decoding files", _source_files(self._lacking(files).drop_duplicates("reading_key"))):
-            files = lookup(files, tables["headers"], ["reading_key"], HEADERS)
+            files = self.known.about(files, "headers")
         return files
 
     def _with_pixels(self, frames: pd.DataFrame) -> pd.DataFrame:
-        tables, on, most = (
-            self.context.ingested.tables,
-            ["reading_key", "number"],
-            self.context.job.block_frames,
-        )
-        frames = lookup(frames, tables["frames"], on, FRAMES)
+        on, most = LEDGER_KEYS["frames"], self.context.job.block_frames
+        frames = self.known.about(frames, "frames")
         ranges = []
         for _, rows in self._lacking(frames).drop_duplicates(on).groupby("reading_key", sort=False):
             (file,), numbers = _source_files(rows[:1]), rows["number"].tolist()
             ranges += [file._replace(numbers=numbers[at : at + most]) for at in range(0, len(numbers), most)]
         if self._read("decoding recordings", ranges):
-            frames = lookup(frames, tables["frames"], on, FRAMES)
+            frames = self.known.about(frames, "frames")
         return frames
 
     def _lacking(self, table: pd.DataFrame) -> pd.DataFrame:
@@ -125,7 +120,7 @@ class _Reader:
 
     def _read(self, label: str, files: list[SourceFile]) -> bool:
         if files:
-            known, most = self.context.ingested, self.context.job.block_frames
+            known, most = self.known, self.context.job.block_frames
             shared = (known.next_ledger(), self.dataset, self.settings_key, most)
             calls = [(*shared, batch) for batch in _batches(files, most)]
             known.absorb(self.context.pool.map(f"{self.name}: {label}", read_files, calls))

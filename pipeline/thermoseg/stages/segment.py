@@ -20,11 +20,11 @@ from thermoseg.store.groups import Kind
 from thermoseg.store.keys import key_of
 from thermoseg.store.ledger import Ledger
 from thermoseg.store.runs import MethodRecord
-from thermoseg.store.schema import MEASURED
+from thermoseg.store.schema import LEDGER_KEYS, MEASURED
 from thermoseg.store.tables import lookup, write_table
 
 MASK = ["frame_key", "method_key"]
-SCORE = [*MASK, "reference_key"]
+SCORE = LEDGER_KEYS["measured"]
 OF_THE_MASK = ["result", "result_row", "area", "seconds", "confidence"]
 
 

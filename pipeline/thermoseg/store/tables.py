@@ -10,7 +10,7 @@ import pandas as pd
 from thermoseg.store.groups import DamageError, Kind, Store, name_of
 from thermoseg.store.keys import key_of, key_of_array
 from thermoseg.store.ledger import Columns, Ledger, Part, to_columns
-from thermoseg.store.schema import LEDGERS, Schema
+from thermoseg.store.schema import LEDGER_KEYS, LEDGERS, Schema
 
 ROWS_IN_MEMORY = 50_000  # as Python values, before they become columns
 
@@ -80,6 +80,10 @@ class Known:
         groups = [group for group in store.groups(Kind.LEDGER) if name_of(group).startswith(name)]
         self.epoch = max((int(group.split("-")[1]) for group in groups), default=0)
         self._prepend(store.each(self._read, reversed(groups)))
+
+    def about(self, rows: pd.DataFrame, table: str) -> pd.DataFrame:
+        """`lookup` in one of the ledger's tables."""
+        return lookup(rows, self.tables[table], LEDGER_KEYS[table], LEDGERS[self.name][table])
 
     def next_ledger(self) -> Ledger:
         """For a round of tasks, whose entries overrule all before them."""

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from thermoseg.job.options import Window
-from thermoseg.segmentation.method import Frame, Mask
+from thermoseg.segmentation.method import Frame, Mask, Window
 from thermoseg.segmentation.scaling import to_grey
 from thermoseg.store.groups import Store
 

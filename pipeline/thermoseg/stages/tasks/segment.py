@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from thermoseg.job.methods import Variant
-from thermoseg.job.options import Window
 from thermoseg.measures.pixels import confusion, hd95
-from thermoseg.segmentation.method import Arrays, Frame, Mask
+from thermoseg.segmentation.method import Arrays, Frame, Mask, Window
 from thermoseg.segmentation.scaling import to_grey
 from thermoseg.stages.tasks.picks import Picks
 from thermoseg.store.groups import Kind, Store
