@@ -127,8 +127,8 @@ def test_absent_or_different_workers_and_a_lost_scheduler(tmp_path, dataset):
     other = tmp_path / "other/thermoseg"
     shutil.copytree(Path(thermoseg.__file__).parent, other, ignore=shutil.ignore_patterns("__pycache__"))
     with Dask(tmp_path) as dask:
-        job = write_held_job(tmp_path / "job", dataset, cluster=dask.table | {"timeout": 3})
-        assert "has had no worker for 3 s" in Command("run", job).failure()
+        job = write_held_job(tmp_path / "job", dataset, cluster=dask.table | {"timeout": 6})
+        assert "has had no worker for 6 s" in Command("run", job).failure()
         for text, cause in {
             "__version__ = '0.0.1'": r"has thermoseg 0\.0\.1 .*, but this is thermoseg",
             "raise ImportError('not installed')": "has no working thermoseg",

@@ -54,11 +54,11 @@ def test_a_long_outage_is_one_line(tmp_path, dataset, held_clean, minio):
 
 
 def test_a_lease_is_renewed_and_then_released(minio, monkeypatch):
-    monkeypatch.setattr(lock, "LEASE_SECONDS", 1.5)
+    monkeypatch.setattr(lock, "LEASE_SECONDS", 4)
     objects = Objects("s3://faces/renewed")
     objects.put(lock.LOCK, b"process 1 on a disk, from which this store was copied")
     with lock.writing(objects):
-        time.sleep(2)
+        time.sleep(4.5)
         with pytest.raises(ThermosegError, match="locked by another writer"), lock.writing(objects):
             pass
     with lock.writing(objects) as check:
