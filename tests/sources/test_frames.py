@@ -161,6 +161,23 @@ def test_stacks_are_read_by_index(data):
         list(opened.read([5]))
 
 
+@pytest.mark.parametrize("count", [3, 4])
+def test_a_short_stack_of_counts_is_no_colour_picture(count):
+    stack = STACK[:count].astype(np.uint16) * 6 + 7000
+    data = tiff(stack, photometric="rgb", planarconfig="separate")  # tifffile's default for this shape
+    np.testing.assert_array_equal(frames(data), stack, strict=True)
+    with pytest.raises(UnreadableError, match="counts or degrees, not colours"):
+        frames(written(np.save, np.dstack(stack)))
+
+
+def test_what_the_store_would_lose_is_refused():
+    with pytest.raises(UnreadableError, match="a stack stored as one page"):
+        frames(tiff(STACK, truncate=True))
+    if np.dtype(np.longdouble).itemsize > 8:
+        with pytest.raises(NotThermalError, match="an array of float"):
+            frames(written(np.save, GREY.astype(np.longdouble)))
+
+
 def test_one_frame_of_a_stack_costs_one_frame():
     file = Metered(written(np.save, STACK))
     list(open_frames(file, "stack.npy", Reading()).read([3]))

@@ -87,6 +87,50 @@ def test_a_named_masks_folder(survey):
         survey("", masks="gt")
 
 
+@pytest.mark.parametrize(
+    ("frame", "mask", "layout"),
+    [
+        ("thermal/{}/1.jpg", "masks/{}/1.png", {}),
+        ("{}/thermal/1.jpg", "{}/masks/1.png", {}),
+        ("JPEGImages/{}/1.jpg", "Classes/{}/1.png", {"masks": "Classes"}),
+        ("{}/images/1.jpg", "{}/labels/1.png", {"masks": "labels"}),
+    ],
+)
+def test_the_folders_of_frames_and_masks_may_have_any_name(survey, frame, mask, layout):
+    pairs = {frame.format(subject): mask.format(subject) for subject in "ab"}
+    paths = " ".join([*pairs, *pairs.values(), "visible/a/1.jpg"])
+    listing = survey(paths, exclude="visible", **layout)
+    assert column(listing, "mask") == pairs and not listing.unmatched_masks
+    assert listing.files["subject"].tolist() == ["a", "b"]
+
+
+def test_a_lone_subject_takes_no_mask_of_another(survey):
+    listing = survey("thermal/a/1.jpg masks/b/1.png")
+    assert not listing.files["mask"].any() and listing.unmatched_masks == ["masks/b/1.png"]
+
+
+def test_labels_beside_a_nested_images_folder_are_no_frames(survey):
+    listing = survey("train/images/1.png train/labels/1.png test/2.png")
+    assert listing.files["path"].tolist() == ["test/2.png", "train/images/1.png"]
+
+
+@pytest.mark.parametrize("top", ["", "unpacked/"])
+def test_the_split_is_found_inside_an_unpacked_folder(survey, top):
+    listing = survey(f"{top}test/a/1.png {top}train/a/2.png 0.txt")
+    assert listing.files[["subject", "split"]].to_numpy().tolist()[1:] == [["a", "test"], ["a", "train"]]
+
+
+def test_a_manifest_without_a_split_leaves_it_to_the_folders(survey):
+    listing = survey("test/1.png train/2.png", {"manifest.csv": "image\ntest/1.png\ntrain/2.png"})
+    assert listing.files["split"].tolist() == ["test", "train"]
+
+
+def test_a_manifest_one_folder_down_is_not_passed_over(survey):
+    with pytest.raises(UsageError, match="give study as the dataset"):
+        survey("study/manifest.csv study/images/a/1.png")
+    assert len(survey("", exclude="manifest.csv").files) == 1
+
+
 def test_train_and_test_folders_are_not_subjects(survey):
     listing = survey("train/images/a/1.png train/masks/a/1.png Test/images/b/1.png")
     assert listing.files[["subject", "split", "mask"]].to_numpy().tolist() == [
@@ -146,6 +190,7 @@ images/a/2.png,,NA,test,yes,
         .replace("images/a/2", "a/2")
         .replace("yes,", "yes"),
         CLEAN + CLEAN,
+        CLEAN.replace("2.png,,", "2.png,NA,"),
         "".join(f"{n or ''},{line}\n" for n, line in enumerate(CLEAN.splitlines())),
     ],
 )
@@ -221,6 +266,11 @@ def test_train_and_test_lists(survey, tmp_path_factory):
 def test_bad_lists(survey, texts, message):
     with pytest.raises(UsageError, match=message):
         survey(SIX, texts, train_list="a.txt", test_list="b.txt")
+
+
+def test_a_list_may_name_excluded_frames_in_short(survey):
+    listing = survey(SIX, {"test.txt": "a/1\na/2\n3"}, test_list="test.txt", exclude=["2.png", "3.png"])
+    assert listing.files["split"].tolist() == ["test", "train", "train", "train"] and not listing.missing
 
 
 def test_links_are_followed_without_loops(survey, tmp_path, tmp_path_factory):

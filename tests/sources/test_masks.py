@@ -118,6 +118,15 @@ def test_a_lone_class_that_is_not_face_stays_out():
     np.testing.assert_array_equal(mask(saved(CLASSES), face_labels=[1, 2]), FACE)
 
 
+def test_face_labels_that_no_mask_holds_stop_the_run(study):
+    for row in study.rows:
+        labels = np.asarray(Image.open(study.folder / row["mask"])) // 255 * 40
+        Image.fromarray(labels).save(study.folder / row["mask"])
+    study.dataset["face_labels"] = [1]
+    with pytest.raises(UsageError, match=r"no mask holds any of face_labels = \[1\]"):
+        study.run()
+
+
 def test_labels_that_cannot_match_are_not_an_empty_face():
     with pytest.raises(UnreadableError, match="add 255"):
         mask(saved(WHITE), face_labels=[1])

@@ -39,6 +39,13 @@ SPELLINGS = {
     "no corner": text(header=True, index=True)[1:],
     "from one": text(TABLE.rename(index=lambda n: n + 1, columns=lambda n: n + 1), header=True, index=True),
     "worded": text(TABLE.rename(index="Row {}".format, columns="V{}".format), header=True, index=True),
+    "named corner": text(header=True, index=True, index_label="Axis Y/X"),
+    "millimetres": text(
+        TABLE.rename(index=lambda n: n / 3, columns=lambda n: n / 3 - 5), header=True, index=True
+    ),
+    "counting down": text(TABLE.rename(index=lambda n: 200 - n), index=True),
+    "long title": "Emissivity,0.98," * 9 + "\n" + text(),
+    "bare degrees": text(sep=";", float_format="%.2f°"),
     "flir tools": prefixed(["Frame 1"] + [""] * 23),
 }
 
@@ -64,7 +71,20 @@ def test_absent_cells_are_nan(absent):
     np.testing.assert_array_equal(frame(text(pd.DataFrame(holed), na_rep=absent).encode(), "a.csv"), holed)
 
 
+def test_outer_rows_of_na_are_kept():
+    holed = CELSIUS.astype("f4")
+    holed[[0, -1]] = np.nan
+    np.testing.assert_array_equal(frame(text(pd.DataFrame(holed), na_rep="NA").encode(), "a.csv"), holed)
+
+
+def test_a_smooth_slope_is_no_numbering():
+    slope = np.add.outer(np.arange(20), np.arange(30)).astype("f4")
+    np.testing.assert_array_equal(frame(text(pd.DataFrame(slope)).encode(), "a.csv"), slope)
+
+
 REFUSED = {
+    "commas twice, one decimal": (text(TABLE + 20, float_format="%.1f").replace(".", ","), "decimal mark"),
+    "two numbered": (text(index=True) * 2, "row numbers skip or start again"),
     "cut in a row": (text()[:-40], "line 24 .* truncated"),
     "cut early in a row": (text().rsplit(",", 28)[0], "line 24 .* truncated"),
     "error cell": (text().replace(f"{CELSIUS[2, 3]:.2f},", "#DIV/0!,", 1), "holds '#DIV/0!'"),

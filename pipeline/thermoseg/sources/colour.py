@@ -50,6 +50,10 @@ def _eight_bits(rgb: Pixels) -> Pixels:
         return rgb
     top = np.nanmax(rgb)
     white = 1 if top <= 1 else 255 if top <= 255 else 65535
+    if top - np.nanmin(rgb) < white / 4:  # eight bits would leave a handful of levels
+        raise UnreadableError(
+            "its channels seem to hold counts or degrees, not colours; save each as a frame"
+        )
     return np.nan_to_num(rgb * np.float32(255 / white)).clip(0, 255).round().astype(np.uint8)
 
 

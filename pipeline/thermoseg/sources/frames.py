@@ -13,7 +13,7 @@ from thermoseg.sources.options import Reading
 
 __all__ = ["MAX_PIXELS", "READER_VERSION", "FrameFile", "open_frames"]
 
-READER_VERSION = "1"  # change it whenever a file may give other frames or masks: stored ones are keyed by it
+READER_VERSION = "2"  # change it whenever a file may give other frames or masks: stored ones are keyed by it
 
 
 class FrameFile:

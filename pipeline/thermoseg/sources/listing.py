@@ -8,15 +8,12 @@ from dataclasses import dataclass
 import pandas as pd
 
 from thermoseg.errors import ThermosegError, UsageError
-from thermoseg.sources import names
+from thermoseg.sources import folders, names
 from thermoseg.sources.location import Location, is_absolute
 from thermoseg.sources.manifest import Finder, Row, cell_value, column_name, read_list, read_manifest
 from thermoseg.sources.options import Layout
 from thermoseg.sources.trees import BROKEN_LINK, Entries
 
-_SPLIT_FOLDERS = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
-    ("val", "valid", "validation"), ""
-)
 _UNDECODABLE = re.compile("[\ud800-\udfff]")
 
 
@@ -73,6 +70,7 @@ class _Survey:
         self.ignored: list[tuple[str, str]] = []
         self.masks: dict[str, str] = {}  # path -> path within its folder of masks
         self.frames: dict[str, Row] = {}
+        self.wrappers: set[str] = set()  # folders such as thermal/, which stand in for images/
         self.columns = ["subject", "split", "artifacts"]
 
     def listing(self) -> Listing:
@@ -86,8 +84,13 @@ class _Survey:
         claimed = {row.get("mask") for row in self.frames.values()}
         self._apply_globs()
         self._apply_pattern()
+        if "mask" not in self.columns and self.masks and not any(claimed):
+            self.wrappers = folders.shared(self.frames) - folders.shared(self.masks.values())
+            self._pair_masks()
+            claimed = {row["mask"] for row in self.frames.values()}
+        self._read_folder_names()
         if not self.manifest:
-            self._read_folder_names()
+            self._refuse_manifest_below()
         self._apply_lists()
         if not self.frames:
             path, reason = (self.missing or self.ignored or [("masks", "they have no frames")])[0]
@@ -123,13 +126,13 @@ class _Survey:
         inside = dict.fromkeys(
             path
             for path in self.candidates
-            if "/masks/" in f"/{path.lower()}" or (prefix and path.startswith(prefix))
+            if "/masks/" in f"/{path.lower()}" or (prefix and f"/{prefix}" in f"/{path}")
         )
         for path in inside:
-            if not path.startswith(prefix):
+            if f"/{prefix}" not in f"/{path}":
                 self.ignored.append((path, f"a mask outside {prefix}"))
             elif names.suffix(path) in names.MASKS:
-                self.masks[path] = path.removeprefix(prefix)
+                self.masks[path] = f"/{path}".replace(f"/{prefix}", "/", 1)[1:]
             else:
                 self.ignored.append((path, "not a format that masks are read from"))
         if folder and not self.masks:
@@ -165,9 +168,8 @@ class _Survey:
         self._drop(
             [path for path in self.frames if names.suffix(path) not in names.FRAMES], "not a frame format"
         )
-        outside = [path for path in self.frames if path[:7].lower() != "images/"]
-        if len(outside) < len(self.frames) and not self.layout.include:
-            self._drop(outside, "outside images/")
+        if not self.layout.include:
+            self._drop(folders.outside_images(self.frames), "outside images/")
         for path in self._take_masks_beside(list(self.frames), list(self.frames)):
             del self.frames[path]
 
@@ -185,7 +187,7 @@ class _Survey:
         return set(owners)
 
     def _pair_masks(self) -> None:
-        masks = names.pair_masks(list(self.frames), self.masks)
+        masks = names.pair_masks([folders.without(path, self.wrappers) for path in self.frames], self.masks)
         for row, mask in zip(self.frames.values(), masks, strict=True):
             row["mask"] = mask
 
@@ -216,17 +218,19 @@ class _Survey:
                 row[column] = row.get(column) or cell_value(column, text, f"pattern, on {path}")
 
     def _read_folder_names(self) -> None:
-        """The first sub-folder is the subject; where those are train/ and test/, the next one is."""
-        folders = {path: path.rpartition("/")[0] for path in self.frames}
-        parts = {name: names.without_role(f"{name}/").split("/") for name in set(folders.values())}
-        splits = {_SPLIT_FOLDERS.get(first.lower()) for first, *_ in parts.values() if first}
-        by_split = None not in splits or {"train", "test"} <= splits
+        said = folders.subjects_and_splits(self.frames, self.wrappers)
         for path, row in self.frames.items():
-            first, *rest = parts[folders[path]]
-            if by_split and first.lower() in _SPLIT_FOLDERS:
-                row.setdefault("split", _SPLIT_FOLDERS[first.lower()])
-                first = rest[0]
-            row.setdefault("subject", first)
+            subject, split = said[path.rpartition("/")[0]]
+            row.setdefault("subject", "" if self.manifest else subject)
+            row.setdefault("split", split)
+
+    def _refuse_manifest_below(self) -> None:
+        """One folder too high, the subjects and the split would be made up instead."""
+        around, excluded = f"{folders.common(self.frames)}/", names.matcher(self.layout.exclude)
+        for path in self.candidates:
+            folder, _, name = path.rpartition("/")
+            if name.lower() == "manifest.csv" and around.startswith(f"{folder}/") and not excluded(path):
+                raise UsageError(f"{self.location}: {path} is not at the top; give {folder} as the dataset")
 
     def _apply_lists(self) -> None:
         lists = {"train": self.layout.train_list, "test": self.layout.test_list}
@@ -234,12 +238,9 @@ class _Survey:
         for split, name in lists.items():
             if name and self.frames:
                 left_out = {path for path, _ in self.ignored if names.suffix(path) in names.FRAMES}
-                listed, absent = read_list(self._read(name), name, self.frames, self.location.url)
-                self.missing += [
-                    (path, f"named in {posixpath.basename(name)}, but not among the frames")
-                    for path in absent
-                    if path not in left_out
-                ]
+                listed, absent = read_list(self._read(name), name, self.frames, left_out, self.location.url)
+                reason = f"named in {posixpath.basename(name)}, but not among the frames"
+                self.missing += [(path, reason) for path in absent]
                 members[split] = listed
         if len(members) == 2:
             if both := members["train"] & members["test"]:

@@ -33,6 +33,8 @@ def column_name(heading: str) -> str:
 
 
 def cell_value(column: str, text: str, where: str) -> str:
+    if text.upper() in ("NA", "N/A", "#N/A") and column in ("mask", *_WORDS):  # R's empty cell
+        return ""
     if not text or column not in _WORDS:
         return text
     if text.lower() not in (words := _WORDS[column]):
@@ -139,8 +141,10 @@ def _check_subjects(rows: list[tuple[int, Row]], name: str) -> None:
             raise UsageError(f"{name}, line {line}: subject '{subject}' is also spelt '{other}'; keep to one")
 
 
-def read_list(data: bytes, name: str, frames: Collection[str], root: str) -> tuple[set[str], list[str]]:
-    """The frames that a list names, and its entries that name none."""
+def read_list(
+    data: bytes, name: str, frames: Collection[str], left_out: Collection[str], root: str
+) -> tuple[set[str], list[str]]:
+    """The frames that a list names, and its entries that name neither one nor a file that was left out."""
     spellings: list[Callable[[str], str]] = [
         names.without_role,
         lambda path: names.fold(names.without_role(path)),
@@ -149,6 +153,7 @@ def read_list(data: bytes, name: str, frames: Collection[str], root: str) -> tup
         lambda path: names.stem_key(path.rpartition("/")[2]),
     ]
     indexes = [names.index((spell(path), path) for path in frames) for spell in spellings]
+    excused = {spell(path) for path in left_out for spell in spellings}
     finder = Finder(frames, root)
     listed, absent = set(), []
     for line, written in enumerate(_text(data, name).splitlines(), 1):
@@ -163,8 +168,8 @@ def read_list(data: bytes, name: str, frames: Collection[str], root: str) -> tup
                 f"{name}, line {line}: '{entry}' could be {found[0]} or {found[1]}; give its path"
             )
         listed.update(found)
-        absent += [] if found else [path]
+        absent += [] if found or names.fold(key) in excused else [path]
     if not listed:
-        example = f", such as '{absent[0]}'" if absent else ""
+        example = f", such as '{absent[0]}'," if absent else ""
         raise UsageError(f"{name}: none of its lines{example} names a frame of the dataset")
     return listed, absent

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import pandas as pd
 
+from thermoseg.errors import UsageError
 from thermoseg.job.options import Dataset
 from thermoseg.sources.frames import READER_VERSION
 from thermoseg.sources.location import Location
@@ -49,5 +50,11 @@ def ingest_masks(
             context.pool.map(label, read_masks, [(ledger, location, dataset, b) for b in batches.values()])
         )
         found = lookup(frames[on], known.tables["mask_files"], on, MASK_FILES)
+    areas = found.loc[named & ~ambiguous & (found["reason"] == ""), "reference_area"]
+    if dataset.face_labels and len(areas) and not areas.any():
+        raise UsageError(
+            f"{location}: no mask holds any of face_labels = {list(dataset.face_labels)}; "
+            "run without that setting to see their labels"
+        )
     found.loc[ambiguous, "reason"] = "is one mask, but its file holds several frames"
     return found.drop(columns=["frame_key", "known"])

@@ -15,9 +15,11 @@ MAX_TEXT_BYTES = 64 << 20
 
 Line = tuple[int, str]  # number, text
 
-_NUMBER = re.compile(r"(?ai)[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|nan|inf)")
-_ABSENT = re.compile(r"(?i)(?<![^;])(?:|na|n/a|#n/a|null)(?![^;])")
-_UNIT = re.compile("[ \xa0]?[°\ufffd][CF]")
+_NO_VALUE = "na|n/a|#n/a|null"
+_NUMBER = re.compile(r"(?ai:[-+]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|nan|inf))")
+_ABSENT = re.compile(rf"(?i)(?<![^;])(?:|{_NO_VALUE})(?![^;])")
+_RUN_OF_VALUES = re.compile(rf"(?i)(?:;(?:{_NUMBER.pattern}|{_NO_VALUE})(?![^;])){{4}}")
+_UNIT = re.compile("[ \xa0]?[°\ufffd][CF]?")
 
 
 def decode(file: BinaryIO) -> Decoded:
@@ -43,6 +45,8 @@ def _parse(text: str) -> Pixels:
     check_size(len(rows), rows[-1][1].count(";") + 1)
     rows, titles = _without_labels(rows, titles)
     values = _without_numbering(_numbers(rows, delimiter), titles)
+    if delimiter == "," and _has_split_decimals(";".join(line for _, line in rows), values):
+        raise UnreadableError("commas seem to be both its separator and its decimal mark; use semicolons")
     check_size(len(values), values.shape[1], NotThermalError)
     return values
 
@@ -68,8 +72,7 @@ def _with_semicolons(line: str, delimiter: str) -> str:
 
 
 def _is_row(line: str) -> bool:
-    cells = line.strip(";").split(";")
-    return len(cells) >= MIN_SIDE and any(map(_NUMBER.fullmatch, cells[MIN_SIDE // 2 :]))
+    return line.strip(";").count(";") >= MIN_SIDE - 1 and bool(_RUN_OF_VALUES.search(line))
 
 
 def _find_rows(lines: list[Line]) -> tuple[list[Line], list[Line]]:
@@ -82,8 +85,9 @@ def _find_rows(lines: list[Line]) -> tuple[list[Line], list[Line]]:
     if after and _NUMBER.fullmatch(after[0][1].strip(";").partition(";")[0]):
         raise UnreadableError(f"line {after[0][0]} is cut short: the file is truncated")
     usual = max(set(widths), key=widths.count)
-    if widths[0] == usual - 1 and _counts_up(rows[0][1].split(";")):  # headings with no corner cell
-        rows[0], widths[0] = (rows[0][0], f";{rows[0][1]}"), usual
+    headings = rows[0][1].split(";")[-usual:]
+    if widths[0] in (usual - 1, usual) and _counts_up(headings):  # the corner cell may be a name, or absent
+        rows[0], widths[0] = (rows[0][0], ";".join(["", *headings])), usual
     for (number, _), width in zip(rows, widths, strict=True):
         if width != usual:
             raise UnreadableError(
@@ -135,8 +139,6 @@ def _numbers(rows: list[Line], delimiter: str) -> Pixels:
         raise UnreadableError(
             f"has both commas (line {number}) and points in its numbers; use one decimal mark"
         )
-    if "." not in body and delimiter == "," and re.search(r";0\d", body):
-        raise UnreadableError("commas seem to be both its separator and its decimal mark; use semicolons")
     if _has_thousands(body, delimiter):
         raise UnreadableError(
             f"its numbers (line {rows[0][0]} begins {body.partition(';')[0]}) may have thousands separators; "
@@ -152,6 +154,14 @@ def _numbers(rows: list[Line], delimiter: str) -> Pixels:
     return np.loadtxt(texts, np.float32, comments=None, delimiter=";")
 
 
+def _has_split_decimals(body: str, values: Pixels) -> bool:
+    """Whether every other cell is the fraction of the one before: 23,05 or 23,4."""
+    if "." in body:
+        return False
+    low, high = sorted(values[:, first::2].mean() for first in (0, 1))
+    return bool(re.search(r";0\d", body)) or low < min(9, high - 5)
+
+
 def _has_thousands(body: str, delimiter: str) -> bool:
     """Whether 8.681 may be a count: beside 998, in quotes among commas, or too cold for any room."""
     units = r"\d\d?" if delimiter == "," and "," in body else "(?:[1-9]|1[0-6])"
@@ -160,17 +170,18 @@ def _has_thousands(body: str, delimiter: str) -> bool:
 
 
 def _without_numbering(values: Pixels, titles: list[Line]) -> Pixels:
-    """Drop a first row and column that count from 0 or 1; refuse a table whose columns have names."""
+    """Drop a first row and column that go in even steps; refuse a table whose columns have names."""
 
-    def is_numbering(line: Pixels, neighbour: Pixels) -> bool:
-        counts = (np.diff(line[1:]) == 1).all() and line[1] in (0, 1, 2)
-        return bool(counts and not (np.diff(neighbour[1:]) == 1).all())
+    def is_even(line: Pixels) -> bool:
+        steps = np.diff(line[1:])
+        return bool((np.abs(steps - steps[0]) < 0.2 * np.abs(steps[0])).all())  # coordinates are rounded
 
     headings = titles[-1][1].strip(";").split(";")[1:] if titles else []
     is_header = len(headings) >= values.shape[1] - 2 and all(headings)
     are_letters = all(re.fullmatch("[A-Z]{1,3}", heading) for heading in headings)  # a spreadsheet's
     if is_header and not are_letters and not _counts_up(headings):
         raise NotThermalError("a table with named columns, not a matrix of temperatures")
-    top = is_numbering(values[0], values[2])
-    left = is_numbering(values[:, 0], values[:, 2])
+    top, left = (is_even(lines[0]) and not is_even(lines[2]) for lines in (values, values.T))
+    if not left and (np.diff(values[1:MIN_SIDE, 0]) == 1).all() and not is_even(values[:MIN_SIDE, 2]):
+        raise UnreadableError("its row numbers skip or start again; save one whole frame a file")
     return values[int(top) :, int(left) :]

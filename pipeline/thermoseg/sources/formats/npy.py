@@ -20,7 +20,8 @@ def decode(file: BinaryIO) -> Decoded:
     start = file.tell()
     frame_shape = shape[-3:] if len(shape) > 2 and shape[-1] in (1, 3, 4) else shape[-2:]
     stack = shape[: len(shape) - len(frame_shape)]
-    if dtype.kind not in "buif" or len(shape) < 2 or sum(size != 1 for size in stack) > 1 or 0 in shape:
+    is_numeric = dtype.kind in "buif" and dtype.itemsize <= 8  # the store holds no long doubles
+    if not is_numeric or len(shape) < 2 or sum(size != 1 for size in stack) > 1 or 0 in shape:
         raise NotThermalError(f"an array of {dtype} with shape {shape} is no frame or stack of frames")
     if len(shape) == 3 and len(frame_shape) == 2 and _has_frames_last(shape):
         raise UnreadableError(f"shape {shape} seems to have its frames last; save it as (frame, y, x)")

@@ -21,13 +21,17 @@ def decode(file: BinaryIO) -> Decoded:
     first: Any = tiff.pages[numbers[0]]
     check_size(first.imagelength, first.imagewidth)
     orientation = int(first.tags.valueof("Orientation", 1))
+    # Unless told otherwise, tifffile saves a stack of three or four frames as the planes of one RGB page.
+    is_stack = first.is_shaped and first.axes.startswith("S") and first.bitspersample > 8
+    planes = first.samplesperpixel if is_stack else 1
 
     def read(indices: Sequence[int]) -> Iterator[Pixels]:
         for index in indices:
-            yield _pixels(tiff.pages[numbers[index]], tiff.filehandle.size)
+            pixels = _pixels(tiff.pages[numbers[index // planes]], tiff.filehandle.size)
+            yield pixels[..., index % planes] if is_stack else pixels
 
     return Decoded(
-        len(numbers),
+        len(numbers) * planes,
         read,
         orientation if orientation in range(1, 9) else 1,
         _colours(first),
@@ -42,10 +46,9 @@ def _frame_pages(tiff: TiffFile) -> Sequence[int]:
     if not count or any(tiff.filehandle.read(tiff.tiff.offsetsize)):
         raise UnreadableError(f"the file is truncated or damaged after {count} pages")
     if count == 1:
-        if (tiff.imagej_metadata or {}).get("images", 1) > 1:
-            raise UnreadableError(
-                "an ImageJ stack stored as one page; save it as BigTIFF or an image sequence"
-            )
+        is_imagej_stack = (tiff.imagej_metadata or {}).get("images", 1) > 1
+        if is_imagej_stack or '"truncated": true' in tiff.pages.first.description:
+            raise UnreadableError("a stack stored as one page; save it as BigTIFF or an image sequence")
         return [0]
     probes: list[Any] = [tiff.pages[number] for number in {0, 1, count - 1}]
     if len({(page.shape, page.dtype, page.is_reduced) for page in probes}) == 1:
