@@ -44,6 +44,22 @@ def test_a_recording_is_read_by_range_and_thinned(study):
     assert figures(study.run(select=["cho"]), "cho")["computed"] == 11
 
 
+@pytest.mark.parametrize("block_frames", [2, 64])
+def test_a_bad_frame_of_a_recording_costs_no_other(study, block_frames):
+    pages = [phantom(0, number).frame for number in range(6)]
+    pages[0] = phantom(0, 0).mask * np.uint8(255)
+    (folder := study.root / "recording").mkdir()
+    tifffile.imwrite(folder / "all.tif", np.stack(pages), photometric="minisblack", compression="zlib")
+    with tifffile.TiffFile(folder / "all.tif") as tiff, (folder / "all.tif").open("r+b") as file:
+        file.seek(tiff.pages[2].dataoffsets[0])
+        file.write(b"junk")
+    study.dataset = {"path": str(folder)}
+    view = study.run(stage="ingest", block_frames=block_frames).view(None)
+    assert view.catalogue["number"].tolist() == [1, 3, 4, 5]
+    assert view.skipped["fault"].tolist() == [False, True]
+    assert view.skipped["reason"][1].startswith("1 of its frames, from number 2: cannot be decoded")
+
+
 def test_without_masks_errors_are_absent_and_methods_learn_from_method2(study):
     unlabel(study, "mask", "split")
     results = study.run()

@@ -26,14 +26,28 @@ class FrameFile:
 
     def read(self, indices: Sequence[int]) -> Iterator[Pixels]:
         """Decode the frames at these ascending indices, and no others."""
-        with decoding():
-            pictures = self._decoded.read(indices)
-        for index in indices:
-            if not 0 <= index < self.count:
-                raise UnreadableError(f"has no frame {index}: it holds {self.count}")
-            with decoding():
-                frame = self._frame(next(pictures))
-            yield frame
+        for outcome in self.attempt(indices):
+            if isinstance(outcome, UnreadableError):
+                raise outcome
+            yield outcome
+
+    def attempt(self, indices: Sequence[int]) -> Iterator[Pixels | UnreadableError]:
+        """As `read`, with its error in the place of each bad frame, so that it costs no other frame."""
+        pictures: Iterator[Pixels] | None = None
+        for position, index in enumerate(indices):
+            pixels = None
+            try:
+                if not 0 <= index < self.count:
+                    raise UnreadableError(f"has no frame {index}: it holds {self.count}")
+                with decoding():
+                    pictures = pictures or self._decoded.read(indices[position:])
+                    pixels = next(pictures)
+                    outcome: Pixels | UnreadableError = self._frame(pixels)
+            except UnreadableError as error:
+                outcome = error
+            if pixels is None:  # a decoder that has raised is spent
+                pictures = None
+            yield outcome
 
     def _frame(self, pixels: Pixels) -> Pixels:
         pixels = cropped(upright(pixels, self.orientation), self._reading.crop)

@@ -1,7 +1,8 @@
 """EXIF rotation and cropping, which frames and masks share."""
 
 from thermoseg.errors import UnreadableError
-from thermoseg.sources.formats.base import MIN_SIDE, Pixels
+from thermoseg.segmentation.method import SMALLEST_SIDE
+from thermoseg.sources.formats.base import Pixels
 from thermoseg.sources.options import Crop
 
 
@@ -16,6 +17,6 @@ def cropped(pixels: Pixels, crop: Crop | None) -> Pixels:
     if crop is None:
         return pixels
     height, width = pixels.shape[:2]
-    if min(height - crop.top - crop.bottom, width - crop.left - crop.right) < MIN_SIDE:
-        raise UnreadableError(f"crop leaves under {MIN_SIDE} pixels a side of its {width}x{height}")
+    if min(height - crop.top - crop.bottom, width - crop.left - crop.right) < SMALLEST_SIDE:
+        raise UnreadableError(f"crop leaves under {SMALLEST_SIDE} pixels a side of its {width}x{height}")
     return pixels[crop.top : height - crop.bottom, crop.left : width - crop.right]

@@ -83,7 +83,7 @@ class _Reader:
         frames = frames.assign(number=frames.groupby(level=0).cumcount() * self.dataset.every)
         frames = self._with_pixels(frames)
         read = frames["reason"] == ""
-        unread = pd.concat([files[files["reason"] != ""], frames[~read]])
+        unread = pd.concat([files[files["reason"] != ""], _told_by_file(frames[~read])])
         return frames[read].reset_index(drop=True), unread[list(SKIPPED)]
 
     def _with_content(self, files: pd.DataFrame) -> pd.DataFrame:
@@ -125,6 +125,14 @@ class _Reader:
             calls = [(*shared, batch) for batch in _batches(files, most)]
             known.absorb(self.context.pool.map(f"{self.name}: {label}", read_files, calls))
         return bool(files)
+
+
+def _told_by_file(bad: pd.DataFrame) -> pd.DataFrame:
+    """Say which frames of a recording a reason concerns, since its other frames are kept."""
+    numbers = bad.groupby(["path", "reason"])["number"]
+    count, first = (numbers.transform(how).astype(str) for how in ("size", "min"))
+    told = count + " of its frames, from number " + first + ": " + bad["reason"]
+    return bad.assign(reason=told.where(bad["count"] > 1, bad["reason"]))
 
 
 def _source_files(table: pd.DataFrame) -> list[SourceFile]:

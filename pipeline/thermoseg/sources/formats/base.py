@@ -11,9 +11,9 @@ from typing import Any
 from numpy.typing import NDArray
 
 from thermoseg.errors import ThermosegError, UnreadableError
+from thermoseg.segmentation.method import SMALLEST_SIDE
 
 MAX_PIXELS = 4096 * 4096
-MIN_SIDE = 16
 
 # An orientation tag, in either byte order, whose value is not 1.
 _MAY_BE_TURNED = (rb"\x01\x12\0(?!\x03\0\0\0\x01\0\x01)", rb"\x12\x01(?!\x03\0\x01\0\0\0\x01\0)")
@@ -36,8 +36,8 @@ class Decoded:
 def check_size(height: int, width: int, error: type[UnreadableError] = UnreadableError) -> None:
     if height * width > MAX_PIXELS:
         raise error(f"{width}x{height} pixels is above the limit of {MAX_PIXELS:,} pixels a frame")
-    if min(height, width) < MIN_SIDE:
-        raise error(f"{width}x{height} pixels is below the limit of {MIN_SIDE} a side")
+    if min(height, width) < SMALLEST_SIDE:
+        raise error(f"{width}x{height} pixels is below the limit of {SMALLEST_SIDE} a side")
 
 
 def exif_orientation(exif: bytes) -> int:

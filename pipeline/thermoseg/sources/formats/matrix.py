@@ -9,7 +9,8 @@ from typing import BinaryIO
 import numpy as np
 
 from thermoseg.errors import NotThermalError, UnreadableError
-from thermoseg.sources.formats.base import MIN_SIDE, Decoded, Pixels, check_size
+from thermoseg.segmentation.method import SMALLEST_SIDE
+from thermoseg.sources.formats.base import Decoded, Pixels, check_size
 
 MAX_TEXT_BYTES = 64 << 20
 
@@ -37,7 +38,7 @@ def decode(file: BinaryIO) -> Decoded:
 
 def _parse(text: str) -> Pixels:
     lines = [(number, line) for number, line in enumerate(text.splitlines(), 1) if line.strip(' \t,;"')]
-    if len(lines) < MIN_SIDE:
+    if len(lines) < SMALLEST_SIDE:
         raise NotThermalError("text that is no matrix of numbers")
     delimiter = _delimiter(lines[len(lines) // 2][1])
     lines = [(number, _with_semicolons(line, delimiter)) for number, line in lines]
@@ -54,9 +55,9 @@ def _parse(text: str) -> Pixels:
 def _delimiter(line: str) -> str:
     """What separates a row's cells; "" for runs of spaces."""
     for delimiter in ";\t|":
-        if line.count(delimiter) >= MIN_SIDE // 2:
+        if line.count(delimiter) >= SMALLEST_SIDE // 2:
             return delimiter
-    return "" if len(re.findall(r"\d +[-+\d]", line)) >= MIN_SIDE // 2 else ","
+    return "" if len(re.findall(r"\d +[-+\d]", line)) >= SMALLEST_SIDE // 2 else ","
 
 
 def _with_semicolons(line: str, delimiter: str) -> str:
@@ -72,13 +73,13 @@ def _with_semicolons(line: str, delimiter: str) -> str:
 
 
 def _is_row(line: str) -> bool:
-    return line.strip(";").count(";") >= MIN_SIDE - 1 and bool(_RUN_OF_VALUES.search(line))
+    return line.strip(";").count(";") >= SMALLEST_SIDE - 1 and bool(_RUN_OF_VALUES.search(line))
 
 
 def _find_rows(lines: list[Line]) -> tuple[list[Line], list[Line]]:
     """The matrix's rows, and the lines above them."""
     places = [place for place, (_, line) in enumerate(lines) if _is_row(line)]
-    if len(places) < MIN_SIDE:
+    if len(places) < SMALLEST_SIDE:
         raise NotThermalError("text that is no matrix of numbers")
     rows, after = lines[places[0] : places[-1] + 1], lines[places[-1] + 1 :]
     widths = [line.count(";") for _, line in rows]
@@ -102,7 +103,7 @@ def _find_rows(lines: list[Line]) -> tuple[list[Line], list[Line]]:
 
 def _refuse_stacked(rows: list[Line]) -> None:
     runs = [list(run) for _, run in groupby(enumerate(rows), lambda item: item[1][0] - item[0])]
-    if len(runs) > 1 and len({len(run) for run in runs}) == 1 and len(runs[0]) >= MIN_SIDE:
+    if len(runs) > 1 and len({len(run) for run in runs}) == 1 and len(runs[0]) >= SMALLEST_SIDE:
         raise UnreadableError(f"line {runs[1][0][1][0]} seems to start another matrix; save one frame a file")
 
 
@@ -182,6 +183,10 @@ def _without_numbering(values: Pixels, titles: list[Line]) -> Pixels:
     if is_header and not are_letters and not _counts_up(headings):
         raise NotThermalError("a table with named columns, not a matrix of temperatures")
     top, left = (is_even(lines[0]) and not is_even(lines[2]) for lines in (values, values.T))
-    if not left and (np.diff(values[1:MIN_SIDE, 0]) == 1).all() and not is_even(values[:MIN_SIDE, 2]):
+    if (
+        not left
+        and (np.diff(values[1:SMALLEST_SIDE, 0]) == 1).all()
+        and not is_even(values[:SMALLEST_SIDE, 2])
+    ):
         raise UnreadableError("its row numbers skip or start again; save one whole frame a file")
     return values[int(top) :, int(left) :]

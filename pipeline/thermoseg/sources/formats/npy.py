@@ -9,7 +9,8 @@ import numpy as np
 from numpy.lib import format as npy
 
 from thermoseg.errors import NotThermalError, UnreadableError
-from thermoseg.sources.formats.base import MAX_PIXELS, MIN_SIDE, Decoded, Pixels, check_size
+from thermoseg.segmentation.method import SMALLEST_SIDE
+from thermoseg.sources.formats.base import MAX_PIXELS, Decoded, Pixels, check_size
 
 _SENSORS = {(60, 80), (120, 160), (192, 256), (240, 320), (256, 320), (288, 384), (480, 640), (512, 640)}
 
@@ -26,7 +27,7 @@ def decode(file: BinaryIO) -> Decoded:
     if len(shape) == 3 and len(frame_shape) == 2 and _has_frames_last(shape):
         raise UnreadableError(f"shape {shape} seems to have its frames last; save it as (frame, y, x)")
     height, width = frame_shape[:2]
-    check_size(height, width, NotThermalError if min(height, width) < MIN_SIDE else UnreadableError)
+    check_size(height, width, NotThermalError if min(height, width) < SMALLEST_SIDE else UnreadableError)
     count, frame_bytes = math.prod(stack), math.prod(frame_shape) * dtype.itemsize
     if file.seek(0, os.SEEK_END) < start + count * frame_bytes:
         raise UnreadableError("the file is truncated")
@@ -47,6 +48,6 @@ def decode(file: BinaryIO) -> Decoded:
 
 
 def _has_frames_last(shape: tuple[int, ...]) -> bool:
-    if shape[2] < MIN_SIDE <= min(shape[:2]):
+    if shape[2] < SMALLEST_SIDE <= min(shape[:2]):
         return True
     return shape[:2] in _SENSORS and (min(shape[1:]), max(shape[1:])) not in _SENSORS

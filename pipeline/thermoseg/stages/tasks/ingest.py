@@ -73,8 +73,10 @@ def read_files(
                     header = {"count": frames.count, "orientation": frames.orientation}
                     if not left and frames.count <= most * dataset.every:
                         left = list(range(0, frames.count, dataset.every))
-                    for frame in frames.read(left.copy()) if left else ():
-                        blocks.add(reading_key(content_key, settings_key), left.pop(0), frame)
+                    for outcome in frames.attempt(left.copy()):
+                        if isinstance(outcome, UnreadableError) and _may_pass(outcome):
+                            raise outcome  # the next frame would only wait for the same outage
+                        blocks.add(reading_key(content_key, settings_key), left.pop(0), outcome)
         except (UnreadableError, OSError) as error:
             failure, content_key = _failure(error), content_key or f"unread-{file.file_key}"
             header = header or failure
@@ -130,9 +132,12 @@ class _Blocks:
         self.waiting: dict[Any, list[tuple[NDArray[Any], Row]]] = defaultdict(list)
         self.frames = self.pixels = 0
 
-    def add(self, key: str, number: int, frame: NDArray[Any]) -> None:
+    def add(self, key: str, number: int, frame: NDArray[Any] | UnreadableError) -> None:
         from thermoseg.segmentation.scene import prepare  # late: the client needs no numba
 
+        if isinstance(frame, UnreadableError):
+            self.rows.append({"reading_key": key, "number": number} | _failure(frame))
+            return
         if self.frames == self.most or self.pixels + frame.size > BLOCK_PIXELS:
             self.flush()
         flags = prepare(frame)._asdict()
