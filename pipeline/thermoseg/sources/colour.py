@@ -81,13 +81,20 @@ def _filled(levels: Pixels, foreign: Pixels) -> Pixels:
     return cv2.inpaint(levels, foreign.view(np.uint8), 2, cv2.INPAINT_TELEA) if foreign.any() else levels
 
 
-def _squared_distances(colours: Pixels, table: Pixels) -> Pixels:
-    """From each colour to each row; exact, since every term is an integer below 2**24."""
-    colours, table = colours.astype(np.float32), table.astype(np.float32)
-    distances: Pixels = colours @ (-2 * table.T)
-    distances += (table**2).sum(axis=1)
-    distances += (colours**2).sum(axis=1)[:, None]
+def _squared_distances(colours: Pixels, others: Pixels) -> Pixels:
+    """(..., colour, other), as one product; exact, since every term is an integer below 2**24."""
+    near, far = (_with_length(each) for each in (colours, others))
+    far[:, :3] *= -2
+    distances: Pixels = near @ far.T[[0, 1, 2, 4, 3]]
     return distances
+
+
+def _with_length(colours: Pixels) -> Pixels:
+    """Red, green, blue, their squared length, and 1."""
+    terms = np.ones((*colours.shape[:-1], 5), np.float32)
+    terms[..., :3] = colours
+    terms[..., 3] = terms[..., :3] ** 2 @ np.ones(3, np.float32)
+    return terms
 
 
 def _telling_colours(rgb: Pixels) -> tuple[Pixels, Pixels]:
@@ -112,7 +119,7 @@ def _best_table(rgb: Pixels, palette: str | tuple[str, ...]) -> Pixels | None:
     """The table nearest to the picture's colours, if it is near enough to have made them."""
     colours, weights = _telling_colours(rgb)
     tables = candidates(palette)
-    distances = np.sqrt([_squared_distances(colours, table).min(axis=1) for table in tables])
+    distances = np.sqrt(_squared_distances(tables, colours).min(axis=1))
     scores = np.average(np.minimum(distances, 2 * _OFF_PALETTE), axis=1, weights=weights)
     best = int(scores.argmin())
     saturation = float(np.average(np.ptp(colours, axis=1), weights=weights))
@@ -120,7 +127,7 @@ def _best_table(rgb: Pixels, palette: str | tuple[str, ...]) -> Pixels | None:
     if np.average(distances[best] <= allowed, weights=weights) < 0.6:
         return None
     rivals = tables[scores <= 1.2 * scores[best] + 1.5]
-    levels = np.array([_squared_distances(colours, table).argmin(axis=1) for table in rivals])
+    levels = _squared_distances(rivals, colours).argmin(axis=1)
     if len(rivals) > 1 and np.ptp(levels, axis=1).min() > 8 and np.corrcoef(levels).min() < -0.5:
         if palette == "auto":
             raise UnreadableError("its colours fit two palettes that run opposite ways; set palette")

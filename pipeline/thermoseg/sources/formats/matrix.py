@@ -145,14 +145,25 @@ def _numbers(rows: list[Line], delimiter: str) -> Pixels:
             f"its numbers (line {rows[0][0]} begins {body.partition(';')[0]}) may have thousands separators; "
             "save them without, or with other than three decimals"
         )
-    texts = [line.replace(",", ".") for _, line in rows]
     with suppress(ValueError):
-        return np.loadtxt(texts, np.float32, comments=None, delimiter=";")
-    texts = [_ABSENT.sub("nan", text) for text in texts]
+        return _floats(body).reshape(len(rows), -1)
+    texts = [_ABSENT.sub("nan", line) for _, line in rows]
     for (number, _), text in zip(rows, texts, strict=True):
         if cell := next(filterfalse(_NUMBER.fullmatch, text.split(";")), None):
             raise UnreadableError(f"line {number} holds {cell[:30]!r}, which is not a number")
-    return np.loadtxt(texts, np.float32, comments=None, delimiter=";")
+    return _floats(";".join(texts)).reshape(len(rows), -1)
+
+
+def _floats(cells: str) -> Pixels:
+    """Arrow is four times as fast as NumPy here. Buffers go in and out, or it would import pandas."""
+    import pyarrow as pa
+    from pyarrow.compute import split_pattern
+
+    text = cells.replace(",", ".").encode()
+    whole = pa.StringArray.from_buffers(
+        1, pa.py_buffer(np.array([0, len(text)], np.int32)), pa.py_buffer(text)
+    )
+    return np.from_dlpack(split_pattern(whole, ";").values.cast(pa.float32()))
 
 
 def _has_split_decimals(body: str, values: Pixels) -> bool:
