@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, Literal
 from zipfile import ZipFile, ZipInfo
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
@@ -17,7 +16,7 @@ from PIL.PngImagePlugin import PngInfo
 from thermoseg.errors import ThermosegError, UsageError
 from thermoseg.job.options import REFERENCE
 from thermoseg.recognition.crops import cut_out
-from thermoseg.segmentation.method import Frame, Mask
+from thermoseg.stages.tasks.illustrate import outlined
 from thermoseg.stages.tasks.picks import Picks, Pointers
 from thermoseg.store.groups import Store
 from thermoseg.store.keys import key_of, key_of_array
@@ -27,7 +26,6 @@ What = Literal["masks", "crops", "overlays"]
 SIGNATURE = "thermoseg export "
 PROBE = ".thermoseg-probe"  # a folder, since zarr trips over a stray file
 TOKEN = f"{PROBE}/token"
-OUTLINE = (230, 159, 0)
 
 
 def reach_destination(to: Objects, token: bytes) -> None:
@@ -87,12 +85,6 @@ def write_chunk(store: Store, url: str, start: int, picks: Picks) -> int:
     return len(frames)
 
 
-def overlay(frame: Frame, mask: Mask) -> NDArray[Any]:
-    picture = cv2.cvtColor(frame, cv2.COLOR_GRAY2RGB)
-    outlines, _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
-    return np.asarray(cv2.drawContours(picture, outlines, -1, OUTLINE, 1 + min(frame.shape) // 200))
-
-
 def _pictures(store: Store, what: What, picks: Picks) -> Iterator[NDArray[Any]]:
     if what == "masks":
         (pointers,) = picks.masks.values()
@@ -100,7 +92,7 @@ def _pictures(store: Store, what: What, picks: Picks) -> Iterator[NDArray[Any]]:
         return
     for frame, masks in picks.load(store):
         (mask,) = masks.values()
-        picture = overlay(frame, mask) if what == "overlays" else cut_out(frame, mask)
+        picture = outlined(np.dstack([frame] * 3), mask) if what == "overlays" else cut_out(frame, mask)
         yield picture if picture.size else np.zeros((1, 1), np.uint8)
 
 

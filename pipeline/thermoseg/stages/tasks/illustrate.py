@@ -8,23 +8,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thermoseg.measures.intervals import bootstrap
-from thermoseg.recognition.crops import crop
 from thermoseg.recognition.options import Modality
 from thermoseg.segmentation.method import Frame, Mask
 from thermoseg.stages.tasks.picks import Picks, Pointers
 from thermoseg.store.groups import Store
 
-VERSION = "1"  # change it whenever anything here may come out differently
+VERSION = "2"  # change it whenever anything here may come out differently
 # What masks are held against: the first of them, their majority, or nothing. Or which crop to show.
 Drawing = Literal["errors", "votes", "outlines"] | Modality
-EXTRA, MISSED = (255, 140, 26), (41, 160, 255)  # red, green, blue
+EXTRA, MISSED, OUTLINE = (255, 140, 26), (41, 160, 255), (230, 159, 0)  # red, green, blue
 TILE = 200  # pixels on the longer side
 SAMPLES = 60  # along a mask's shorter side, for disagreement
 
 
 def draw_sheet(store: Store, group: str, picks: Picks, drawing: Drawing) -> None:
     """Store a row of thumbnails for each frame."""
-    rows = [_tiles(frame, list(masks.values()), drawing) for frame, masks in picks.load(store)]
+    if drawing in ("errors", "votes", "outlines"):
+        rows = [_tiles(frame, list(masks.values()), drawing) for frame, masks in picks.load(store)]
+    else:
+        rows = [
+            [_shrunk(cut) if cut.size else np.zeros((1, 1), np.uint8)] for cut in picks.crops(store, drawing)
+        ]
     aspect = float(np.median([row[0].shape[0] / row[0].shape[1] for row in rows]))
     tiles = np.array([[as_url(tile) for tile in row] for row in rows], object)
     store.write(group, {"tiles": tiles}, {"aspect": aspect})
@@ -47,6 +51,12 @@ def colour_errors(frame: Frame, mask: Mask, reference: Mask) -> NDArray[Any]:
         40 + light * (215, 215, 215),
     ]
     return np.asarray(np.array(shades, np.uint8)[mask + 2 * reference.view(np.uint8), frame])
+
+
+def outlined(picture: NDArray[Any], mask: Mask) -> NDArray[Any]:
+    """Draw the mask's outline on an RGB picture, in place."""
+    outlines, _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
+    return np.asarray(cv2.drawContours(picture, outlines, -1, OUTLINE, 1 + min(mask.shape) // 200))
 
 
 def measure_disagreement(store: Store, group: str, masks: list[Pointers]) -> None:
@@ -79,21 +89,13 @@ def _sample(mask: Mask | None) -> Mask | None:
 
 
 def _tiles(frame: Frame, masks: list[Mask], drawing: Drawing) -> list[NDArray[Any]]:
-    if drawing not in ("errors", "votes", "outlines"):
-        cut = crop(frame, next(iter(masks), None), drawing)
-        return [_shrunk(cut) if cut.size else np.zeros((1, 1), np.uint8)]
     grey, masks = _shrunk(frame), [_shrunk(mask * np.uint8(255)) > 127 for mask in masks]
     heat = cv2.applyColorMap(grey, cv2.COLORMAP_INFERNO)[..., ::-1]
     if drawing == "outlines":
-        return [heat, *(_outlined(grey, mask) for mask in masks)]
+        return [heat, *(outlined(colour_errors(grey, mask, mask), mask) for mask in masks)]
     voters = sum(mask.any() for mask in masks)  # so that an absent mask has no say
     standard = masks[0] if drawing == "errors" else 2 * np.sum(masks, axis=0) > voters
     return [heat, *(colour_errors(grey, mask, standard) for mask in masks)]
-
-
-def _outlined(grey: Frame, mask: Mask) -> NDArray[Any]:
-    outlines, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
-    return np.asarray(cv2.drawContours(colour_errors(grey, mask, mask), outlines, -1, EXTRA, 1, cv2.LINE_AA))
 
 
 def _shrunk(picture: NDArray[Any]) -> NDArray[Any]:

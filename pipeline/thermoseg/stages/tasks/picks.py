@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from thermoseg.recognition.crops import Picture, crop
+from thermoseg.recognition.options import Modality
 from thermoseg.segmentation.method import Frame, Mask, Window
 from thermoseg.segmentation.scaling import to_grey
 from thermoseg.store.groups import Store
@@ -33,3 +35,9 @@ class Picks(NamedTuple):
         """The same, on the working scale."""
         for values, masks in self.own_values(store):
             yield to_grey(values, self.window), masks
+
+    def crops(self, store: Store, modality: Modality) -> Iterator[Picture]:
+        """What verification works on, cut with the only mask, if any."""
+        # A ready crop is stretched by its face alone: its background of 0 would swamp a face in kelvin.
+        frames = self.own_values(store) if modality == "precropped" and not self.window else self.load(store)
+        return (crop(frame, next(iter(masks.values()), None), modality) for frame, masks in frames)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from thermoseg.recognition.crops import crop
 from thermoseg.recognition.options import Matching, Modality, Sift
 from thermoseg.recognition.sift import Features, describe
 from thermoseg.stages.tasks.picks import Picks
@@ -14,11 +13,7 @@ from thermoseg.store.groups import Store
 
 
 def describe_crops(store: Store, group: str, picks: Picks, modality: Modality, sift: Sift) -> None:
-    # A ready crop is stretched by its face alone: its background of 0 would swamp a face in kelvin.
-    frames = picks.own_values(store) if modality == "precropped" and not picks.window else picks.load(store)
-    found = [
-        describe(crop(frame, next(iter(masks.values()), None), modality), sift) for frame, masks in frames
-    ]
+    found = [describe(picture, sift) for picture in picks.crops(store, modality)]
     arrays = {name: np.concatenate([getattr(each, name) for each in found]) for name in Features._fields}
     store.write(group, arrays | {"counts": np.array([len(each.descriptors) for each in found])})
 
