@@ -53,9 +53,8 @@ class _Recipe(Settings):
         if self.modality == "precropped":
             return sift.describe(crop(values, None, self.modality), self.configuration.sift)
         scene, method = prepare(values), get_method(self.method)
-        if scene.black_hot:
-            raise UsageError("the frame looks black-hot: invert it, or enrol files with polarity='black-hot'")
-        if scene.no_face:
+        # A cold object in an empty room looks black-hot too. Neither may be cut out as a face.
+        if scene.no_face or (scene.black_hot and not self.reading.get("polarity")):
             return sift.NO_FEATURES
         mask = method.segment(scene.grey, method.params(), None, None).mask
         return sift.describe(crop(scene.grey, mask, self.modality), self.configuration.sift)
@@ -63,7 +62,9 @@ class _Recipe(Settings):
     def describe_subject(self, subject: str, sources: Source | Iterable[Source]) -> list[sift.Features]:
         if not isinstance(subject, str):
             raise UsageError(f"a subject's name must be a string, not {subject!r}")
-        single = isinstance(sources, str | os.PathLike) or getattr(sources, "ndim", None) == 2
+        single = (
+            isinstance(sources, str) or not isinstance(sources, Iterable) or getattr(sources, "ndim", 0) == 2
+        )
         frames: Iterable[Any] = [sources] if single else sources  # type: ignore[assignment]
         return [self.describe(frame) for frame in frames]
 
@@ -112,14 +113,14 @@ class Verifier:
             if configuration not in CONFIGURATIONS:
                 raise UsageError(unknown("configuration", configuration, list(CONFIGURATIONS)))
             configuration = CONFIGURATIONS[configuration]
-        trainer = get_method(method).trainer
-        if trainer and not trainer.optional:
-            raise UsageError(f"method '{method}' needs training; use one that does not, such as method2")
         if not isinstance(people, Mapping) or not people:
             raise UsageError("enrol needs a mapping from each subject's name to their frames")
         options = Reading.parse(reading, "enrol").model_dump(mode="json", exclude_defaults=True)
         settings = {"modality": modality, "method": method, "configuration": configuration}
         recipe = _Recipe.parse(settings | {"reading": options}, "enrol")
+        trainer = get_method(method).trainer
+        if trainer and not trainer.optional:
+            raise UsageError(f"method '{method}' needs training; use one that does not, such as method2")
         described = {name: recipe.describe_subject(name, frames) for name, frames in people.items()}
         gallery = Gallery.build(_acquired(described), recipe.configuration.matching, np.random.default_rng(0))
         verifier = cls(recipe, gallery)
@@ -219,5 +220,8 @@ class Verifier:
 def _acquired(described: Mapping[str, list[sift.Features]]) -> list[sift.Features]:
     for name, frames in described.items():
         if not any(len(each.descriptors) for each in frames):
-            raise UsageError(f"subject '{name}' cannot be enrolled: no frame shows a face with keypoints")
+            raise UsageError(
+                f"subject '{name}' cannot be enrolled: no frame shows a warm face with keypoints "
+                "(black-hot files need polarity='black-hot')"
+            )
     return [each for frames in described.values() for each in frames if len(each.descriptors)]

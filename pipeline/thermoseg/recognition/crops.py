@@ -54,7 +54,7 @@ def _stretch_foreground(values: NDArray[Any]) -> Picture:
     picture = np.zeros(values.shape, np.uint8)
     inside = np.isfinite(values)
     if inside.any():
-        inside &= values > values[inside].min()
+        inside &= (values > values[inside].min()) & (values != 0)  # a dead pixel may lie below the background
     if inside.any():
         low, high = np.percentile(values[inside], [0.1, 99.9])
         picture[inside] = np.interp(values[inside], [low, high], [1, 255]).round()

@@ -22,6 +22,8 @@ def verification_job(job: Job, masks: list[str], precropped: bool, repeats: int 
                 job, bare = amended(last, cluster=job.cluster, verification=None), False
     given = {"masks": masks, "precropped": precropped, "repeats": repeats}
     options = dict(job.verification or {}) | {key: value for key, value in given.items() if value}
+    if masks:
+        options["precropped"] = False  # whatever the job says
     if not (options.get("masks") or options.get("precropped")) and (bare or not job.method_names):
         labelled = all((listing.files["mask"] != "").any() for listing in list_datasets(job, {}).values())
         options["masks"] = [REFERENCE if labelled else TEACHER]

@@ -37,8 +37,10 @@ def verify(context: Context, view: View, options: Verification) -> dict[str, Any
     modalities: tuple[Modality, ...] = ("precropped",) if options.precropped else ("head", "face")
     rows, positions = {}, view.where(chosen)
     for source, (name, configuration), modality in product(sources, options.chosen.items(), modalities):
-        beyond_the_first = [source] * (source != sources[0]) + [name] * (name != next(iter(options.chosen)))
-        row = "/".join([modality, *map(str, beyond_the_first)])
+        further = source != sources[0]
+        # A method may be called 'paper' too, and must not take that configuration's row.
+        named = name != next(iter(options.chosen)) or (further and source in options.chosen)
+        row = "/".join([modality, *[str(source)] * further, *[name] * named])
         masks = [source] if source else []
         note = _experiment(
             context, view, f"{view.name}: {row}", positions, masks, modality, configuration, options

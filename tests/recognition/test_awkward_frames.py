@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.recognition.pictures import textured_face
+from thermoseg.errors import UsageError
+from thermoseg.recognition.crops import crop
+from thermoseg.sources.phantoms import draw_phantom
+from thermoseg.verifier import Verifier
+
+
+def test_a_dead_pixel_does_not_become_the_background_of_a_ready_crop():
+    kelvin = np.pad(298 + textured_face(0, 0) / 25, 9)
+    clean = crop(kelvin, None, "precropped")
+    kelvin[0, 0] = -273
+    np.testing.assert_equal(crop(kelvin, None, "precropped"), clean)
+
+
+def test_a_cold_object_is_a_failure_to_acquire():
+    room = np.random.default_rng(0).normal(24, 0.05, (240, 320))
+    room[100:200, 140:200] = 8
+    verifier = Verifier.enrol({str(subject): [draw_phantom(subject, 0).frame, room] for subject in range(3)})
+    assert verifier.failures_to_acquire == 3
+    assert verifier.verify(room, "0", far=0.5).score is None
+
+
+def test_black_hot_files_are_named_as_a_cause_and_enrol_with_their_polarity(tmp_path):
+    Image.fromarray(255 - draw_phantom(0, 0).frame).save(path := tmp_path / "a.png")
+    with pytest.raises(UsageError, match="polarity='black-hot'"):
+        Verifier.enrol({"a": path})
+    assert Verifier.enrol({"a": path}, polarity="black-hot").subjects == ["a"]
+
+
+@pytest.mark.parametrize(("frames", "options"), [(None, {}), (textured_face(0, 0), {"method": len})])
+def test_arguments_of_the_wrong_kind_are_usage_errors(frames, options):
+    with pytest.raises(UsageError):
+        Verifier.enrol({"a": frames}, **options)
