@@ -27,15 +27,15 @@ def test_csv_keeps_numbers_and_quotes_formulas():
 
 def test_latex_of_a_table():
     table = Table("t", "T 5%", ["m", "E1"], [["[a]_b", -0.5], ["c--d", None]], best=frozenset({(0, 1)}))
-    lines = as_latex(table).splitlines()
-    assert [lines[3], lines[5]] == [r"\caption{T 5\%.}", r"\begin{tabular}{lr}"]
+    lines = as_latex(table, "d/t").splitlines()
+    assert [lines[3], lines[5]] == [r"\caption{T 5\%.}\label{tab:d/t}", r"\begin{tabular}{lr}"]
     assert lines[9:11] == [r"{[}a{]}\_b & \textbf{$-$0.500} \\", r"c-{}-d & -- \\"]
 
 
 @seeded
 @given(st.text("\\{}$&#^_%~[]*\n\r\x00 ax"))
 def test_any_text_is_one_inert_latex_cell(text):
-    row = as_latex(Table("t", "T", ["m"], [[text]])).splitlines()[9]
+    row = as_latex(Table("t", "T", ["m"], [[text]]), "t").splitlines()[9]
     assert re.fullmatch(
         r"(\\[{}$&#_%]|\\text(backslash|asciitilde|asciicircum)\{\}|\{[][*]\}|[ ax?])* \\\\", row
     )

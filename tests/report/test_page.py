@@ -66,7 +66,7 @@ def test_the_answers_come_first(rich, browser):
     assert f"{METHOD} has the lowest error" in labelled
     assert "a clear lead" in labelled
     assert "These frames are synthetic" in labelled
-    assert f"Missing masks, which count as empty: 1 of {METHOD}" in labelled
+    assert f"Missing masks, which count as empty: 1 of {METHOD} (0 on test frames)" in labelled
     assert "no method can be called best" in unlabelled
     assert "1 file could not be read" in unlabelled
     assert "5 subjects or more, and these frames name none" in single

@@ -58,7 +58,9 @@ def _error_bars(shown: Shown, measure: str) -> Figure | None:
     caption = f"{meaning}. {'Longer' if measure in HIGHER_IS_BETTER else 'Shorter'} is better. " + (
         "Whiskers are 95% intervals over subjects." if whiskers else "Too few subjects for whiskers."
     )
-    return Figure(measure, f"{title} ({LABELS[measure]})", bars(f"mean {LABELS[measure]}", rows), caption)
+    return Figure(
+        measure, f"{title} ({LABELS[measure]})", bars(f"mean {LABELS[measure]}", rows, shown.digits), caption
+    )
 
 
 def _differences(shown: Shown) -> Table:
@@ -78,7 +80,7 @@ def _differences(shown: Shown) -> Table:
         else why_no_intervals(shown),
     ]
     title = f"{shown.title}: paired differences from {best}"
-    return Table("differences", title, header, rows, notes, dict.fromkeys(header, 4))
+    return Table("differences", title, header, rows, notes, dict.fromkeys(header, shown.digits + 1))
 
 
 def _speed(shown: Shown) -> Figure | None:

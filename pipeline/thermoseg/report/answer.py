@@ -6,7 +6,7 @@ from thermoseg.measures.intervals import FEWEST_SUBJECTS
 from thermoseg.progress import counted
 from thermoseg.report.blocks import Shown
 from thermoseg.report.colours import GREY
-from thermoseg.report.tables import as_shown
+from thermoseg.report.tables import OPTIMISTIC, as_shown
 from thermoseg.stages.illustrate import most_disputed
 
 
@@ -23,7 +23,7 @@ class Answer:
 def answer_for(shown: Shown) -> Answer:
     figures = shown.figures
     rows = {name: row for name, row in figures["verification"].items() if row["rank1"] is not None}
-    top = max(rows, key=lambda name: rows[name]["rank1"], default=None)
+    top = max(rows, key=lambda name: (rows[name]["rank1"], -rows[name]["eer_raw"]), default=None)
     if shown.ranked:
         answer = _best(shown)
     elif methods := len(figures["methods"]):
@@ -35,17 +35,19 @@ def answer_for(shown: Shown) -> Answer:
         }
         answer = Answer("No test frame has a reference mask, so no method can be called best", points)
     elif top:
-        answer = Answer(f"Verification picks the right subject for {rows[top]['rank1']:.1%} of probes", {})
+        answer = Answer(f"Verification picks the right subject for {rows[top]['rank1']:.2%} of probes", {})
     else:
         answer = Answer(
             "Nothing was measured", {"Why": "No method is selected, and verification has no result."}
         )
     if top:
+        row = rows[top]
+        crop = row["modality"] + f", cut with the masks of {row['masks']}" * bool(row["masks"])
         answer.points["Verification"] = (
-            f"Best with {top}: {rows[top]['rank1']:.1%} success, and an EER of {rows[top]['eer_raw']:.1%} "
-            "on raw scores."
+            f"Most success: {row['rank1']:.2%}, at a raw EER of {row['eer_raw']:.2%} ({crop}; "
+            f"{row['configuration']} configuration)."
         )
-    answer.cautions = _cautions(shown)
+    answer.cautions = _cautions(shown) + [OPTIMISTIC] * bool(top)
     return answer
 
 
@@ -77,9 +79,10 @@ def facts_of(shown: Shown) -> list[str]:
 def _best(shown: Shown) -> Answer:
     methods, (best, *others) = shown.figures["methods"], shown.ranked
     row, span = methods[best], shown.interval("e1", best)
-    within = f" (95% interval {span[0]:.1%} to {span[1]:.1%})" if span else ""
+    percent, share = f".{shown.digits - 1}%", f".{shown.digits + 1}f"
+    within = f" (95% interval {span[0]:{percent}} to {span[1]:{percent}})" if span else ""
     frames, overlap = counted(row["scored"], "test frame"), f" IoU is {as_shown(row['iou'])}."
-    points = {"How good": f"{row['e1']:.1%} of pixels are wrong{within} on {frames}."}
+    points = {"How good": f"{row['e1']:{percent}} of pixels are wrong{within} on {frames}."}
     points["How good"] += overlap * (row["iou"] is not None)
     colour = shown.styles[best].colour
     if not others:
@@ -90,8 +93,8 @@ def _best(shown: Shown) -> Answer:
 
     (lead, span), second = shown.difference(others[0], best), methods[others[0]]["e1"]
     points["By how much"] = (
-        f"{lead / second:.1%} fewer errors than the next, {others[0]}: E1 {row['e1']:.4f} against "
-        f"{second:.4f}."
+        f"{lead / second:.1%} fewer errors than the next, {others[0]}: E1 {row['e1']:{share}} against "
+        f"{second:{share}}."
     )
     overlaps = {name: each["iou"] or 0 for name, each in methods.items()}
     if overlaps[rival := max(overlaps, key=overlaps.__getitem__)] > overlaps[best]:
@@ -102,7 +105,8 @@ def _best(shown: Shown) -> Answer:
         return Answer(headline, points, colour, "too few subjects to be sure")
     close = [name for name in others if (shown.difference(name, best)[1] or [0])[0] <= 0]
     points["How sure"] = (
-        f"Over {shown.scored_subjects:,} subjects, the gap's 95% interval is {span[0]:.4f} to {span[1]:.4f}. "
+        f"Over {shown.scored_subjects:,} subjects, the gap's 95% interval is {span[0]:{share}} to "
+        f"{span[1]:{share}}. "
     ) + (f"These data cannot tell it from {_listed(close)}." if close else "No gap's interval reaches zero.")
     return Answer(headline, points, colour, "too close to call" if close else "a clear lead", sure=not close)
 
@@ -115,7 +119,12 @@ def _cautions(shown: Shown) -> list[str]:
     if flags := [f"{count:,} {flag}" for flag, count in figures["flags"].items() if count]:
         cautions.append(f"Flagged frames: {', '.join(flags)}.")
     for gap in ("failed", "missing"):
-        if counts := [f"{row[gap]:,} of {name}" for name, row in figures["methods"].items() if row[gap]]:
+        counts = [
+            f"{row[gap]:,} of {name}" + f" ({shown.gaps[name][gap]:,} on test frames)" * bool(shown.ranked)
+            for name, row in figures["methods"].items()
+            if row[gap]
+        ]
+        if counts:
             cautions.append(f"{gap.capitalize()} masks, which count as empty: {_listed(counts)}.")
     return cautions
 

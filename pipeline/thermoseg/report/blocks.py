@@ -9,7 +9,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from thermoseg.report.colours import Style
-from thermoseg.report.tables import Table, dataset_tables, title_of
+from thermoseg.report.tables import Table, dataset_tables, decimals, title_of
 from thermoseg.stages.illustrate import INTERVALS
 from thermoseg.stages.view import View
 
@@ -58,9 +58,31 @@ class Shown:
         subjects = self.view.catalogue.loc[self.view.catalogue["scored"], "subject"]
         return int(subjects.nunique()) if (subjects != "").any() else 0
 
+    @cached_property
+    def digits(self) -> int:
+        """The decimals of an E1."""
+        return decimals(row["e1"] for row in self.figures["methods"].values())
+
+    @cached_property
+    def gaps(self) -> dict[str, dict[str, int]]:
+        """Each method's failed, missing and wrongly empty masks, on the test frames alone."""
+        catalogue, gaps = self.view.catalogue, {}
+        for name in self.view.methods:
+            scores = self.view.scores(name)
+            kinds = {
+                "failed": scores["error"] != "",
+                "missing": scores["missing"],
+                "empty": (scores["result"] != "") & (scores["area"] == 0) & (catalogue["reference_area"] > 0),
+            }
+            gaps[name] = {gap: int(frames[catalogue["scored"]].sum()) for gap, frames in kinds.items()}
+        return gaps
+
     def tables(self, *names: str) -> list[Table]:
-        """Those of the terminal's tables that have these names."""
+        """Those of the terminal's tables that have these names. For a paper, only test frames are counted."""
         figures: dict[str, Any] = self.figures | ({"single_frame_subjects": []} if self.anonymous else {})
+        if self.ranked:
+            figures["frames"] = int(self.view.catalogue["scored"].sum())
+            figures["methods"] = {name: row | self.gaps[name] for name, row in figures["methods"].items()}
         return [table for table in dataset_tables(self.view.name, figures) if table.name in names]
 
     def note(self, purpose: str) -> dict[str, Any]:

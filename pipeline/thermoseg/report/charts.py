@@ -97,10 +97,10 @@ def plot(x: Axis, y: Axis, series: Sequence[Series]) -> Markup:
     )
 
 
-def bars(label: str, rows: Sequence[Bar]) -> Markup:
+def bars(label: str, rows: Sequence[Bar], digits: int = 3) -> Markup:
     """Horizontal bars from zero, with whiskers where there are intervals."""
     names = [shortened(row.label, 18) for row in rows]
-    left, right, pitch = 14 + LETTER * max(map(len, names)), WIDTH - 52, 26
+    left, right, pitch = 14 + LETTER * max(map(len, names)), WIDTH - 32 - LETTER * digits, 26
     spans = [row.interval or (row.value, row.value) for row in rows]
     x = Axis.linear(label, 0, max(max(row.value, span[1]) for row, span in zip(rows, spans, strict=True)))
     placed = [
@@ -108,7 +108,9 @@ def bars(label: str, rows: Sequence[Bar]) -> Markup:
         for at, (name, row, span) in enumerate(zip(names, rows, spans, strict=True))
     ]
     bottom = 8 + pitch * len(rows)
-    return render("bars.svg", size=(WIDTH, bottom + 44), box=(left, right, 4, bottom), x=x, bars=placed)
+    return render(
+        "bars.svg", size=(WIDTH, bottom + 44), box=(left, right, 4, bottom), x=x, bars=placed, digits=digits
+    )
 
 
 def contact_sheet(

@@ -41,7 +41,7 @@ def as_csv(table: Table) -> str:
     return text.getvalue()
 
 
-def as_latex(table: Table) -> str:
+def as_latex(table: Table, label: str) -> str:
     """A `table` environment, which shrinks if it is wider than the text."""
 
     def cell(row: int, column: int, text: str) -> str:
@@ -58,7 +58,7 @@ def as_latex(table: Table) -> str:
         r"% Needs \usepackage{booktabs,graphicx}",
         r"\begin{table}",
         r"\centering",
-        rf"\caption{{{_escaped(' '.join([table.title + '.', *table.notes]))}}}",
+        rf"\caption{{{_escaped(' '.join([table.title + '.', *table.notes]))}}}\label{{tab:{label}}}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{''.join('l' if words else 'r' for words in table.holds_words())}}}",
         r"\toprule",

@@ -58,17 +58,19 @@ def faults(shown: Shown) -> Iterator[Block]:
         notes = [f"{len(skipped):,} in all; summary.json lists every one."]
         yield Table("skipped", f"{shown.title}: skipped files", ["path", "status", "reason"], rows, notes)
 
-    rows, total = [], 0
+    rows, total, scored = [], 0, view.catalogue["scored"].to_numpy()
     for method in view.methods:
         scores = view.scores(method)
         absent = np.flatnonzero(scores["result"] == "")
+        absent = absent[np.argsort(~scored[absent], kind="stable")]
         total, first = total + len(absent), absent[: MOST_FAULTS // len(view.methods) + 1]
-        for name, error in zip(shown.frame_names(first), scores["error"].iloc[first], strict=True):
-            rows.append([name, method, error or "no mask was found for it"])
+        for name, at in zip(shown.frame_names(first), first, strict=True):
+            reason = scores["error"].iat[at] or "no mask was found for it"
+            rows.append([name, method, "as empty" if scored[at] else "no", reason])
     if rows:
-        notes = [f"{total:,} in all, each scored as an empty mask; per_frame.csv marks every one."]
+        notes = [f"{total:,} in all; per_frame.csv marks every one."]
         title = f"{shown.title}: failed and missing masks"
-        yield Table("failed", title, ["frame", "method", "reason"], rows, notes)
+        yield Table("failed", title, ["frame", "method", "scored", "reason"], rows, notes)
 
 
 def _breakdown(shown: Shown, frames: pd.DataFrame, name: str, label: str, column: str) -> Table:
@@ -77,8 +79,8 @@ def _breakdown(shown: Shown, frames: pd.DataFrame, name: str, label: str, column
     means = groups.mean()
     hardest = means.mean(axis=1).nlargest(MOST_GROUPS).index
     names = [value or "(none)" for value in hardest.tolist()]
-    if shown.anonymous:  # a value that only one person has may be as good as their name
-        people = frames["subject"].mask(frames["subject"] == "", frames["path"]).groupby(values).nunique()
+    if shown.anonymous:  # a value may be as good as a name, unless several people are known to have it
+        people = frames["subject"].mask(frames["subject"] == "").groupby(values).nunique()
         shared = (people[hardest] > 1).tolist()
         noun = "subject" if column == "subject" else "value"
         names = [each if shared[at] else f"{noun} {at + 1}" for at, each in enumerate(names)]
@@ -97,6 +99,7 @@ def _breakdown(shown: Shown, frames: pd.DataFrame, name: str, label: str, column
         [label, "frames", *methods],
         rows,
         notes,
+        dict.fromkeys(methods, shown.digits),
         best=frozenset((row, at + 2) for row, at in lowest),
         folded=len(rows) > 8,
     )

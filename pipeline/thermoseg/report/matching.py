@@ -1,15 +1,18 @@
 """The figures about recognition: eigenface validation, and SIFT verification."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from thermoseg.report.blocks import Block, Figure, Shown
 from thermoseg.report.charts import Axis, Series, plot
 from thermoseg.report.colours import DASHED, Style, styles_for
+from thermoseg.report.files import slug
 from thermoseg.stages.recognise import ALL
 
 PERCENT = [0, 20, 40, 60, 80, 100]
+Curves = dict[str, dict[str, Any]]  # of verification, by their label
 
 
 def recognition(shown: Shown) -> Iterator[Block]:
@@ -40,12 +43,24 @@ def verification(shown: Shown) -> Iterator[Block]:
     from thermoseg.stages.verify import PREFIX  # slow to import, and only needed here
 
     yield from shown.tables("verification")
-    found = {name: shown.note(PREFIX + name)["figures"]["curves"] for name in shown.figures["verification"]}
-    if not (rows := {name: curves for name, curves in found.items() if curves["threshold"]}):
-        return
-    styles = styles_for([*shown.styles, *(f"/{name}" for name in rows)])  # colours that no method has
-    pens = {name: Style(styles[f"/{name}"].colour) for name in rows}
+    rows = shown.figures["verification"]
+    found = {name: shown.note(PREFIX + name)["figures"]["curves"] for name in rows}
+    found = {name: curves for name, curves in found.items() if curves["threshold"]}
+    if len({row["masks"] for row in rows.values()}) > 1:  # methods are compared, each in its own colour
+        panels: dict[str, Curves] = {}
+        for name, curves in found.items():
+            panels.setdefault("{modality}-{configuration}".format(**rows[name]), {})[rows[name]["masks"]] = (
+                curves
+            )
+        for panel, by_method in panels.items():
+            for figure in _curves(by_method, shown.styles):
+                yield figure._replace(name=f"{figure.name}-{slug(panel)}", title=f"{figure.title}: {panel}")
+    elif found:
+        styles = styles_for([*shown.styles, *(f"/{name}" for name in found)])  # those after the methods'
+        yield from _curves(found, {name: Style(styles[f"/{name}"].colour) for name in found})
 
+
+def _curves(rows: Curves, pens: dict[str, Style]) -> Iterator[Figure]:
     series = [
         Series(label, curves["threshold"], _percent(curves[rate]), pens[name]._replace(dashes=dashes))
         for name, curves in rows.items()

@@ -38,7 +38,7 @@ def write_outputs(results: Results, out: Path) -> None:
         ]
         _renew(
             out / REPORT,
-            (tables, shown, run.gates, run.job["report"]),
+            (tables, shown, run.gates, [run.job[key] for key in ("report", "recognition", "verification")]),
             lambda file: _write_report(results, out, file),
         )
 

@@ -117,7 +117,7 @@ class Pictures:
         if not scores["result"].iat[position]:
             return "missing" if scores["missing"].iat[position] else "failed"
         error = self.shown.errors[method].iat[position]
-        return "" if np.isnan(error) else f"E1 {error:.3f}"
+        return "" if np.isnan(error) else f"E1 {error:.{self.shown.digits}f}"
 
     def _read(self, purpose: str) -> tuple[list[list[str]], float]:
         view = self.shown.view

@@ -1,6 +1,7 @@
 """The tables of a run's figures, apart from how they are shown."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,12 +12,14 @@ from thermoseg.store.runs import Run
 
 Cell = str | float | int | None
 Figures = dict[str, Any]
+GAPS = ("failed", "missing", "empty")  # the report alone counts the last
 LABELS = {
     **{name: name.upper() for name in ("e1", "e2", "fpr", "fnr", "hd95", "auc", "dec", "eer")},
     "iou": "IoU",
     "dice": "Dice",
     "rank1": "rank 1",
 }
+OPTIMISTIC = "Where gallery and probes come from the same recordings, verification rates are optimistic."
 
 
 @dataclass(frozen=True)
@@ -46,10 +49,9 @@ def as_shown(cell: Cell, digits: int = 3) -> str:
     return "-" if cell is None else str(cell)
 
 
-def tables_of(run: Run) -> Iterator[Table]:
-    for name, record in run.datasets.items():
-        yield from dataset_tables(name, record.figures)
-    yield from run_tables(run)
+def decimals(values: Iterable[float | None]) -> int:
+    """Enough for two significant digits of each: a good method's errors would otherwise all read 0.00x."""
+    return min(max([3, *(1 - math.floor(math.log10(value)) for value in values if value)]), 6)
 
 
 def title_of(name: str, figures: Figures) -> str:
@@ -57,11 +59,12 @@ def title_of(name: str, figures: Figures) -> str:
 
 
 def dataset_tables(name: str, figures: Figures) -> Iterator[Table]:
-    title, methods = title_of(name, figures), len(figures["methods"])
-    if figures["methods"]:
-        yield _with_best(_errors(title, figures), methods)
+    title, methods = title_of(name, figures), figures["methods"].values()
+    if methods:
+        yield _with_best(_errors(title, figures), [sum(row.get(gap, 0) for gap in GAPS) for row in methods])
     if "protocol" in figures.get("recognition", {}):
-        rivals = methods * (figures["recognition"]["gallery"] == REFERENCE)  # else one of them is favoured
+        fair = figures["recognition"]["gallery"] == REFERENCE  # else one of the methods is favoured
+        rivals = [row["failures"] for row in methods if fair]
         yield _with_best(_recognition(title, figures), rivals)
         if subsets := [subset for subset in SUBSETS if subset in figures[UNSEGMENTED]]:
             yield _with_best(_artifacts(title, figures, subsets), rivals)
@@ -81,13 +84,19 @@ def run_tables(run: Run) -> Iterator[Table]:
         yield Table("gates", "Gates", header, rows, digits={"value": 4})
 
 
-def _with_best(table: Table, methods: int) -> Table:
-    """Mark the best of each measure among the first rows, which are the methods."""
+def _with_best(table: Table, empty_masks: list[int]) -> Table:
+    """Mark the best of each measure among the first rows: the methods, each with its count of empty masks.
+
+    HD95 and DEC pass over empty masks, so giving up on more frames than another method rules one out there.
+    """
     best = set()
     for column, name in enumerate(table.header):
         measure = next((key for key, label in LABELS.items() if name.startswith(label)), None)
         cells = {
-            at: cell for at, row in enumerate(table.rows[:methods]) if isinstance(cell := row[column], float)
+            at: cell
+            for at, count in enumerate(empty_masks)
+            if isinstance(cell := table.rows[at][column], float)
+            and (measure not in ("hd95", "dec") or count == min(empty_masks))
         }
         if measure and len(set(cells.values())) > 1:
             top = (max if measure in HIGHER_IS_BETTER else min)(cells.values())
@@ -103,7 +112,7 @@ def _errors(title: str, figures: Figures) -> Table:
     methods = figures["methods"]
     scored = next(iter(methods.values()))["scored"]
     measures = ("e1", "e2", "fpr", "fnr", "iou", "dice", "hd95") if scored else ()
-    gaps = [gap for gap in ("failed", "missing") if any(row[gap] for row in methods.values())]
+    gaps = [gap for gap in GAPS if any(row.get(gap) for row in methods.values())]
     rows = [
         [
             name,
@@ -120,11 +129,15 @@ def _errors(title: str, figures: Figures) -> Table:
         notes.append(
             f"Fitted to method 2's masks, for want of labelled training frames: {', '.join(taught)}."
         )
-    if gaps:
-        notes.append("A mask that failed or is missing is scored as an empty one.")
+    if gaps and scored:
+        notes.append(
+            f"Masks are counted over {figures['frames']:,} frames. On a test frame, one that failed or is "
+            "missing is scored as an empty one."
+        )
     header = ["method", *(LABELS[key] for key in measures), "ms/frame", *gaps]
     heading = f"{title}: segmentation" + f" of {scored:,} test frames" * bool(scored)
-    return Table("errors", heading, header, rows, notes, {"HD95": 1, "ms/frame": 2})
+    digits = dict.fromkeys(header, decimals(row["e1"] for row in methods.values()))
+    return Table("errors", heading, header, rows, notes, digits | {"HD95": 1, "ms/frame": 2})
 
 
 def _recognition_rows(figures: Figures) -> list[str]:
@@ -143,6 +156,8 @@ def _recognition(title: str, figures: Figures) -> Table:
         notes.append(
             f"Without reference masks, {about['gallery']}'s cut the gallery. That favours it: no Wins."
         )
+    if any(row[-1] for row in rows):
+        notes.append("DEC leaves empty masks out; the other figures count them as failures.")
     header = ["masks", *(LABELS[key] for key in measures), "empty masks"]
     return Table("recognition", f"{title}: eigenface validation", header, rows, notes)
 
@@ -176,8 +191,12 @@ def _verification(title: str, figures: Figures) -> Table:
     notes = [
         f"{first['frames']:,} frames, {first['repeats']} random half splits. Unless a row says otherwise: "
         f"the {masks}{first['configuration']} configuration.",
-        "Where gallery and probes come from the same recordings, these rates are optimistic.",
+        OPTIMISTIC,
     ]
+    if first["frames"] // 2 * (figures["subjects"] - 1) < 1000:
+        notes.append(
+            "A split has under 1,000 false claims, so a FAR of 0.1% only means that none is accepted."
+        )
     if alone := figures["single_frame_subjects"]:
         notes.append(
             f"Subjects with one frame, and so no probe: {', '.join(alone[:10])}{', ...' * (len(alone) > 10)}."
