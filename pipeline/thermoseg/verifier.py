@@ -20,6 +20,7 @@ from thermoseg.recognition.crops import crop
 from thermoseg.recognition.gallery import Gallery
 from thermoseg.recognition.options import CONFIGURATIONS, Configuration, Modality
 from thermoseg.segmentation import get_method
+from thermoseg.segmentation.method import SMALLEST_SIDE
 from thermoseg.segmentation.scene import prepare
 from thermoseg.settings import Settings, unknown
 from thermoseg.sources.options import Reading
@@ -72,9 +73,9 @@ class _Recipe(Settings):
         if isinstance(source, str | os.PathLike):
             return read_frame(source, **self.reading)
         values = np.asarray(source)
-        if values.ndim != 2 or values.dtype.kind not in "uif" or min(values.shape) < 16:
+        if values.ndim != 2 or values.dtype.kind not in "uif" or min(values.shape) < SMALLEST_SIDE:
             raise UsageError(
-                f"a frame is a path, or a (y, x) array of numbers of at least 16x16, "
+                f"a frame is a path, or a (y, x) array of numbers of at least {SMALLEST_SIDE} a side, "
                 f"not {values.dtype} of shape {values.shape}; pass false-colour frames as files"
             )
         return values

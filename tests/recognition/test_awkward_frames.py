@@ -16,6 +16,16 @@ def test_a_dead_pixel_does_not_become_the_background_of_a_ready_crop():
     np.testing.assert_equal(crop(kelvin, None, "precropped"), clean)
 
 
+def test_jpeg_does_not_enlarge_a_ready_crop(tmp_path):
+    drawn = draw_phantom(0, 0)
+    face = np.maximum(drawn.frame, 100) * drawn.mask
+    np.testing.assert_equal(crop(face, None, "precropped"), face)
+    Image.fromarray(face).save(tmp_path / "face.jpg", quality=75)
+    lossy = np.asarray(Image.open(tmp_path / "face.jpg"))
+    assert np.count_nonzero(lossy) > 1.02 * drawn.mask.sum()
+    assert np.count_nonzero((crop(lossy, None, "precropped") > 0) != drawn.mask) < 0.002 * drawn.mask.sum()
+
+
 def test_a_cold_object_is_a_failure_to_acquire():
     room = np.random.default_rng(0).normal(24, 0.05, (240, 320))
     room[100:200, 140:200] = 8

@@ -15,6 +15,8 @@ Mask = NDArray[np.bool_]
 FACE_BOX = (0.2, 0.9, 0.15, 0.85)
 HEAD_BOX = (-0.5, 1.0, -0.35, 1.35)
 _SILHOUETTE = 0.25  # the head is warmer than this share of the way from the background to the face
+_FAINT = 0.25  # of a ready crop's peak
+_HALO_SPAN = 37  # one of JPEG's 16-pixel blocks each way, beyond what the erosion took
 
 
 def crop(frame: NDArray[Any], mask: Mask | None, modality: Modality) -> Picture:
@@ -23,14 +25,14 @@ def crop(frame: NDArray[Any], mask: Mask | None, modality: Modality) -> Picture:
     The frame is on the working scale. A precropped one is best given in its own values.
     """
     if modality == "precropped":
-        return frame if frame.dtype == np.uint8 else _stretch_foreground(frame)
+        return _without_halo(frame) if frame.dtype == np.uint8 else _stretch_foreground(frame)
     if mask is None:
         raise ValueError(f"the {modality} modality needs a mask")
     if not mask.any():
         return frame[:0, :0]
     if modality == "face":
-        return frame[_box(mask, FACE_BOX)]
-    box = _box(mask, HEAD_BOX)
+        return frame[box_of(mask, FACE_BOX)]
+    box = box_of(mask, HEAD_BOX)
     background = np.percentile(frame[: box[0].stop], 10)
     level = background + _SILHOUETTE * (np.median(frame[mask]) - background)
     return cut_out(frame[box], _silhouette(frame[box] > level, mask[box]))
@@ -38,7 +40,7 @@ def crop(frame: NDArray[Any], mask: Mask | None, modality: Modality) -> Picture:
 
 def cut_out(frame: Picture, mask: Mask) -> Picture:
     """The masked frame, inside the mask's bounding box."""
-    box = _box(mask)
+    box = box_of(mask)
     return frame[box] * mask[box]
 
 
@@ -47,6 +49,13 @@ def filled(mask: Mask) -> Mask:
     outside = np.pad(mask, 1).astype(np.uint8)
     cv2.floodFill(outside, None, (0, 0), (2,))
     return np.asarray(outside[1:-1, 1:-1] != 2)
+
+
+def _without_halo(picture: Picture) -> Picture:
+    """JPEG rings into an empty background, and that would count as face."""
+    void = cv2.erode((picture == 0).view(np.uint8), np.ones((5, 5), np.uint8))
+    near = cv2.dilate(void, np.ones((_HALO_SPAN, _HALO_SPAN), np.uint8)) > 0
+    return picture * ~(near & (picture < _FAINT * np.percentile(picture, 99)))
 
 
 def _stretch_foreground(values: NDArray[Any]) -> Picture:
@@ -66,7 +75,7 @@ def _silhouette(warm: Mask, face: Mask) -> Mask:
     return filled(parts == np.bincount(parts[face]).argmax())
 
 
-def _box(mask: Mask, shares: tuple[float, ...] = (0, 1, 0, 1)) -> tuple[slice, slice]:
+def box_of(mask: Mask, shares: tuple[float, ...] = (0, 1, 0, 1)) -> tuple[slice, slice]:
     left, top, width, height = cv2.boundingRect(np.ascontiguousarray(mask).view(np.uint8))
     edges = [max(round(top + share * height), 0) for share in shares[:2]]
     edges += [max(round(left + share * width), 0) for share in shares[2:]]

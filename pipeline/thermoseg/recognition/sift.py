@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from thermoseg.recognition.crops import Picture, cut_out
 from thermoseg.recognition.options import Sift
 
-VERSION = "2"  # change it whenever crops or features may change: stored descriptors are keyed by it
+VERSION = "3"  # change it whenever crops or features may change: stored descriptors are keyed by it
 _SMALLEST = 8  # pixels across
 _GREYS_PER_DEVIATION = 40
 _NOISE_FLOOR = 0.5  # of the median local contrast: less is not amplified further
