@@ -134,6 +134,19 @@ def test_face_vector_averages_the_masked_box():
     np.testing.assert_allclose(face_vector(frame, mask), expected.ravel(), atol=0.51)
 
 
+def test_face_vectors_of_boxes_of_any_size():
+    random = np.random.default_rng(1)
+    frame = random.integers(256, size=(90, 70), dtype=np.uint8)
+    for _ in range(40):
+        (top, bottom), (left, right) = (np.sort(random.choice(side + 1, 2, False)) for side in frame.shape)
+        mask = np.zeros(frame.shape, bool)
+        mask[top:bottom, left:right] = random.random((bottom - top, right - left)) < 0.8
+        mask[top, left] = mask[bottom - 1, right - 1] = True
+        enlarged = (frame * mask)[top:bottom, left:right].repeat(32, axis=0).repeat(32, axis=1)
+        expected = enlarged.reshape(32, bottom - top, 32, right - left).mean(axis=(1, 3))
+        np.testing.assert_allclose(face_vector(frame, mask), expected.ravel(), atol=0.51)
+
+
 def test_leading_faces_are_the_mean_and_the_principal_axes():
     gallery, _, _ = faces(4, 2, pixels=1024)
     found = leading_faces(gallery, 5).reshape(6, -1)

@@ -17,7 +17,7 @@ from thermoseg.recognition.leave_one_out import leave_one_out
 from thermoseg.recognition.options import Eigenfaces
 from thermoseg.recognition.tally import Tally
 
-VERSION = "1"  # change it whenever vectors or figures may change
+VERSION = "2"  # change it whenever vectors or figures may change
 SIDE = 32
 _FEWEST_FRAMES = 3  # two must be left to span an eigenface
 _KEEP_SCORES_UP_TO = 1024  # frames; more go into histograms
@@ -25,12 +25,18 @@ _KEEP_SCORES_UP_TO = 1024  # frames; more go into histograms
 
 def face_vector(frame: NDArray[np.uint8], mask: NDArray[np.bool_]) -> NDArray[np.uint8]:
     """The masked frame inside the mask's bounding box, area-averaged to 32x32. Zeros if the mask is empty."""
-    from thermoseg.recognition.crops import cut_out
+    from thermoseg.recognition.crops import box_of
+    from thermoseg.recognition.kernels import blend_rows
+    from thermoseg.segmentation.planes import read_only
 
-    face = cut_out(frame, mask)
-    if not face.size:
+    rows, columns = box_of(mask)
+    height, width = rows.stop - rows.start, columns.stop - columns.start
+    if not height:
         return np.zeros(SIDE * SIDE, np.uint8)
-    averaged = _averaging(face.shape[0]) @ face.astype(np.float32) @ _averaging(face.shape[1]).T
+    blended = np.zeros((SIDE, width), np.float32)
+    values, inside = (read_only(np.ascontiguousarray(each).view(np.uint8)) for each in (frame, mask))
+    blend_rows(values, inside, rows.start, columns.start, _averaging(height), blended)
+    averaged = blended @ _averaging(width).T
     return np.asarray(np.rint(averaged), np.uint8).ravel()
 
 

@@ -1,4 +1,4 @@
-"""The compiled loops of the vocabulary tree and of the geometric check."""
+"""The compiled loops of the face vectors, the vocabulary tree and the geometric check."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,19 @@ Singles = NDArray[np.float32]
 
 _ITERATIONS = 8
 _SAMPLE = 64  # descriptors a branch that k-means learns from
+
+
+@kernel
+def blend_rows(frame: Bytes, mask: Bytes, top: int, left: int, weights: Singles, blended: Singles) -> None:
+    """`weights` times the masked frame from (top, left) on, where each row of weights covers its own band."""
+    cells, height = weights.shape
+    right = left + blended.shape[1]
+    for cell in range(cells):
+        sums = blended[cell]
+        for y in range(cell * height // cells, -(-(cell + 1) * height // cells)):
+            weight, values, inside = weights[cell, y], frame[top + y, left:right], mask[top + y, left:right]
+            for x in range(len(sums)):
+                sums[x] += weight * np.float32(np.uint8(values[x] * inside[x]))
 
 
 @kernel
