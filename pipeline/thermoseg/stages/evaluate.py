@@ -12,7 +12,7 @@ from thermoseg.stages.recognise import ALL, SUBSETS, recognise
 from thermoseg.stages.view import View
 from thermoseg.store.schema import FLAGS
 
-RECOGNITION_MEASURES = ("auc", "dec", "eer", "rank1", "failures")
+RECOGNITION_MEASURES = ("auc", "dec", "eer", "rank1", "probes", "failures")
 
 
 def mean(values: pd.Series) -> float | None:
@@ -75,9 +75,11 @@ def rank(datasets: dict[str, dict[str, Any]]) -> dict[str, Any]:
     }
     ranking: dict[str, Any] = {}
     for measure in ("auc", "dec") if judged else ():
-        overall = {name: {m: row[measure] for m, row in rows.items()} for name, rows in judged.items()}
+        overall = {
+            name: {m: _ranked_by(row, measure) for m, row in rows.items()} for name, rows in judged.items()
+        }
         by_artifacts = {
-            f"{name}/{subset}": {m: row.get(subset, {}).get(measure) for m, row in rows.items()}
+            f"{name}/{subset}": {m: _ranked_by(row.get(subset, {}), measure) for m, row in rows.items()}
             for name, rows in judged.items()
             for subset in SUBSETS
             if any(subset in row for row in rows.values())
@@ -85,6 +87,12 @@ def rank(datasets: dict[str, dict[str, Any]]) -> dict[str, Any]:
         ranking[measure] = wins_and_rank(overall)
         ranking[f"{measure}_by_artifacts"] = wins_and_rank(by_artifacts)
     return ranking
+
+
+def _ranked_by(row: dict[str, Any], measure: str) -> float | None:
+    """DEC leaves empty masks out, so it counts by the share acquired: giving up must not win points."""
+    value: float | None = row.get(measure)
+    return value * (1 - row["failures"] / row["probes"]) if value and measure == "dec" else value
 
 
 def _errors(view: View, method: str) -> dict[str, Any]:
