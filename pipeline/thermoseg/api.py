@@ -85,7 +85,9 @@ def steps_of(
         raise UsageError(
             "the frame shows a dark face on a bright ground: give --polarity black-hot or white-hot"
         )
-    return to_grey(values), _segment_one(*_prepared(method, model, {}), None, values, steps), steps
+    if holds_no_face(values, grey := to_grey(values)):  # then no model is needed, nor could one stand in
+        return grey, np.zeros(values.shape, bool), steps
+    return grey, _segment_one(*_prepared(method, model, {}), None, values, steps), steps
 
 
 def stand_in_model(frame: ArrayLike, method: str) -> Model | None:

@@ -34,7 +34,7 @@ def test_every_step_gets_a_panel(method, tmp_path):
 
 
 def test_no_face_and_an_awkward_title(tmp_path):
-    draw_steps("$\\broken{$ 李\n", *steps_of(FLAT, "method2"), tmp_path / "steps.svg")
+    draw_steps("$\\broken{$ 李\n", *steps_of(FLAT, "method1"), tmp_path / "steps.svg")
     assert "2. No face found: the mask is empty" in texts_of(tmp_path / "steps.svg")
 
 
