@@ -62,6 +62,7 @@ def test_a_day_with_the_commands(faces, tmp_path):
         ("run faces --out out --external mine", 2, "NAME=DIR"),
         ("run faces --out out --external mine=nowhere", 1, "nowhere"),
         ("status faces", 2, "holds no thermoseg store"),
+        ("export out --method cho --format model --to s3://b/m.npz", 2, "local file"),
         ("explain faces/manifest.csv", 1, "manifest.csv"),
     ],
 )

@@ -28,6 +28,11 @@ DATASET = '\n[datasets.a]\npath = "faces"\n'
         (DATASET + "[[gates.require]]\nmethod = 'cho'\nmeasure = 'e1'\nwithin = 0.1", "needs a `baseline`"),
         (DATASET + "[[gates.require]]\nmethod = 'cho'\nmeasure = 'IOU'\nmin = 0.1", "did you mean 'iou'"),
         (DATASET + "[[gates.require]]\nmethod = 'metod2'\nmeasure = 'e1'\nmax = 1", "did you mean 'method2'"),
+        (DATASET + "[[gates.require]]\nmethod = 'cho'\nmeasure = 'e1'\nmax = 7", "write 7% as 0.07"),
+        (DATASET + "[methods.mine]\nfunction = 'numpy:full'\nfill_value = -inf", "finite numbers"),
+        (DATASET + "[methods.mine]\nfunction = 'script:f'", "script:f: SystemExit"),
+        (DATASET + "[methods.cho]\nmodel = '~no such user/m.npz'", "No such file"),
+        ("[datasets.a]\npath = ''", "path: is empty"),
         (DATASET + "window = [30, 20]", "lower value first"),
         ('[datasets."../x"]\npath = "faces"', "cannot name a folder"),
         ("out = 'x'", "datasets"),
@@ -36,6 +41,7 @@ DATASET = '\n[datasets.a]\npath = "faces"\n'
 )
 def test_a_mistake_is_one_line_that_names_it(tmp_path, text, message):
     (tmp_path / "job.toml").write_text(text)
+    (tmp_path / "script.py").write_text("raise SystemExit(0)")
     with pytest.raises(UsageError) as error:
         resolve_methods(load_job(tmp_path / "job.toml"))
     assert message in str(error.value)

@@ -121,6 +121,8 @@ def export(
 
     if method is None and form != "zarr":
         raise UsageError("say whose masks or model to export, as in --method method2")
+    if form == "model" and "://" in to:
+        raise UsageError(f"{to}: a model is exported to a local file")
     results = exporting.run_with(store_at(out), method, run)
     if form == "model":
         exporting.export_model(results, dataset, str(method), Path(to).expanduser())

@@ -21,7 +21,9 @@ DryRun = Annotated[bool, Option("--dry-run", help="Only show what would be delet
 def prune(
     out: o.Stored,
     keep: Annotated[int, Option(min=1, metavar="N", help="How many of the latest runs to keep.")] = 5,
-    damaged: Annotated[bool, Option("--damaged", help="Keep every run, and remove what is damaged.")] = False,
+    damaged: Annotated[
+        bool, Option("--damaged", help="Remove what is damaged, instead of old runs.")
+    ] = False,
     yes: o.Yes = False,
     dry_run: DryRun = False,
     workers: o.Workers = None,

@@ -83,9 +83,11 @@ def _anchored(job: Job, folder: Path) -> Job:
             return {name: absolute(each) for name, each in path.items()}
         if path is None or "://" in path:
             return path and Location(path).url
-        return os.path.normpath(folder / Path(path).expanduser())
+        return os.path.normpath(folder / os.path.expanduser(path))  # noqa: PTH111 (Path's raises at an unknown user)
 
     def with_paths(table: Any, *keys: str) -> Any:
+        if blank := [key for key in keys if table and getattr(table, key) == ""]:
+            raise UsageError(f"{blank[0]}: is empty; write '.' if you mean {folder}")
         return table and table.model_copy(update={key: absolute(getattr(table, key)) for key in keys})
 
     def method(table: Any) -> Any:

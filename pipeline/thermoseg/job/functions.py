@@ -3,6 +3,8 @@
 import importlib
 import inspect
 import io
+import json
+import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -66,6 +68,14 @@ def method_of(name: str, function: str | Callable[..., Any], keywords: dict[str,
             inspect.signature(function).bind(None, **keywords)
     except TypeError as error:
         raise UsageError(f"{where}: cannot be called with a frame and {keywords}: {error}") from None
+    try:
+        json.dumps(
+            keywords, allow_nan=False, default=os.fspath
+        )  # the results' key and the record hold them so
+    except (TypeError, ValueError):
+        raise UsageError(
+            f"methods.{name}: keywords must be text, finite numbers, booleans, or lists or tables of them"
+        ) from None
     own, payload = _users_modules(), io.BytesIO()
     for module in own:
         cloudpickle.register_pickle_by_value(module)
@@ -94,7 +104,7 @@ def _import(reference: str, where: str) -> Callable[..., Any]:
     try:
         importlib.invalidate_caches()
         function: Callable[..., Any] = getattr(importlib.import_module(module), name)
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # a script that runs when it is imported may end in sys.exit
         raise UsageError(f"{where}: cannot load {reference}: {type(error).__name__}: {error}") from None
     finally:
         sys.path[:], sys.dont_write_bytecode = path, bytecode

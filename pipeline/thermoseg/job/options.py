@@ -17,6 +17,7 @@ from thermoseg.sources.options import Layout, MaskReading, Reading
 REFERENCE, UNSEGMENTED = "reference", "unsegmented"  # the rows of recognition that are no method
 PIXEL_MEASURES = ("e1", "e2", "fpr", "fnr", "iou", "dice", "hd95")
 OTHER_MEASURES = ("seconds_per_frame", "auc", "dec", "eer", "rank1", "eer_raw", "failed", "missing")
+UNBOUNDED = ("hd95", "seconds_per_frame", "dec", "failed", "missing")  # the rest are shares
 FROM_PYTHON = "passed from Python: "  # stands for a function in a run's record
 HIGHER_IS_BETTER = ("iou", "dice", "auc", "dec", "rank1")
 
@@ -103,6 +104,8 @@ class Gate(Settings):
             raise ValueError(unknown("measure", self.measure, measures))
         if (self.max, self.min, self.within) == (None, None, None):
             raise ValueError("give `max`, `min` or `within`")
+        if self.measure not in UNBOUNDED and max(self.max or 0, self.min or 0, self.within or 0) > 1:
+            raise ValueError(f"{self.measure} lies between 0 and 1: write 7% as 0.07")
         if self.within is not None and self.measure not in PIXEL_MEASURES:
             raise ValueError(f"`within` compares frame by frame, so it takes {', '.join(PIXEL_MEASURES)}")
         return self

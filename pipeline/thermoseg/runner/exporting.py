@@ -1,6 +1,7 @@
 """`export`: choose the run and the destination, and hand each dataset to the workers."""
 
 import os
+import posixpath
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from thermoseg.cluster.pool import Pool
 from thermoseg.errors import UsageError
 from thermoseg.job.methods import Model
 from thermoseg.job.options import REFERENCE, Job
+from thermoseg.report.outputs import REPORT_FOLDER
 from thermoseg.runner.session import pool_for
 from thermoseg.settings import unknown
 from thermoseg.stages.export import export_pictures, export_zarr
@@ -62,7 +64,9 @@ def export(
     shape: tuple[int, int] | None,
 ) -> Counter[str]:
     views = list(results.views.values()) if dataset is None and form != "zarr" else [results.view(dataset)]
-    _refuse_the_datasets(results.job, to)
+    folders = [f"{view.name}/" if len(views) > 1 else "" for view in views]
+    for folder in folders:
+        _refuse_bad_places(results.job, posixpath.join(to, folder))
     if method == REFERENCE and not any(view.record.figures["labelled"] for view in views):
         raise UsageError(f"run {results.run.number} has no reference masks")
     with _reaching(results, cluster, to) as (pool, objects):
@@ -70,17 +74,18 @@ def export(
             return export_zarr(pool, views[0], method, shape, objects.url)
         assert method is not None
         counts: Counter[str] = Counter()
-        for view in views:
-            folder = f"{view.name}/" if len(views) > 1 else ""
+        for view, folder in zip(views, folders, strict=True):
             counts += export_pictures(pool, view, method, what, objects, folder, archives=form == "zip")
         return counts
 
 
-def _refuse_the_datasets(job: Job, to: str) -> None:
+def _refuse_bad_places(job: Job, to: str) -> None:
     def holds(folder: str) -> bool:
         inner, outer = (url if is_remote(url) else Path(url).expanduser().resolve() for url in (to, folder))
         return f"{inner}/".startswith(f"{outer}/")
 
+    if job.out and holds(f"{job.out}/{REPORT_FOLDER}"):
+        raise UsageError(f"{to} is inside the report, which the next run replaces: choose another --to")
     for dataset in job.datasets.values():
         if holds(dataset.path) and not (
             job.out and holds(job.out) and f"{job.out}/".startswith(f"{dataset.path}/")

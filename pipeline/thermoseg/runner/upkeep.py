@@ -1,5 +1,6 @@
 """`prune` and `forget`: decide what goes, show it, and have it removed."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +14,7 @@ from thermoseg.runner.pipeline import conclude, list_datasets
 from thermoseg.runner.session import out_of, writing_session
 from thermoseg.settings import unknown
 from thermoseg.stages.context import Context
-from thermoseg.stages.exclusions import is_forgotten
+from thermoseg.stages.exclusions import Files, frames_of
 from thermoseg.stages.needs import find_damage, leaving, tables_of
 from thermoseg.stages.removal import Survey, kept_runs, remove, survey
 from thermoseg.stages.results import Results
@@ -55,8 +56,7 @@ def prune(job: Job, keep: int, damaged: bool, confirm: Confirm) -> bool:
 
     def plan(context: Context, removal: Removal) -> None:
         if damaged:
-            removal.damaged = list(find_damage(context.store, context.pool))
-            removal.drop_runs = [n for n in run_numbers(context.store) if _is_lost(context.store, n, removal)]
+            _add_damage(context, removal)
             return
         runs = read_runs(context.store)
         kept = runs[-keep:] + [run for run in runs if run.stage != "ingest"][-1:]
@@ -64,7 +64,7 @@ def prune(job: Job, keep: int, damaged: bool, confirm: Confirm) -> bool:
         needed = baselines.union(run.number for run in kept)
         removal.drop_runs = [run.number for run in runs if run.number not in needed]
 
-    return _carry_out(job, plan, confirm)
+    return _carry_out(job, plan, confirm, damaged)
 
 
 def forget(job: Job, subjects: Sequence[str], confirm: Confirm, dataset: str | None = None) -> bool:
@@ -76,39 +76,59 @@ def forget(job: Job, subjects: Sequence[str], confirm: Confirm, dataset: str | N
             return (view for run in runs for view in Results(context.store, run).views.values())
 
         removal.subjects, removal.dataset = [subject_key(subject) for subject in subjects], dataset
-        names, frames = set[str](), set[str]()
+        # A run that never finished may have stored their frames, or one that did not yet know their name.
+        sources = list(_sources(context))
+        names: dict[str, set[str]] = defaultdict(set)
+        for source in sources:
+            names[source.dataset].update(source.table["subject"].unique())
         for view in views():
-            if keys := removal.subjects_in(view.name):
-                names.update(view.catalogue["subject"].unique(), view.skipped["subject"].unique())
-                frames.update(view.catalogue["frame_key"][is_forgotten(view.catalogue, keys)])
-        if dataset not in (None, *(datasets := [view.name for view in views()])):
-            raise UsageError(unknown("dataset", str(dataset), sorted(set(datasets))))
-        if not names.issuperset(subjects):
-            names |= _subjects_in_sources(context)  # a run that never finished may have stored their frames
-        earlier = {key for done in context.removals for key in done.subjects}
+            names[view.name].update(view.catalogue["subject"].unique(), view.skipped["subject"].unique())
+        if dataset not in (None, *names):
+            raise UsageError(unknown("dataset", str(dataset), sorted(names)))
+        known = names[dataset] if dataset else set[str]().union(*names.values())
+        earlier = {
+            key
+            for done in context.removals
+            for key in (done.subjects_in(dataset) if dataset else done.subjects)
+        }
         for subject in subjects:
-            if not subject or (subject not in names and subject_key(subject) not in earlier):
-                raise UsageError(unknown("subject", subject, sorted(names - {""})))
-        removal.frames = sorted(frames)
+            if not subject or (subject not in known and subject_key(subject) not in earlier):
+                raise UsageError(unknown("subject", subject, sorted(known - {""})))
+        removal.frames = frames_of(removal, views, sources)
         for view in views():
-            if (training_frames(view.catalogue)[0] & leaving(view.name, view.catalogue, removal)).any():
+            if (training_frames(view.catalogue)[0] & leaving(view.catalogue, removal)).any():
                 fitted = [method for method in view.record.methods.values() if method.fit]
                 removal.models += [group for each in fitted for group in (each.model, each.fit) if group]
 
     return _carry_out(job, plan, confirm)
 
 
-def _subjects_in_sources(context: Context) -> set[str]:
+def _sources(context: Context) -> Iterator[Files]:
+    """The datasets as they are now, if they are still there."""
     with suppress(ThermosegError):
         job = context.job if context.job.datasets else Results.find(context.store).job
-        return {name for listing in list_datasets(job, {}).values() for name in listing.files["subject"]}
-    return set()
+        for name, dataset in job.datasets.items():
+            with suppress(ThermosegError, OSError):
+                listings = list_datasets(job.model_copy(update={"datasets": {name: dataset}}), {})
+                yield Files(name, dataset.path, listings[name].files)
 
 
-def _carry_out(job: Job, plan: Callable[[Context, Removal], None], confirm: Confirm) -> bool:
+def _add_damage(context: Context, removal: Removal) -> None:
+    store = context.store
+    removal.damaged = sorted({*removal.damaged, *find_damage(store, context.pool)})
+    removal.drop_runs = [
+        n for n in run_numbers(store) if n in removal.drop_runs or _is_lost(store, n, removal)
+    ]
+
+
+def _carry_out(
+    job: Job, plan: Callable[[Context, Removal], None], confirm: Confirm, damaged: bool = False
+) -> bool:
     open_store(job.store or out_of(job))  # so that a mistyped OUT is not made
     with writing_session(job) as context:
         if unfinished := [removal for removal in context.removals if not removal.done]:
+            if damaged:  # which may be what stopped it
+                _add_damage(context, unfinished[0])
             if not confirm(_proposal(context.store, unfinished[0], resumed=True)):
                 return False
             _finish(context, unfinished[0])
@@ -130,7 +150,8 @@ def _finish(context: Context, removal: Removal) -> None:
     if removal.subjects:
         discard_outputs(out_of(context.job))
         if kept_runs(context.store, removal):
-            _write_again(context, Results.current(context.store).run)
+            with suppress(DamageError):  # if pixels were lost, the outputs wait for the next run
+                _write_again(context, Results.current(context.store).run)
     removal.frames, removal.done = [], True
     save(context.store, removal)
 

@@ -24,15 +24,21 @@ def check_gates(
     baseline = Results(context.store, run).views if run else {}
     verdicts = []
     for gate in gates.require:
-        for name in [gate.dataset] if gate.dataset else views:
-            value = _figure(context, views[name], gate, fitted.get(name, {}).get(gate.method))
-            for rule, figure, passed in _bounds(gate, value, views[name], baseline.get(name), gates.baseline):
+        for name in [gate.dataset] if gate.dataset else context.job.datasets:
+            view = views.get(name)  # none, if all of its subjects were forgotten
+            value = _figure(context, view, gate, fitted.get(name, {}).get(gate.method)) if view else None
+            for rule, figure, passed in _bounds(gate, value, view, baseline.get(name), gates.baseline):
                 where = {"dataset": name, "method": gate.method, "measure": gate.measure}
                 verdicts.append(where | {"rule": rule, "value": figure, "passed": passed})
     return verdicts
 
 
 def _figure(context: Context, view: View, gate: Gate, method: Fitted | None) -> float | None:
+    if gate.measure == "hd95" and gate.method in view.methods:
+        # An empty mask has no distance, so the mean would gain by a method's worst frames.
+        faces = view.catalogue["scored"] & (view.catalogue["reference_area"] > 0)
+        if view.measures(gate.method)["hd95"][faces].isna().any():
+            return None
     if gate.measure != "seconds_per_frame":
         return row_of(view.record.figures, gate.method).get(gate.measure)
     if method is None:
@@ -43,14 +49,14 @@ def _figure(context: Context, view: View, gate: Gate, method: Fitted | None) -> 
 
 
 def _bounds(
-    gate: Gate, value: float | None, view: View, baseline: View | None, number: int | None
+    gate: Gate, value: float | None, view: View | None, baseline: View | None, number: int | None
 ) -> Iterator[tuple[str, float | None, bool]]:
     if gate.max is not None:
         yield f"at most {gate.max:g}", value, value is not None and value <= gate.max
     if gate.min is not None:
         yield f"at least {gate.min:g}", value, value is not None and value >= gate.min
     if gate.within is not None:
-        loss = _loss(gate, view, baseline)
+        loss = _loss(gate, view, baseline) if view else None
         yield (
             f"worse than run {number} by at most {gate.within:g}",
             loss,
@@ -62,5 +68,8 @@ def _loss(gate: Gate, view: View, baseline: View | None) -> float | None:
     if baseline is None or gate.method not in view.methods or gate.method not in baseline.methods:
         return None
     shared = paired(baseline, view, gate.method)
-    rise = mean(shared[f"{gate.measure}_after"] - shared[f"{gate.measure}_before"])
+    before, after = shared[f"{gate.measure}_before"], shared[f"{gate.measure}_after"]
+    if gate.measure == "hd95" and (before.notna() & after.isna()).any():
+        return None
+    rise = mean(after - before)
     return -rise if rise and gate.measure in HIGHER_IS_BETTER else rise

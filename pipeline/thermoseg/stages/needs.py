@@ -7,9 +7,10 @@ from contextlib import suppress
 import pandas as pd
 
 from thermoseg.cluster.pool import Pool
+from thermoseg.errors import ThermosegError
 from thermoseg.stages.tasks.upkeep import check_groups
 from thermoseg.store.groups import DamageError, Kind, Store
-from thermoseg.store.runs import DatasetRecord, Removal, Run, find_run, run_numbers
+from thermoseg.store.runs import DatasetRecord, Removal, Run, find_run, read_removals, run_numbers
 from thermoseg.store.schema import POINTERS
 from thermoseg.store.tables import Known, read_table
 
@@ -34,19 +35,19 @@ def whole_groups(store: Store, runs: Iterable[Run]) -> set[str]:
     return (groups | notes) - {""}
 
 
-def leaving(dataset: str, catalogue: pd.DataFrame, removal: Removal) -> pd.Series:
-    return catalogue["frame_key"].isin(removal.frames if removal.subjects_in(dataset) else [])
+def leaving(catalogue: pd.DataFrame, removal: Removal) -> pd.Series:
+    return catalogue["frame_key"].isin(removal.frames)
 
 
 def live_rows(store: Store, runs: Iterable[Run], removal: Removal | None = None) -> dict[str, set[int]]:
     """The rows of each block and group of masks that runs point to, less those that are being removed."""
-    scores: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for name, record in (item for run in runs for item in run.datasets.items()):
-        scores[name, record.catalogue].update(method.scores for method in record.methods.values())
+    scores: dict[str, set[str]] = defaultdict(set)
+    for record in (record for run in runs for record in run.datasets.values()):
+        scores[record.catalogue].update(method.scores for method in record.methods.values())
     live: dict[str, set[int]] = defaultdict(set)
-    for (name, group), beside in scores.items():
+    for group, beside in scores.items():
         catalogue = read_table(store, group)
-        staying = ~leaving(name, catalogue, removal) if removal else slice(None)
+        staying = ~leaving(catalogue, removal) if removal else slice(None)
         for table in (catalogue, *(read_table(store, each, ["result", "result_row"]) for each in beside)):
             for pointed, rows in _pointers(table.loc[staying]):
                 live[pointed].update(rows)
@@ -64,12 +65,15 @@ def _pointers(table: pd.DataFrame) -> Iterator[tuple[str, Collection[int]]]:
 
 def find_damage(store: Store, pool: Pool) -> dict[str, DamageError]:
     """Read everything, on the workers, against its checksum."""
-    needed: set[str] = set()
-    for number in run_numbers(store):
-        with suppress(DamageError):  # the workers will name it
+    needed, given_up, numbers = set[str](), set[str](), run_numbers(store)
+    with suppress(ThermosegError):  # the workers will name it
+        given_up = {group for removal in read_removals(store) if removal.done for group in removal.damaged}
+    for number in numbers:
+        with suppress(DamageError):
             runs = list(filter(None, [find_run(store, number)]))
             needed |= whole_groups(store, runs)
-            needed.update(live_rows(store, runs))
+            # Pixels may be made again under another name, and then no run can mend the earlier ones.
+            needed |= live_rows(store, runs).keys() - (given_up if number != numbers[-1] else set())
     for ledger in ("ingest", "segment"):
         needed.update(
             group for table in Known(store, ledger).tables.values() for group, _ in _pointers(table)

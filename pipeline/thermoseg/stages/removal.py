@@ -80,7 +80,7 @@ def _delete(context: Context, groups: Iterable[str]) -> None:
 
 def _rewrite(view: View, removal: Removal, moves: pd.DataFrame) -> bool:
     """Point a dataset's tables at the copies, without the rows that leave. False if none stays."""
-    record, store, staying = view.record, view.store, ~leaving(view.name, view.catalogue, removal)
+    record, store, staying = view.record, view.store, ~leaving(view.catalogue, removal)
 
     def rewritten(kind: Kind, group: str, table: pd.DataFrame) -> str:
         after = _moved(table[staying].reset_index(drop=True), moves)
@@ -94,7 +94,7 @@ def _rewrite(view: View, removal: Removal, moves: pd.DataFrame) -> bool:
             method.model = method.fit = None
     record.catalogue = rewritten(Kind.CATALOGUE, record.catalogue, view.catalogue)
     others = view.skipped[~view.skipped["path"].isin(view.catalogue["path"][~staying])]
-    skipped = without_forgotten(others, removal.subjects_in(view.name))
+    skipped = without_forgotten(others, removal.subjects_in(view.name) if staying.all() else removal.subjects)
     record.skipped = write_table(store, Kind.CATALOGUE, skipped)
     if removal.damaged or not staying.all():
         record.derived = {}  # eigenfaces, features and thumbnails all hold traces of the frames

@@ -4,7 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from thermoseg.store.groups import Kind, Store, name_of
+from thermoseg.errors import ThermosegError
+from thermoseg.store.groups import DamageError, Kind, Store, name_of
 from thermoseg.store.keys import key_of
 
 Stage = Literal["ingest", "segment", "evaluate", "report"]
@@ -90,7 +91,13 @@ def read_runs(store: Store) -> list[Run]:
 
 def read_removals(store: Store) -> list[Removal]:
     found = (store.find(Kind.REMOVAL.group(number)) for number in _numbers(store, Kind.REMOVAL))
-    return [Removal.model_validate(attributes) for attributes in found if attributes]
+    try:
+        return [Removal.model_validate(attributes) for attributes in found if attributes]
+    except DamageError as error:  # no run can make it again
+        raise ThermosegError(
+            f"{error.args[0]} is damaged, and may say who is to be kept out: "
+            "restore it, or else delete its folder and repeat any `thermoseg forget`"
+        ) from None
 
 
 def save(store: Store, record: Run | Removal) -> None:
