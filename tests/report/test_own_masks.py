@@ -53,7 +53,9 @@ def test_the_table_counts_only_test_frames_and_the_card_says_both(study):
 def test_giving_up_earns_no_bold_figure(study):
     lines = (study[0] / "report/named/errors.tex").read_text().splitlines()
     hd95 = {line.split(" & ")[0]: line.split(" & ")[7] for line in lines if " & " in line}
-    assert (hd95["quitter"], hd95["paper"]) == ("0.0", r"\textbf{1.0}")
+    assert hd95["paper"] == r"\textbf{1.0}"
+    quitter = study[1]["methods"]["quitter"]
+    assert quitter["hd95"] == pytest.approx(np.hypot(*SHAPE) * 5 / quitter["scored"])  # the rest are exact
     table = Table("t", "T", ["masks", "DEC with"], [["a", 1.0], ["b", 2.0], ["c", 9.0]])
     assert _with_best(table, [1, 1, 4]).best == {(1, 1)}
 

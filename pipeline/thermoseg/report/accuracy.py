@@ -18,7 +18,7 @@ from thermoseg.store.runs import Run
 
 GLOSSARY = (
     "Means over frames; the best is bold. E1: share of wrong pixels. E2: mean of FPR and FNR. "
-    "HD95: 95th percentile of the distance between outlines, in pixels, over masks that are not empty."
+    "HD95: 95th percentile of the distance between outlines, in pixels; the diagonal for an empty mask."
 )
 MEANINGS = {
     "e1": ("Wrong pixels", "The share of a frame's pixels on which mask and reference differ"),

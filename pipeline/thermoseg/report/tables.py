@@ -61,7 +61,7 @@ def title_of(name: str, figures: Figures) -> str:
 def dataset_tables(name: str, figures: Figures) -> Iterator[Table]:
     title, methods = title_of(name, figures), figures["methods"].values()
     if methods:
-        yield _with_best(_errors(title, figures), [sum(row.get(gap, 0) for gap in GAPS) for row in methods])
+        yield _with_best(_errors(title, figures), [0] * len(methods))
     if "protocol" in figures.get("recognition", {}):
         fair = figures["recognition"]["gallery"] == REFERENCE  # else one of the methods is favoured
         rivals = [row["failures"] for row in methods if fair]
@@ -87,7 +87,7 @@ def run_tables(run: Run) -> Iterator[Table]:
 def _with_best(table: Table, empty_masks: list[int]) -> Table:
     """Mark the best of each measure among the first rows: the methods, each with its count of empty masks.
 
-    HD95 and DEC pass over empty masks, so giving up on more frames than another method rules one out there.
+    DEC passes over empty masks, so giving up on more frames than another method rules one out there.
     """
     best = set()
     for column, name in enumerate(table.header):
@@ -96,7 +96,7 @@ def _with_best(table: Table, empty_masks: list[int]) -> Table:
             at: cell
             for at, count in enumerate(empty_masks)
             if isinstance(cell := table.rows[at][column], float)
-            and (measure not in ("hd95", "dec") or count == min(empty_masks))
+            and (measure != "dec" or count == min(empty_masks))
         }
         if measure and len(set(cells.values())) > 1:
             top = (max if measure in HIGHER_IS_BETTER else min)(cells.values())
