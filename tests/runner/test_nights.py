@@ -128,3 +128,19 @@ def test_no_export_lands_where_a_run_would_read_or_delete_it(study):
         with pytest.raises(UsageError, match=f"inside {place}"):
             exporting.export(results, results.job.cluster, str(to), "png", "masks", "reference", None, None)
     assert contents(study.root) == before
+
+
+def test_a_file_managers_litter_harms_nothing(study):
+    store = study.run().store
+    for kind in ("blocks", "runs", "ledger"):
+        (study.out / "store.zarr" / kind / ".DS_Store").touch()
+    assert upkeep.prune(study.job(), 1, True, agree)
+    assert figures(study.run(), "cho")["computed"] == 0
+    assert Results.find(store).run.number == 2
+
+
+def test_a_lost_runs_number_is_not_used_again(study):
+    study.run(), study.run()
+    (study.out / "store.zarr/runs/2/zarr.json").write_text("junk")
+    upkeep.prune(study.job(), 1, True, agree)
+    assert study.run().run.number == 3

@@ -47,7 +47,9 @@ def execute(job: Job, stage: Stage = "report", *, rehash: bool = False, from_sto
         else:
             views = {name: ingest(context, name, listings.pop(name)) for name in job.datasets}
         fitted = {name: segment(context, view, methods) for name, view in views.items() if methods}
-        number = max(run_numbers(context.store), default=0) + 1
+        # A number is never used twice, since a job may pin it as its baseline.
+        dropped = [number for removal in context.removals for number in removal.drop_runs]
+        number = max([0, *run_numbers(context.store), *dropped]) + 1
         run = Run(number=number, started=started, stage=stage, job=job.for_the_record(), versions=_versions())
         results = conclude(context, run, views)
         if stage in ("evaluate", "report"):

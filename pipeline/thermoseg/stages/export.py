@@ -81,7 +81,7 @@ def export_zarr(
         view.record.catalogue, [view.record.methods[name].scores for name in methods], dataset.sizes["frame"]
     )
     target = tasks.zarr_store(url)
-    if set(Objects(url).children(None)) <= {tasks.PROBE}:
+    if set(Objects(url).children()) <= {tasks.PROBE}:
         zarr.create_group(target, attributes={"thermoseg_export": key, "complete": False})
     if (
         Objects(url).get("zarr.json") is None

@@ -161,7 +161,7 @@ class Store:
 
     def groups(self, kind: Kind) -> list[str]:
         """Every group of a kind, including any that a crash left unfinished."""
-        return [path for path in self.objects.children(kind) if name_of(path) != METADATA]
+        return self.objects.folders(kind)  # a file manager may leave files beside them
 
     def bytes_by_group(self) -> Counter[str]:
         sizes: Counter[str] = Counter()

@@ -48,11 +48,15 @@ class Objects:
         with self.trying_to("write to") as objects:
             objects.put(path, content, use_multipart=False)
 
-    def children(self, folder: str | None) -> list[str]:
+    def children(self) -> list[str]:
         """The paths of the files and folders directly inside, whole or not."""
         with self.trying_to("list") as objects:
-            found = objects.list_with_delimiter(folder)
+            found = objects.list_with_delimiter()
             return sorted([*found["common_prefixes"], *(item["path"] for item in found["objects"])])
+
+    def folders(self, folder: str) -> list[str]:
+        with self.trying_to("list") as objects:
+            return sorted(objects.list_with_delimiter(folder)["common_prefixes"])
 
     def sizes(self) -> Iterator[tuple[str, int]]:
         """Every file's path and bytes."""

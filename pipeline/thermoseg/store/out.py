@@ -98,7 +98,7 @@ def _is_ours(store: Store, blank: bool) -> bool:
         return blank and not Path(store.url).exists()
     if attributes := store.find(""):
         return "thermoseg_format" in attributes and store.is_created()
-    return blank and set(store.objects.children(None)) <= {LOCK}
+    return blank and set(store.objects.children()) <= {LOCK}
 
 
 def _make_folder(folder: Path, shared: bool) -> None:
