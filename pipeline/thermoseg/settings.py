@@ -7,6 +7,12 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from thermoseg.errors import UsageError
 
+_AS_IN_TOML = {
+    **dict.fromkeys(("tuple_type", "list_type"), "should be a list, in square brackets"),
+    **dict.fromkeys(("dict_type", "model_type"), "should be a table"),
+    "string_type": "should be text, in quotes",
+}
+
 
 def unknown(kind: str, name: str, choices: list[str]) -> str:
     """Say that `name` is none of `choices`, and offer the nearest."""
@@ -36,5 +42,6 @@ class Settings(BaseModel):
             return cls.model_validate(values)
         except ValidationError as error:
             first = error.errors()[0]
-            parts = (where, ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, "))
+            cause = _AS_IN_TOML.get(first["type"], first["msg"].removeprefix("Value error, "))
+            parts = (where, ".".join(map(str, first["loc"])), cause)
             raise UsageError(": ".join(filter(None, parts))) from None

@@ -37,6 +37,7 @@ DATASET = '\n[datasets.a]\npath = "faces"\n'
         ('[datasets."../x"]\npath = "faces"', "cannot name a folder"),
         ("out = 'x'", "datasets"),
         ("out = ", "not valid TOML"),
+        ('select = "cho"\n' + DATASET, "select: should be a list"),
     ],
 )
 def test_a_mistake_is_one_line_that_names_it(tmp_path, text, message):

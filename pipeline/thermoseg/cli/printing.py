@@ -42,6 +42,7 @@ def print_dataset(view: View) -> None:
     figures = view.record.figures
     split, share = figures["split"], figures["face_share"]
     sizes = ", ".join(f"{count:,} of {size}" for size, count in list(figures["sizes"].items())[:LISTED])
+    sizes += ", and other sizes" * (len(figures["sizes"]) > LISTED)
     say(f"\n{view.name}{' (synthetic)' * figures['synthetic']}")
     say(f"  {counted(figures['frames'], 'frame')}: {sizes}")
     masks = counted(figures["labelled"], "reference mask") + ("" if share is None else f", {share:.1%} face")

@@ -92,7 +92,9 @@ def rank(datasets: dict[str, dict[str, Any]]) -> dict[str, Any]:
 def _ranked_by(row: dict[str, Any], measure: str) -> float | None:
     """DEC leaves empty masks out, so it counts by the share acquired: giving up must not win points."""
     value: float | None = row.get(measure)
-    return value * (1 - row["failures"] / row["probes"]) if value and measure == "dec" else value
+    if value and measure == "dec" and row.get("probes"):
+        return float(value * (1 - row["failures"] / row["probes"]))
+    return value
 
 
 def _errors(view: View, method: str) -> dict[str, Any]:
