@@ -73,6 +73,15 @@ def test_an_unknown_palette_asks_and_ones_own_is_used():
         frame(data, palette="jet")
 
 
+@pytest.mark.parametrize("format", ["PNG", "JPEG"])
+def test_a_circle_of_hues_is_no_rainbow(format):
+    levels = (255 * (GREY / 255) ** 1.5).astype(np.uint8)
+    for each in (GREY, levels):
+        with pytest.raises(NotThermalError, match="set palette"):
+            frame(saved(painted("hsv", each), format))
+        assert correlation(frame(saved(painted("gist_rainbow_r", each), format)), each) > 0.99
+
+
 def test_colours_that_could_run_either_way_ask():
     data = saved(painted("autumn"))
     with pytest.raises(UnreadableError, match="opposite ways"):

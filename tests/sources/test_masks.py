@@ -3,6 +3,7 @@ import io
 import cv2
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 from tests.sources.files import FACE, GREY, Y, saved, written
@@ -40,6 +41,7 @@ EXACT = {
     "0-1": saved(ONES),
     "one bit": saved(FACE),
     "one bit tiff": saved(FACE, "TIFF", compression="group4"),
+    "boolean tiff": written(tifffile.imwrite, FACE),
     "16 bits": saved(ONES.astype(np.uint16) * 65535),
     "bmp": saved(WHITE, "BMP"),
     "npy": written(np.save, FACE),
@@ -111,6 +113,21 @@ def test_several_labels_are_a_question_that_face_labels_answers(kind):
     assert wrong.mean() <= (0.003 if kind in ("jpeg", "soft") else 0)
 
 
+@pytest.mark.parametrize("face", [FACE, FACE | (Y > 95)], ids=["head", "with shoulders"])
+def test_a_black_or_erased_face_is_label_0(face):
+    drawn = face * np.uint8(255)
+    for data in (saved(~drawn), with_alpha(0, ~drawn)):
+        with pytest.raises(UsageError, match="black face on a light ground"):
+            mask(data)
+        np.testing.assert_array_equal(mask(data, face_labels=[0]), face)
+    np.testing.assert_array_equal(mask(with_alpha(0, drawn), face_labels=["#000000"]), face)
+
+
+def test_the_specks_of_a_former_jpeg_are_no_labels():
+    data = saved(Image.open(io.BytesIO(saved(WHITE, "JPEG", quality=95))))
+    np.testing.assert_array_equal(mask(data, face_labels=[255]), FACE)
+
+
 def test_a_lone_class_that_is_not_face_stays_out():
     assert not mask(saved(HAIR * np.uint8(2)), face_labels=[1]).any()
     assert not mask(indexed(HAIR * np.uint8(2), COLOURED), face_labels=[1]).any()
@@ -143,6 +160,7 @@ def test_labels_that_cannot_match_are_not_an_empty_face():
         (saved(GREY, "JPEG"), "not a mask"),
         (saved(GREY * ONES), "not a mask"),
         (saved(ONES, "JPEG", quality=100), "lossy"),
+        (with_alpha(WHITE[..., None], 0 * WHITE), "wholly transparent"),
         (saved(WHITE)[:200], "truncated"),
         (written(np.save, np.stack([FACE] * 2)), "2 pictures"),
     ],

@@ -1,4 +1,5 @@
 import io
+import itertools
 import struct
 import sys
 
@@ -8,8 +9,10 @@ import pytest
 
 from tests.sources.files import GREY, Metered, fff, frame, frames, saved
 from thermoseg.errors import UnreadableError
+from thermoseg.job.options import Dataset
 from thermoseg.sources.frames import open_frames
 from thermoseg.sources.options import Reading
+from thermoseg.stages.tasks.rehearse import Place, sample_costs
 
 SCENES = [np.roll(GREY[::2, ::2][:48], 2 * number, axis=1) for number in range(30)]
 COUNTS = [scene.astype(np.uint16) * 9 + 17000 for scene in SCENES]
@@ -35,6 +38,14 @@ def test_a_cut_seq_gives_its_sound_frames_and_then_the_cause():
     np.testing.assert_array_equal(next(read), COUNTS[2])
     with pytest.raises(UnreadableError, match="truncated"):
         next(read)
+
+
+def test_damage_within_an_uneven_seq_is_reported_however_it_is_thinned():
+    blocks = [fff(counts, camera=bytes(n * 6)) for n, counts in enumerate(COUNTS)]
+    blocks[7] = bytes(len(blocks[7]))
+    opened = open_frames(io.BytesIO(b"".join(blocks)), "a.seq", Reading())
+    outcomes = opened.attempt(range(0, opened.count, 5))
+    assert [isinstance(each, UnreadableError) for each in outcomes] == [False] * 2 + [True] * 4
 
 
 def test_csq_is_refused_with_a_way_to_convert_it():
@@ -128,3 +139,10 @@ def test_a_video_above_the_pixel_limit_is_refused(monkeypatch):
     monkeypatch.setattr("thermoseg.sources.formats.video.MAX_PIXELS", 1000)
     with pytest.raises(UnreadableError, match="above the limit of 1,000"):
         open_frames(io.BytesIO(video("nut", "ffv1", "gray")), "a.nut", Reading())
+
+
+def test_a_dry_run_shares_the_cost_of_a_range_among_its_frames(tmp_path, monkeypatch):
+    (tmp_path / "a.seq").write_bytes(b"".join(map(fff, COUNTS)))
+    monkeypatch.setattr("thermoseg.stages.tasks.rehearse.perf_counter", itertools.count().__next__)
+    places = [Place("a.seq", 3, [0, 3, 6, 9]), Place("a.seq", 29, [29])]
+    assert sample_costs(Dataset(path=str(tmp_path)), places, {}).seconds == 1 / 4 + 1

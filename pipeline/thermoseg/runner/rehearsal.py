@@ -10,7 +10,7 @@ from thermoseg.sources.location import Location
 from thermoseg.stages.context import Context
 from thermoseg.stages.evaluate import describe
 from thermoseg.stages.ingest import ingest
-from thermoseg.stages.tasks.rehearse import sample_costs
+from thermoseg.stages.tasks.rehearse import Place, sample_costs
 from thermoseg.stages.view import View
 from thermoseg.store.groups import RehearsalStore
 
@@ -36,7 +36,11 @@ def rehearse(job: Job) -> list[Estimate]:
             view = ingest(Context(job, store, pool), name, listing)
             view.record.figures, frames = describe(view), view.catalogue
             sample = frames.sort_values(["no_face", "frame_key"])[:SAMPLE]
-            places = list(zip(sample["path"], sample["number"].tolist(), strict=True))
+            ranges = frames.groupby(["block", "path"])["number"]  # what a task reads in one go
+            places = [
+                Place(row.path, row.number, ranges.get_group((row.block, row.path)).tolist())
+                for row in sample.itertuples()
+            ]
             cost = pool.call(f"{name}: timing a sample", sample_costs, view.settings, places, variants)
             samples = (frames["height"] * frames["width"]).sum() / (sample["height"] * sample["width"]).sum()
             stacks = 1 + len(methods) + view.record.figures["labelled"] / len(frames)  # for each block

@@ -31,7 +31,8 @@ def to_levels(pixels: Pixels, palette: str | tuple[str, ...]) -> Pixels:
     if (table := _best_table(small, palette)) is not None:
         inverse = _inverse(table.tobytes())
         levels, foreign = inverse(small)
-        if _is_overlay(foreign) and not _fades_into(foreign, small):
+        is_cyclic = palette == "auto" and _wraps_round(table, levels, small)
+        if _is_overlay(foreign) and not is_cyclic and not _fades_into(foreign, small):
             return _filled(*((levels, foreign) if step == 1 else inverse(rgb)))
     if palette == "auto":
         raise NotThermalError("a colour photograph, or false colour in an unknown palette (then set palette)")
@@ -141,6 +142,14 @@ def _fades_into(foreign: Pixels, rgb: Pixels) -> bool:
     areas = cv2.morphologyEx(foreign.view(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
     borders = (cv2.dilate(areas, square) > 0) & ~foreign
     return bool(areas.mean() > 0.01 and borders.any() and np.median(_contrast(rgb)[borders]) < 24)
+
+
+def _wraps_round(table: Pixels, levels: Pixels, rgb: Pixels) -> bool:
+    """Whether smooth colours leap between the table's ends, as a circle of hues does read as a rainbow."""
+    if min(table[0, 0], table[-1, 0]) < 255:  # only a table that is red at both ends comes that close
+        return False
+    leaps = cv2.morphologyEx(levels, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 200
+    return bool((leaps & (_contrast(rgb) < 80)).mean() > 0.002)
 
 
 class _Inverse:

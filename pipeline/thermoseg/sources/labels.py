@@ -26,7 +26,8 @@ def face_pixels(pixels: Pixels, colours: Pixels | None, lossy: bool, wanted: Wan
     if lossy and 0 < labels.max() < _CLASS_NUMBERS:
         raise UnreadableError("its small class numbers have not survived lossy compression; save it as PNG")
     are_classes = colours is not None or (labels.max() < _CLASS_NUMBERS and (labels == labels.round()).all())
-    if not are_classes and len(labels) > (1 if lossy else _FEW_VALUES if wanted else 2):
+    are_exact = wanted and not {253, 254} <= set(labels.flat)  # which a good JPEG leaves below its white
+    if not are_classes and len(labels) > (1 if lossy else _FEW_VALUES if are_exact else 2):
         labels, nearest = _without_shades(labels, nearest, lossy)
     slack = _NOISE * float(labels.max()) if lossy else 0.0
     if wanted is not None:
@@ -35,7 +36,8 @@ def face_pixels(pixels: Pixels, colours: Pixels | None, lossy: bool, wanted: Wan
     if is_face.sum() > 1:
         raise UsageError(f"has the labels {_spell(labels)}; set face_labels to those that are face")
     face: Pixels = is_face.take(nearest)
-    rim = np.concatenate([face[0], face[-1], face[:, 0], face[:, -1]])
+    upper = face[: len(face) * 2 // 3]  # below that, neck and shoulders may reach the edge
+    rim = np.concatenate([upper[0], upper[:, 0], upper[:, -1]])
     if face[0, 0] and face[0, -1] and rim.mean() > 0.7 and not face.all():
         raise UsageError(
             f"seems to show a black face on a light ground; set face_labels to one of {_spell(labels)}"
@@ -60,12 +62,17 @@ def _without_alpha(pixels: Pixels, wanted: Wanted | None) -> Pixels:
     colour, alpha = pixels[..., :-1], pixels[..., -1:]
     if alpha.min() == alpha.max() and alpha.max() > 0:
         return colour
+    if not alpha.any() and (colour != colour[0, 0]).any():
+        raise UnreadableError("wholly transparent, yet its colours show a shape; save it without alpha")
     visible = alpha > alpha.max() / 2
     _, counts = np.unique(_codes(colour)[visible[..., 0]], return_counts=True)
     is_cutout = len(counts) > _FEW_VALUES and np.sort(counts)[-_FEW_VALUES:].sum() < 0.9 * counts.sum()
     if wanted is None and (len(counts) <= 1 or is_cutout):
         return np.asarray(visible, np.uint8)
-    return np.where(visible, colour, 0)
+    shown = np.where(visible, colour, 0)
+    if {0, "#000000"} & set(wanted or ()) and not shown.any():  # black and transparent both count as 0
+        return np.asarray(visible == visible[0, 0], np.uint8)
+    return shown
 
 
 def _codes(pixels: Pixels) -> Pixels:

@@ -88,7 +88,8 @@ def _frame_starts(file: BinaryIO) -> list[int]:
         try:
             records = _records(file, start)
         except UnreadableError:
-            return [*starts, start]  # the frames before the damage are sound; reading this one reports it
+            # The frames before the damage are sound. Each that the rest has room for reports it.
+            return starts + [start] * max(1, (size - start) * len(starts) // max(start, 1))
         if _RAW_DATA in records:
             starts.append(start)
         end = max([start + _HEADER_BYTES, *(record.end for record in records.values())])

@@ -87,6 +87,8 @@ def _pixels(page: Any, file_size: int) -> Pixels:
         pixels = np.moveaxis(pixels, 0, -1)
     if pixels.dtype == bool:
         pixels = pixels.astype(np.uint8)
+        if page.is_shaped:  # tifffile marks every boolean array as white-is-zero
+            return pixels
     if page.tags.valueof("PhotometricInterpretation") == PHOTOMETRIC.MINISWHITE and pixels.dtype.kind == "u":
         pixels = (2 ** int(page.bitspersample) - 1) - pixels
     return pixels

@@ -2,19 +2,25 @@
 
 from contextlib import suppress
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from thermoseg.job.methods import Variant
 from thermoseg.job.options import Dataset
 from thermoseg.segmentation import PUBLISHED, get_method
+from thermoseg.segmentation.method import Frame
 from thermoseg.segmentation.scene import prepare
 from thermoseg.sources.frames import open_frames
 from thermoseg.sources.location import Location
 from thermoseg.stages.tasks.fit import TEACHER
 from thermoseg.store.groups import Kind, RehearsalStore
+
+
+class Place(NamedTuple):
+    path: str
+    number: int
+    beside: list[int]  # the frames of its range, itself included, which share the cost of seeking
 
 
 class Costs(NamedTuple):
@@ -23,19 +29,22 @@ class Costs(NamedTuple):
     left_out: list[str]
 
 
-def sample_costs(dataset: Dataset, places: list[tuple[str, int]], variants: dict[str, Variant]) -> Costs:
+def sample_costs(dataset: Dataset, places: list[Place], variants: dict[str, Variant]) -> Costs:
     store, teacher = RehearsalStore(), get_method(TEACHER)
 
-    def read(path: str, number: int) -> NDArray[Any]:
+    def read(path: str, numbers: list[int]) -> list[Frame]:
         with Location(dataset.path).open(path) as file:
-            (values,) = open_frames(file, path, dataset).read([number])
-        store.write_stack(Kind.BLOCK.group("sample"), [values])
-        return prepare(values, dataset.window).grey
+            block = list(open_frames(file, path, dataset).read(numbers))
+        store.write_stack(Kind.BLOCK.group("sample"), block)
+        return [prepare(values, dataset.window).grey for values in block]
 
-    read(*places[0])  # imports are no frame's cost
-    start = perf_counter()
-    frames = [read(*place) for place in places]
-    seconds, left_out = perf_counter() - start, list(variants)
+    # This first reading pays for imports and a video's index, which are no frame's cost.
+    frames = [read(place.path, [place.number])[0] for place in places]
+    seconds, left_out = 0.0, list(variants)
+    for place in places:
+        start = perf_counter()
+        read(place.path, place.beside)
+        seconds += (perf_counter() - start) / len(place.beside)
     masks = [teacher.segment(frame, teacher.params(), None, None).mask for frame in frames]
     for name, variant in variants.items():
         method, params, model = variant.method, variant.params, variant.pinned
