@@ -100,7 +100,8 @@ def ingest(
         print_dataset(each.view)
         without = f" (without {', '.join(each.left_out)})" if each.left_out else ""
         store = f"a store of {decimal(each.bytes)} in {each.files:,} files"
-        say(f"  estimate: {store}, {each.core_hours:.2g} core-hours{without}")
+        hours = f"{each.core_hours:,.2f}" if each.core_hours >= 0.01 else "under 0.01"
+        say(f"  estimate: {store}, {hours} core-hours{without}")
     say("\nNothing was written.")
     raise Exit(3 if any(each.view.skipped["fault"].any() for each in estimates) else 0)
 
