@@ -3,8 +3,9 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache, partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from thermoseg.settings import Settings
 
 AnyModel = Model | str | os.PathLike[str] | None
 BATCH = 256  # examples summarised at once
+PART = 64  # frames of a lazy stack read at once
 
 
 def segment(
@@ -37,8 +39,7 @@ def segment(
     `model` comes from `fit`, or is a model's file. `params` are the method's, as in a job file.
     """
     each = partial(_segment_stack, *_prepared(method, model, params), _checked_window(window))
-    if "xarray" in sys.modules and isinstance(frame, sys.modules["xarray"].DataArray):
-        plane = ["y", "x"] if {"y", "x"} <= set(frame.dims) else list(frame.dims[-2:])
+    if plane := _plane_of(frame):
         whole = frame.chunk(dict.fromkeys(plane, -1)) if frame.chunks else frame
         masks = sys.modules["xarray"].apply_ufunc(
             each,
@@ -66,6 +67,8 @@ def fit(
     if (trainer := chosen.trainer) is None:
         raise UsageError(f"{method} has nothing to fit: call segment without a model")
     settings = chosen.params.parse(params, method)
+    if idle := [key for key in params if key not in trainer.reads]:
+        raise UsageError(f"{method}: {idle[0]} is no part of a model: pass it to segment")
     chosen.check_installed(True)
     examples, summaries = _examples(frames, masks, _checked_window(window)), list[Arrays]()
     while batch := list(islice(examples, BATCH)):
@@ -98,13 +101,20 @@ def stand_in_model(frame: ArrayLike, method: str) -> Model | None:
     return None
 
 
+def _plane_of(array: Any) -> list[str]:
+    """The dimensions of a DataArray's rows and columns. Anything else has none."""
+    if "xarray" not in sys.modules or not isinstance(array, sys.modules["xarray"].DataArray):
+        return []
+    return ["y", "x"] if {"y", "x"} <= set(array.dims) else list(array.dims[-2:])
+
+
 def _prepared(
     name: str, model: AnyModel, params: dict[str, Any]
 ) -> tuple[Method[Any], Settings, Arrays | None]:
     method, defaults = _with_defaults(name)
     if model is None and method.trainer and not method.trainer.optional:
         raise UsageError(f"{name} needs a model: fit one with thermoseg.fit, or export one from a run")
-    arrays = None if model is None else arrays_for(method, model)
+    arrays = None if model is None else arrays_for(method, model, params)
     return method, method.params.parse(params, name) if params else defaults, arrays
 
 
@@ -141,9 +151,11 @@ def _segment_one(
     return method.segment(to_grey(values, window) if window else grey, params, model, steps).mask
 
 
-def _checked(frames: ArrayLike) -> NDArray[Any]:
+def _checked(frames: Any) -> NDArray[Any]:
     try:
         values = np.asarray(frames)
+    except TypeError as error:  # such as a Dataset, or a tensor on a GPU
+        raise UsageError(f"a frame must be an array: {error}") from None
     except ValueError:
         raise UsageError("the frames of a stack must have one size: segment them one by one") from None
     if values.dtype.kind not in "uif":
@@ -153,20 +165,37 @@ def _checked(frames: ArrayLike) -> NDArray[Any]:
         raise UsageError(
             f"a frame is (y, x), at least {SMALLEST_SIDE} pixels a side, not {values.shape}{colour}"
         )
+    if np.ma.is_masked(frames):  # 8 bits must stay so, or they would be stretched
+        return np.where(np.ma.getmaskarray(frames), 0 if values.dtype == np.uint8 else np.nan, values)
     return values
 
 
 def _checked_window(window: Window | None) -> Window | None:
-    if window is not None and not (np.shape(window) == (2,) and window[0] < window[1]):
-        raise UsageError("window: write two values, the lower first, as in (20, 38)")
-    return window
+    if window is None:
+        return None
+    with suppress(TypeError, ValueError):
+        low, high = map(float, window)
+        if -np.inf < low < high < np.inf:
+            return low, high
+    raise UsageError("window: write two finite values, the lower first, as in (20, 38)")
+
+
+def _one_by_one(stack: Any) -> Iterator[ArrayLike]:
+    """The pictures of any collection, or a single one. A lazy stack is read in parts, not once a picture."""
+    if plane := _plane_of(stack):
+        stack = stack.transpose(..., *plane)
+    if getattr(stack, "ndim", 0) == 2:
+        return iter([stack])
+    if getattr(stack, "ndim", 0) == 3:
+        return chain.from_iterable(np.asanyarray(stack[at : at + PART]) for at in range(0, len(stack), PART))
+    return chain(stack)
 
 
 def _examples(
     frames: Iterable[ArrayLike], masks: Iterable[ArrayLike], window: Window | None
 ) -> Iterator[tuple[Frame, Mask]]:
-    remaining = iter(masks)
-    for frame in frames:
+    remaining = _one_by_one(masks)
+    for frame in _one_by_one(frames):
         values, mask = _checked(frame), np.asarray(next(remaining, ()))
         if values.ndim != 2 or mask.shape != values.shape:
             raise UsageError(f"each frame needs a mask of its shape: got {values.shape} and {mask.shape}")

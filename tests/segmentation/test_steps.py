@@ -66,6 +66,15 @@ def test_too_few_edge_pixels_put_the_bottom_at_the_frames():
     assert np.array_equal(region.without_shoulders(frame), frame)
 
 
+@pytest.mark.parametrize("name", ["method1", "method2"])
+@pytest.mark.parametrize("columns", [np.s_[:340], np.s_[:299:-1]], ids=["as drawn", "mirrored"])
+@pytest.mark.parametrize("side", [np.s_[:], np.s_[::-1]], ids=["right", "left"])
+def test_a_face_may_run_out_of_either_side(name, columns, side):
+    frame, face = (np.ascontiguousarray(each[:, columns][:, side]) for each in scene(1, (240, 640)))
+    assert face[:, [0, -1]].any()
+    assert iou(segmenter(name)(frame), face) > 0.65
+
+
 def test_a_small_region_grows_within_the_frame():
     frame = BLANK.copy()
     frame[5:40, 20:50] = 200

@@ -1,6 +1,7 @@
 """The methods of a job, ready to run, and the files that hold fitted models."""
 
 import os
+import zlib
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,19 +42,21 @@ class Model:
             found, method = int(arrays.pop("thermoseg_format")), str(arrays.pop("thermoseg_method"))
         except OSError as error:
             raise UsageError(f"{path}: {error.strerror}") from None
-        except (BadZipFile, EOFError, KeyError, TypeError, ValueError):
+        except (BadZipFile, EOFError, KeyError, RuntimeError, TypeError, ValueError, zlib.error):
             raise UsageError(f"{path}: is not a thermoseg model, or is damaged") from None
         if found > MODEL_FORMAT:
             raise UsageError(f"{path}: has model format {found}, newer than this thermoseg reads: upgrade it")
         return cls(method, arrays)
 
 
-def arrays_for(method: Method[Any], model: Model | str | os.PathLike[str]) -> Arrays:
-    """The arrays of a model or of its file, if they are `method`'s."""
+def arrays_for(method: Method[Any], model: Model | str | os.PathLike[str], given: Collection[str]) -> Arrays:
+    """The arrays of a model or of its file, if they are `method`'s and override no `given` parameter."""
     loaded = model if isinstance(model, Model) else Model.load(model)
     if loaded.method != method.name:
         where = "the model" if model is loaded else model
         raise UsageError(f"{where} was fitted for {loaded.method}, not for {method.name}")
+    if idle := [key for key in given if method.trainer and key in method.trainer.reads]:
+        raise UsageError(f"{method.name}: {idle[0]} cannot change a fitted model: set it when fitting")
     return loaded.arrays
 
 
@@ -109,6 +112,6 @@ def _resolve(job: Job, name: str, table: MethodTable) -> Variant | External:
         if stray := [key for key in keywords if key not in keys]:
             raise UsageError(f"{where}: {unknown('key', stray[0], keys)}")
     params = method.params.parse(keywords, where)
-    pinned = None if table.model is None else arrays_for(method, table.model)
+    pinned = None if table.model is None else arrays_for(method, table.model, keywords)
     method.check_installed(pinned is None)
     return Variant(method, params, pinned, built_in=table.function is None)

@@ -1,5 +1,6 @@
 """Running a job, and opening its results, from Python."""
 
+import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +28,17 @@ def run(
     `methods` lists names and functions, or maps names to functions or to tables as in a job file.
     Failed gates and unreadable files do not raise: see the result's `exit_status`.
     """
-    return execute(overridden(job_at(job)[0], out, methods, external, workers, scheduler), rehash=rehash)
+    found, _ = job_at(_paths_as_text(job))
+    return execute(
+        overridden(found, out, _paths_as_text(methods), external, workers, scheduler), rehash=rehash
+    )
+
+
+def _paths_as_text(value: Any) -> Any:
+    """A job holds paths as a job file does. The keywords of a function reach it as they are."""
+    if isinstance(value, Mapping) and "function" not in value:
+        return {key: _paths_as_text(each) for key, each in value.items()}
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def open(

@@ -17,6 +17,6 @@ def get_method(name: str) -> "Method[Any]":
     if name not in NAMES:
         from thermoseg.settings import unknown
 
-        raise UsageError(unknown("method", name, list(NAMES)))
+        raise UsageError(unknown("method", str(name), list(NAMES)))
     method: Method[Any] = import_module(f"{__name__}.{name}").METHOD
     return method

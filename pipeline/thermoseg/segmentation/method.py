@@ -42,6 +42,7 @@ class Trainer(Generic[P]):
     merge: Callable[[Sequence[Arrays]], Arrays]
     finalise: Callable[[Arrays, P, Progress], Arrays]
     optional: bool = False  # the method also runs without a model
+    reads: tuple[str, ...] = ()  # the parameters that shape the model; the others act in `segment`
     # Adds as many drawn examples as it wants to the merged summary, before `finalise`.
     enrich: Callable[[Arrays, P, Iterable[tuple[Frame, Mask]]], Arrays] = lambda summary, params, drawn: (
         summary

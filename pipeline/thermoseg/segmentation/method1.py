@@ -44,4 +44,5 @@ def segment(frame: Frame, params: Method1, model: Arrays | None, steps: list[Ste
     return Segmented(face)
 
 
-METHOD = Method("method1", "1", Method1, segment, Trainer(statistics.summarise, statistics.merge, finalise))
+TRAINER = Trainer(statistics.summarise, statistics.merge, finalise, reads=("threshold_factor",))
+METHOD = Method("method1", "2", Method1, segment, TRAINER)

@@ -27,4 +27,4 @@ def segment(frame: Frame, params: Method2, model: Arrays | None, steps: list[Ste
     return Segmented(enlarge(face.to_mask(), frame.shape))
 
 
-METHOD = Method("method2", "1", Method2, segment)
+METHOD = Method("method2", "2", Method2, segment)

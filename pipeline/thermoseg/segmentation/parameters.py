@@ -30,6 +30,7 @@ class Contour(Settings):
 
 class Region(Settings):
     column_sigma: Share = 0.05
+    least_fall: float = Field(0.25, ge=0, le=1)
     row_box: Share = 0.15
     top_search: Share = 0.5
     lower_part: Share = 1 / 3

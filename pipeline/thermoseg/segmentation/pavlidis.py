@@ -89,4 +89,5 @@ def segment(frame: Frame, params: Pavlidis, model: Arrays | None, steps: list[St
     return Segmented(face)
 
 
-METHOD = Method("pavlidis", "1", Pavlidis, segment, Trainer(statistics.summarise, statistics.merge, finalise))
+TRAINER = Trainer(statistics.summarise, statistics.merge, finalise, reads=tuple(Pavlidis.model_fields))
+METHOD = Method("pavlidis", "1", Pavlidis, segment, TRAINER)

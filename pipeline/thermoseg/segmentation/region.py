@@ -58,6 +58,9 @@ def _find_sides(frame: Frame, params: Region, steps: list[Step] | None) -> tuple
     slope = _slope(sums, gaussian(params.column_sigma * len(sums)))
     right = int(slope.argmin()) + 1
     left = int(slope[: right - 1].argmax()) + 1 if right > 1 else 0
+    rise = int(slope.argmax())
+    if rise >= right - 1 and -slope[right - 1] < params.least_fall * slope[rise]:
+        left, right = rise + 1, len(sums)  # the face runs out of the frame, so the fall was only noise
     if steps is not None:
         steps.append(_plot_signature("Column signature", sums, slope, {"left": left, "right": right}))
     return left, right

@@ -25,7 +25,7 @@ def of_shape(view: View, shape: tuple[int, int] | None) -> tuple[Positions, tupl
     """The frames of one size: the given one, or the only one."""
     sizes = view.catalogue.groupby(["height", "width"]).indices
     found = [(int(height), int(width)) for height, width in sizes]
-    chosen = found[0] if shape is None and len(found) == 1 else tuple(np.ravel(shape or ()).tolist())
+    chosen = found[0] if shape is None and len(found) == 1 else tuple(np.ravel(np.array(shape)).tolist())
     if chosen not in found:
         raise UsageError(f"{view.name}: choose a shape (y, x) among {', '.join(map(str, found))}")
     return sizes[chosen], found[found.index(chosen)]

@@ -28,6 +28,5 @@ def _finalise(summary: Arrays, params: UNet, progress: Progress) -> Arrays:
     return train(summary, params, progress)
 
 
-METHOD = Method(
-    "unet", "1", UNet, segment, Trainer(summarise, merge, _finalise, enrich=add_synthetic), check_installed
-)
+TRAINER = Trainer(summarise, merge, _finalise, reads=tuple(UNet.model_fields), enrich=add_synthetic)
+METHOD = Method("unet", "1", UNet, segment, TRAINER, check_installed)
