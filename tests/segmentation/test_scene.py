@@ -47,6 +47,22 @@ def test_a_constant_frame_has_no_face(value):
     assert flags(np.full((32, 32), value)) == {"no_face"}
 
 
+@pytest.mark.parametrize("where", [np.s_[:3], np.s_[-2:], np.s_[:, 100], np.s_[120], np.s_[::9, ::11]])
+@pytest.mark.parametrize("top", [1, 65536])
+def test_telemetry_and_stuck_lines_do_not_move_the_scale(where, top):
+    values = room(0, 3, [(1, 160)])
+    clean, sound = to_grey(values), np.ones(values.shape, bool)
+    values[where], sound[where] = np.random.default_rng(0).integers(top, size=values[where].shape), False
+    assert np.abs(to_grey(values).astype(int) - clean)[sound].max() <= 3
+    assert flags(values) == set()
+
+
+def test_a_tiny_warm_thing_is_not_taken_for_stuck_pixels():
+    values = room(0, 3)
+    values[100:111, 200:208] += 900
+    assert (to_grey(values)[100:111, 200:208] > 240).all()
+
+
 def test_dead_and_stuck_pixels_do_not_move_the_scale():
     celsius = 20 + draw_phantom(0, 0).frame / 16
     harmed = celsius.copy()

@@ -51,7 +51,7 @@ def print_dataset(view: View) -> None:
     if flags := [f"{count:,} {flag}" for flag, count in figures["flags"].items() if count]:
         say(f"  flagged: {', '.join(flags)}")
     if figures["flags"]["no_face"] > figures["frames"] / 2:
-        say("  most frames seem to hold no face: if telemetry rows or an overlay swamp them, set `crop`")
+        say("  most frames seem to hold no face: if a border or an overlay swamps them, set `crop`")
     for stage, reason in (
         ("recognition", figures.get("recognition", {}).get("skipped")),
         ("verification", figures.get("verification_skipped")),
