@@ -1,5 +1,6 @@
 """The command line: parse, call, print. Commands import their work late, so that `--help` is instant."""
 
+import gc
 import logging
 import os
 import signal
@@ -42,6 +43,7 @@ def _options(
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # imports and ledger rows are no garbage, and looking through them is slow
     handler = logging.StreamHandler()
     handler.setFormatter(
         logging.Formatter("%(message)s" if sys.stderr.isatty() else "%(asctime)s %(message)s", "%X")

@@ -1,6 +1,7 @@
 """Run tasks on a cluster that starts with the first of them."""
 
 import asyncio
+import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, suppress
@@ -24,7 +25,7 @@ T = TypeVar("T")
 Arguments = tuple[Any, ...]
 TASKS_PER_WORKER = 3  # in flight: enough to hide the round trip, and few enough to keep the client quick
 MOST_IN_A_BUNDLE = 8  # calls in one task
-SHARES = 12  # a bundle is at most this fraction of a worker's part of what is left
+SHARES = 6  # a bundle is at most this fraction of a worker's part of what is left
 FAN_IN = 8
 
 
@@ -71,7 +72,7 @@ class Pool(ExitStack):
                     task = self._task(each, (function, list(islice(waiting, size))), function.__name__)
                     workers.connection.start(task).add_done_callback(finished.put)
                     sent, in_flight = sent + size, in_flight + 1
-                values = _next_value(workers, finished)
+                values = pickle.loads(_next_value(workers, finished))
                 done, in_flight = done + len(values), in_flight - 1
                 yield from values
                 advance(done, count)

@@ -88,8 +88,9 @@ def performer(expected: str) -> Callable[..., Any]:
     return perform_if_alike
 
 
-def each(function: Callable[..., Any], calls: list[tuple[Any, ...]]) -> list[Any]:
-    return [function(*arguments) for arguments in calls]
+def each(function: Callable[..., Any], calls: list[tuple[Any, ...]]) -> bytes:
+    """Their values, pickled: dask would walk through every row to weigh it and to pack it."""
+    return pickle.dumps([function(*arguments) for arguments in calls])
 
 
 def reporter(topic: str) -> Callable[[int, int], None]:
