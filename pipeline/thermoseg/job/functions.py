@@ -68,10 +68,8 @@ def method_of(name: str, function: str | Callable[..., Any], keywords: dict[str,
             inspect.signature(function).bind(None, **keywords)
     except TypeError as error:
         raise UsageError(f"{where}: cannot be called with a frame and {keywords}: {error}") from None
-    try:
-        json.dumps(
-            keywords, allow_nan=False, default=os.fspath
-        )  # the results' key and the record hold them so
+    try:  # the results' key and the run's record hold them as JSON
+        json.dumps(keywords, allow_nan=False, default=os.fspath)
     except (TypeError, ValueError):
         raise UsageError(
             f"methods.{name}: keywords must be text, finite numbers, booleans, or lists or tables of them"
