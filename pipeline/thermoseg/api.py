@@ -83,14 +83,15 @@ def steps_of(
     frame: ArrayLike, method: str, model: AnyModel = None, polarity: str | None = None
 ) -> tuple[Frame, Mask, list[Step]]:
     """The frame on the working scale, its mask, and the steps that the method recorded on the way."""
-    values, steps = _checked(frame), list[Step]()
-    if polarity is None and prepare(values).black_hot:
+    scene, steps = prepare(_checked(frame)), list[Step]()
+    if polarity is None and scene.black_hot:
         raise UsageError(
             "the frame shows a dark face on a bright ground: give --polarity black-hot or white-hot"
         )
-    if holds_no_face(values, grey := to_grey(values)):  # then no model is needed, nor could one stand in
-        return grey, np.zeros(values.shape, bool), steps
-    return grey, _segment_one(*_prepared(method, model, {}), None, values, steps), steps
+    if scene.no_face:  # then no model is needed, nor could one stand in
+        return scene.grey, np.zeros(scene.grey.shape, bool), steps
+    chosen, params, arrays = _prepared(method, model, {})
+    return scene.grey, chosen.segment(scene.grey, params, arrays, steps).mask, steps
 
 
 def stand_in_model(frame: ArrayLike, method: str) -> Model | None:
@@ -138,17 +139,12 @@ def _segment_stack(
 
 
 def _segment_one(
-    method: Method[Any],
-    params: Settings,
-    model: Arrays | None,
-    window: Window | None,
-    values: NDArray[Any],
-    steps: list[Step] | None = None,
+    method: Method[Any], params: Settings, model: Arrays | None, window: Window | None, values: NDArray[Any]
 ) -> Mask:
     grey = to_grey(values)
     if holds_no_face(values, grey):
         return np.zeros(values.shape, bool)
-    return method.segment(to_grey(values, window) if window else grey, params, model, steps).mask
+    return method.segment(to_grey(values, window) if window else grey, params, model, None).mask
 
 
 def _checked(frames: Any) -> NDArray[Any]:
