@@ -11,8 +11,7 @@ from thermoseg.sources.location import Location
 from thermoseg.stages.context import Context
 from thermoseg.stages.tasks.ingest import MaskFile, read_masks
 from thermoseg.store.keys import key_of
-from thermoseg.store.schema import MASK_FILES
-from thermoseg.store.tables import lookup
+from thermoseg.store.schema import LEDGER_KEYS
 
 _DECIDING = ["mask", "mask_size", "mask_stamp", "frame_key", "orientation"]
 
@@ -21,7 +20,7 @@ def ingest_masks(
     context: Context, label: str, location: Location, dataset: Dataset, frames: pd.DataFrame
 ) -> pd.DataFrame:
     """For each frame with a `mask`, where that is stored or the `reason` why it is not."""
-    known, on = context.ingested, ["mask_file_key", "frame_key"]
+    known, on = context.ingested, LEDGER_KEYS["mask_files"]
     reading = dataset.model_dump_json(include={"crop", "face_labels", "masks_drawn_on"})
     settings = key_of(location.url, reading, READER_VERSION)
     named, ambiguous = frames["mask"] != "", (frames["mask"] != "") & (frames["count"] > 1)
@@ -29,7 +28,7 @@ def ingest_masks(
     frames = frames.assign(mask_file_key="")
     frames.loc[named & ~ambiguous, "mask_file_key"] = pd.array([key_of(settings, *row) for row in rows], str)
 
-    found = lookup(frames[on], known.tables["mask_files"], on, MASK_FILES)
+    found = known.about(frames[on], "mask_files")
     lacking = frames[named & ~ambiguous & (~found["known"] | context.rehash)].drop_duplicates(on)
     if len(lacking):
         before = known.tables["mask_files"]
@@ -49,7 +48,7 @@ def ingest_masks(
         known.absorb(
             context.pool.map(label, read_masks, [(ledger, location, dataset, b) for b in batches.values()])
         )
-        found = lookup(frames[on], known.tables["mask_files"], on, MASK_FILES)
+        found = known.about(frames[on], "mask_files")
     areas = found.loc[named & ~ambiguous & (found["reason"] == ""), "reference_area"]
     if dataset.face_labels and len(areas) and not areas.any():
         raise UsageError(
