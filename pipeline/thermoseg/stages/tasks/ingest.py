@@ -19,6 +19,7 @@ from thermoseg.sources.masks import read_mask
 from thermoseg.store.groups import Kind
 from thermoseg.store.keys import key_of, key_of_array
 from thermoseg.store.ledger import Ledger, Part, Row
+from thermoseg.store.objects import is_remote
 
 BLOCK_PIXELS = 1 << 23  # bounds a task's memory, whatever the camera
 READ_WHOLE = 1 << 24  # bytes; larger files are read by range
@@ -78,12 +79,9 @@ def read_files(
                             raise outcome  # the next frame would only wait for the same outage
                         blocks.add(reading_key(content_key, settings_key), left.pop(0), outcome)
         except (UnreadableError, OSError) as error:
-            failure, content_key = _failure(error), content_key or f"unread-{file.file_key}"
-            header = header or failure
-            entries["frames"] += [
-                failure | {"reading_key": reading_key(content_key, settings_key), "number": number}
-                for number in left
-            ]
+            header, content_key = header or _failure(error), content_key or f"unread-{file.file_key}"
+            for number in left:
+                blocks.add(reading_key(content_key, settings_key), number, error)
         if not file.content_key:
             entries["files"].append(
                 file._asdict() | {"content_key": content_key, "passing": content_key.startswith("unread")}
@@ -132,12 +130,13 @@ class _Blocks:
         self.waiting: dict[Any, list[tuple[NDArray[Any], Row]]] = defaultdict(list)
         self.frames = self.pixels = 0
 
-    def add(self, key: str, number: int, frame: NDArray[Any] | UnreadableError) -> None:
-        from thermoseg.segmentation.scene import prepare  # late: the client needs no numba
-
-        if isinstance(frame, UnreadableError):
+    def add(self, key: str, number: int, frame: NDArray[Any] | Exception) -> None:
+        """Take a frame, or the error that came in its place."""
+        if isinstance(frame, Exception):
             self.rows.append({"reading_key": key, "number": number} | _failure(frame))
             return
+        from thermoseg.segmentation.scene import prepare  # late: the client needs no numba
+
         if self.frames == self.most or self.pixels + frame.size > BLOCK_PIXELS:
             self.flush()
         flags = prepare(frame)._asdict()
@@ -181,7 +180,7 @@ def _fetched(location: Location, files: Sequence[F]) -> Iterator[tuple[F, Abstra
             location.check()  # if the whole source has gone, the run fails
             raise
 
-    if "://" not in location.url:  # on a disk, threads cost more than they save
+    if not is_remote(location.url):  # on a disk, threads cost more than they save
         yield from ((file, opened(file, partial(fetch, file))) for file in files)
         return
     with ThreadPoolExecutor(READ_AHEAD) as threads:
