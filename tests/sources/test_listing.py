@@ -32,7 +32,7 @@ def test_a_plain_folder(survey, tmp_path):
     assert column(listing, "subject") == {"3.csv": "", "a/x/2.tif": "a", "b/1.PNG": "b"}
     assert listing.files.iloc[0].to_dict() == {
         **dict.fromkeys(["mask", "mask_stamp", "subject", "split", "artifacts"], ""),
-        **{"path": "3.csv", "size": 1, "stamp": str((tmp_path / "3.csv").stat().st_mtime_ns), "mask_size": 0},
+        **{"path": "3.csv", "size": 1, "stamp": Location(tmp_path).entries()["3.csv"][1], "mask_size": 0},
     }
     assert listing.ignored == [("a/notes.pdf", "not a frame format")]
 

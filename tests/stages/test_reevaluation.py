@@ -12,6 +12,7 @@ from tests.study import assert_same, figures, phantom, save
 from thermoseg.errors import ThermosegError
 from thermoseg.runner import upkeep
 from thermoseg.segmentation import cho
+from thermoseg.sources import trees
 
 EDITS = ("add", "change", "move", "remove", "mask", "subject", "split", "parameter", "version", "prune")
 
@@ -104,18 +105,41 @@ def test_a_parameter_recomputes_its_method_alone_and_only_once(study):
     assert computed(study.run()) == {}
 
 
-def test_rehash_finds_a_change_that_kept_size_and_time(study):
-    path = study.folder / "images/disguised.bmp"
-    save(path, phantom(0, 7).frame)
-    study.rows.append({"image": "images/disguised.bmp"})
-    study.run(select=["cho"])
-    stat = path.stat()
-    save(path, phantom(0, 8).frame)
-    os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
-    assert computed(study.run(select=["cho"])) == {}
-    rehashed = study.run(select=["cho"], rehash=True)
+def add_bitmaps(study):
+    """Two frames and their masks, all of one size and time, as unzipping leaves them."""
+    for frame in (7, 8):
+        row = {"image": f"images/{frame}.bmp", "mask": f"masks/{frame}.bmp", "split": "test"}
+        for column, picture in (("image", phantom(0, frame).frame), ("mask", phantom(0, frame).mask)):
+            save(study.folder / row[column], picture)
+            os.utime(study.folder / row[column], (1e9, 1e9))
+        study.rows.append(row)
+    study.settings["select"] = ["cho"]
+
+
+@pytest.mark.parametrize("folder", ["images", "masks"])
+@pytest.mark.parametrize("how", ["swap", "copy over"])
+def test_a_change_that_keeps_size_and_time_is_noticed(study, folder, how):
+    add_bitmaps(study)
+    before = study.run()
+    one, other, spare = (study.folder / folder / f"{name}.bmp" for name in (7, 8, "spare"))
+    if how == "swap":
+        one.rename(spare), other.rename(one), spare.rename(other)
+    else:
+        shutil.copy2(one, other)
+    after = study.run()
+    assert figures(after, "cho")["e1"] != figures(before, "cho")["e1"]
+    assert_same(after, study.run(study.root / "fresh"))
+
+
+def test_rehash_finds_a_change_that_the_file_system_hides(study, monkeypatch):
+    monkeypatch.setattr(trees, "_stamp", lambda status: "")
+    add_bitmaps(study)
+    study.run()
+    save(study.folder / "images/7.bmp", phantom(0, 9).frame)
+    assert computed(study.run()) == {}
+    rehashed = study.run(rehash=True)
     assert computed(rehashed) == {"cho": 1}
-    assert_same(study.run(select=["cho"]), rehashed)
+    assert_same(study.run(), rehashed)
 
 
 @pytest.mark.parametrize("gone", ["images", ""])

@@ -24,7 +24,7 @@ Workers = Annotated[
 Scheduler = Annotated[
     str | None, Option("--scheduler", metavar="ADDRESS", help="Use a running dask scheduler.")
 ]
-Rehash = Annotated[bool, Option("--rehash", help="Read every file, even if its size and time are unchanged.")]
+Rehash = Annotated[bool, Option("--rehash", help="Read every file, even if it seems unchanged.")]
 Dataset = Annotated[str | None, Option("--dataset", metavar="NAME", help="One dataset of several.")]
 Yes = Annotated[bool, Option("--yes", "-y", help="Delete without asking.")]
 

@@ -86,6 +86,11 @@ def _identity(status: os.stat_result) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
+def _stamp(status: os.stat_result) -> str:
+    """`mv` and `cp -p` keep the modification time. The inode shows the first, the change time the second."""
+    return f"{status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+
+
 @dataclass(frozen=True)
 class Folder:
     """A local folder, or one local file standing as a dataset."""
@@ -100,7 +105,7 @@ class Folder:
 
     def stamp(self, path: str) -> object:
         status = Path(self.root, path).stat()
-        return status.st_size, status.st_mtime_ns, status.st_ino
+        return status.st_size, _stamp(status)
 
     def open(self, path: str) -> BinaryIO:
         try:
@@ -113,7 +118,7 @@ class Folder:
     def entries(self, skip: Sequence[str]) -> Entries:
         root = Path(self.root)
         if stat.S_ISREG((status := root.stat()).st_mode):
-            return {root.name: (status.st_size, str(status.st_mtime_ns))}
+            return {root.name: (status.st_size, _stamp(status))}
         # A link to a folder above itself would loop.
         closed = [root, *root.resolve().parents, *filter(Path.exists, map(Path, skip))]
         pending = [("", frozenset(_identity(folder.stat()) for folder in closed))]
@@ -133,7 +138,7 @@ class Folder:
                             raise
                         continue
                     if stat.S_ISREG(status.st_mode):
-                        found[prefix + child.name] = status.st_size, str(status.st_mtime_ns)
+                        found[prefix + child.name] = status.st_size, _stamp(status)
                     elif stat.S_ISDIR(status.st_mode) and _identity(status) not in barred:
                         pending.append((f"{prefix}{child.name}/", barred | {_identity(status)}))
         return found
