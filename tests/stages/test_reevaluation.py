@@ -9,10 +9,12 @@ import numpy as np
 import pytest
 
 from tests.study import assert_same, figures, phantom, save
-from thermoseg.errors import ThermosegError
+from thermoseg.errors import ThermosegError, UnreadableError
 from thermoseg.runner import upkeep
 from thermoseg.segmentation import cho
 from thermoseg.sources import trees
+from thermoseg.sources.libraries import decoder_versions
+from thermoseg.stages.tasks import ingest
 
 EDITS = ("add", "change", "move", "remove", "mask", "subject", "split", "parameter", "version", "prune")
 
@@ -181,3 +183,26 @@ def test_a_file_that_grows_after_it_was_listed_is_not_stored(study, monkeypatch)
     monkeypatch.setattr(pipeline, "list_datasets", list_then_write)
     (skipped,) = figures(study.run(stage="ingest"))["skipped"]
     assert "still being copied" in skipped["reason"]
+
+
+@pytest.mark.parametrize("reader", ["open_frames", "read_mask"])
+@pytest.mark.parametrize("pruned", [False, True])
+def test_what_an_old_library_refused_is_read_after_its_upgrade(study, monkeypatch, reader, pruned):
+    def old_reader(stream, path, *arguments, **options):
+        if path.endswith("person0/1.png"):
+            raise UnreadableError("cannot be decoded: unknown compression")
+        return new_reader(stream, path, *arguments, **options)
+
+    new_reader = getattr(ingest, reader)
+    study.settings["select"] = ["cho"]
+    with monkeypatch.context() as old:
+        old.setattr(ingest, reader, old_reader)
+        old.setitem(decoder_versions(), "pillow", "1.0")
+        assert study.run().exit_status == 3
+        if pruned:
+            upkeep.prune(study.job(), 1, False, lambda proposal: True)
+        assert study.run().run.tasks == 0
+    upgraded = study.run()
+    assert upgraded.exit_status == 0
+    assert_same(upgraded, study.run(study.root / "fresh"))
+    assert study.run().run.tasks == 0

@@ -9,7 +9,7 @@ import pandas as pd
 
 from thermoseg.store.groups import DamageError, Kind, Store, name_of
 from thermoseg.store.keys import key_of, key_of_array
-from thermoseg.store.ledger import Columns, Ledger, Part, to_columns
+from thermoseg.store.ledger import Columns, Ledger, Part, still_true, to_columns
 from thermoseg.store.schema import LEDGER_KEYS, LEDGERS, Schema
 
 ROWS_IN_MEMORY = 50_000  # as Python values, before they become columns
@@ -96,7 +96,7 @@ class Known:
 
     def _read(self, group: str) -> dict[str, Columns]:
         with suppress(DamageError):  # the ledger only saves work, which is then done again
-            return self.store.find(group) or {}
+            return still_true(self.store.find(group) or {})
         return {}
 
     def _prepend(self, parts: Iterable[dict[str, Columns]]) -> None:
