@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from thermoseg.errors import UsageError
-from thermoseg.job.methods import Model, arrays_for, model_from
+from thermoseg.job.methods import Model, check_units, model_for, model_from, window_for
 from thermoseg.progress import progress
 from thermoseg.segmentation import PUBLISHED, get_method
 from thermoseg.segmentation.method import SMALLEST_SIDE, Arrays, Frame, Mask, Method, Step, Window
@@ -36,9 +36,13 @@ def segment(
     """The face in a (y, x) frame or in each of a (frame, y, x) stack, as booleans.
 
     Frames are in their own values, hotter higher. A DataArray stays one, and lazy if it was.
-    `model` comes from `fit`, or is a model's file. `params` are the method's, as in a job file.
+    `model` comes from `fit`, or is a model's file, and brings the window that it was fitted with.
+    `params` are the method's, as in a job file.
     """
-    each = partial(_segment_stack, *_prepared(method, model, params), _checked_window(window))
+    chosen, settings, fitted = _prepared(method, model, params)
+    each = partial(
+        _segment_stack, chosen, settings, fitted, window_for(fitted, _checked_window(window), method)
+    )
     if plane := _plane_of(frame):
         whole = frame.chunk(dict.fromkeys(plane, -1)) if frame.chunks else frame
         masks = sys.modules["xarray"].apply_ufunc(
@@ -70,28 +74,31 @@ def fit(
     if idle := [key for key in params if key not in trainer.reads]:
         raise UsageError(f"{method}: {idle[0]} is no part of a model: pass it to segment")
     chosen.check_installed(True)
-    examples, summaries = _examples(frames, masks, _checked_window(window)), list[Arrays]()
+    window = _checked_window(window)
+    examples, summaries = _examples(frames, masks, window), list[Arrays]()
     while batch := list(islice(examples, BATCH)):
         summaries = [trainer.merge([*summaries, trainer.summarise(batch)])]
     if not summaries:
         raise UsageError("fit needs one frame or more")
     with progress(f"fitting {method}", 1) as advance:
-        return Model(method, model_from(trainer, summaries[0], settings, advance))
+        return Model(method, model_from(trainer, summaries[0], settings, advance), window)
 
 
 def steps_of(
     frame: ArrayLike, method: str, model: AnyModel = None, polarity: str | None = None
 ) -> tuple[Frame, Mask, list[Step]]:
     """The frame on the working scale, its mask, and the steps that the method recorded on the way."""
-    scene, steps = prepare(_checked(frame)), list[Step]()
+    values = _checked(frame)
+    scene, steps = prepare(values), list[Step]()
     if polarity is None and scene.black_hot:
         raise UsageError(
             "the frame shows a dark face on a bright ground: give --polarity black-hot or white-hot"
         )
     if scene.no_face:  # then no model is needed, nor could one stand in
         return scene.grey, np.zeros(scene.grey.shape, bool), steps
-    chosen, params, arrays = _prepared(method, model, {})
-    return scene.grey, chosen.segment(scene.grey, params, arrays, steps).mask, steps
+    chosen, params, fitted = _prepared(method, model, {})
+    grey = _in_window(values, fitted.window, fitted) if fitted and fitted.window else scene.grey
+    return grey, chosen.segment(grey, params, fitted.arrays if fitted else None, steps).mask, steps
 
 
 def stand_in_model(frame: ArrayLike, method: str) -> Model | None:
@@ -111,12 +118,12 @@ def _plane_of(array: Any) -> list[str]:
 
 def _prepared(
     name: str, model: AnyModel, params: dict[str, Any]
-) -> tuple[Method[Any], Settings, Arrays | None]:
+) -> tuple[Method[Any], Settings, Model | None]:
     method, defaults = _with_defaults(name)
     if model is None and method.trainer and not method.trainer.optional:
         raise UsageError(f"{name} needs a model: fit one with thermoseg.fit, or export one from a run")
-    arrays = None if model is None else arrays_for(method, model, params)
-    return method, method.params.parse(params, name) if params else defaults, arrays
+    fitted = None if model is None else model_for(method, model, params)
+    return method, method.params.parse(params, name) if params else defaults, fitted
 
 
 @lru_cache
@@ -127,7 +134,7 @@ def _with_defaults(name: str) -> tuple[Method[Any], Settings]:
 
 
 def _segment_stack(
-    method: Method[Any], params: Settings, model: Arrays | None, window: Window | None, frames: ArrayLike
+    method: Method[Any], params: Settings, model: Model | None, window: Window | None, frames: ArrayLike
 ) -> Mask:
     stack = _checked(frames)
     if stack.ndim == 2:
@@ -139,12 +146,20 @@ def _segment_stack(
 
 
 def _segment_one(
-    method: Method[Any], params: Settings, model: Arrays | None, window: Window | None, values: NDArray[Any]
+    method: Method[Any], params: Settings, model: Model | None, window: Window | None, values: NDArray[Any]
 ) -> Mask:
     grey = to_grey(values)
     if holds_no_face(values, grey):
         return np.zeros(values.shape, bool)
-    return method.segment(to_grey(values, window) if window else grey, params, model, None).mask
+    if window:
+        grey = _in_window(values, window, model)
+    return method.segment(grey, params, model.arrays if model else None, None).mask
+
+
+def _in_window(values: NDArray[Any], window: Window, model: Model | None) -> Frame:
+    if model and window == model.window:
+        check_units(values, window)
+    return to_grey(values, window)
 
 
 def _checked(frames: Any) -> NDArray[Any]:

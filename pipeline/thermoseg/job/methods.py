@@ -9,14 +9,15 @@ from typing import Any, BinaryIO
 from zipfile import BadZipFile
 
 import numpy as np
+from numpy.typing import NDArray
 
 from thermoseg.errors import UsageError
 from thermoseg.job.options import Job, MethodTable
 from thermoseg.segmentation import get_method
-from thermoseg.segmentation.method import Arrays, Frame, Mask, Method, Progress, Trainer
+from thermoseg.segmentation.method import Arrays, Frame, Mask, Method, Progress, Trainer, Window
 from thermoseg.settings import Settings, unknown
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2  # which added the window
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,7 @@ class Model:
 
     method: str
     arrays: Arrays
+    window: Window | None = None  # that the training frames were scaled with
 
     def save(self, path: str | os.PathLike[str]) -> None:
         with Path(path).open("wb") as file:
@@ -32,6 +34,8 @@ class Model:
 
     def write(self, file: BinaryIO) -> None:
         header: dict[str, Any] = {"thermoseg_format": MODEL_FORMAT, "thermoseg_method": self.method}
+        if self.window:
+            header["thermoseg_window"] = np.array(self.window, float)
         np.savez_compressed(file, allow_pickle=False, **header, **self.arrays)
 
     @classmethod
@@ -40,24 +44,51 @@ class Model:
             with Path(path).open("rb") as file, np.load(file, allow_pickle=False) as content:
                 arrays = dict(content)
             found, method = int(arrays.pop("thermoseg_format")), str(arrays.pop("thermoseg_method"))
+            window = None
+            if "thermoseg_window" in arrays:
+                low, high = arrays.pop("thermoseg_window")
+                window = float(low), float(high)
         except OSError as error:
             raise UsageError(f"{path}: {error.strerror}") from None
         except (BadZipFile, EOFError, KeyError, RuntimeError, TypeError, ValueError, zlib.error):
             raise UsageError(f"{path}: is not a thermoseg model, or is damaged") from None
         if found > MODEL_FORMAT:
             raise UsageError(f"{path}: has model format {found}, newer than this thermoseg reads: upgrade it")
-        return cls(method, arrays)
+        return cls(method, arrays, window)
 
 
-def arrays_for(method: Method[Any], model: Model | str | os.PathLike[str], given: Collection[str]) -> Arrays:
-    """The arrays of a model or of its file, if they are `method`'s and override no `given` parameter."""
+def model_for(method: Method[Any], model: Model | str | os.PathLike[str], given: Collection[str]) -> Model:
+    """A model, or the one in a file, if it is `method`'s and overrides no `given` parameter."""
     loaded = model if isinstance(model, Model) else Model.load(model)
     if loaded.method != method.name:
         where = "the model" if model is loaded else model
         raise UsageError(f"{where} was fitted for {loaded.method}, not for {method.name}")
     if idle := [key for key in given if method.trainer and key in method.trainer.reads]:
         raise UsageError(f"{method.name}: {idle[0]} cannot change a fitted model: set it when fitting")
-    return loaded.arrays
+    return loaded
+
+
+def window_for(model: Model | None, given: Window | None, where: str) -> Window | None:
+    """The window to apply a model with: its own, unless the `given` one is for frames in other units."""
+    if model is None or model.window is None:
+        return given
+    if given is None:
+        return model.window
+    if given != model.window and given[0] < model.window[1] and model.window[0] < given[1]:
+        raise UsageError(
+            f"{where}: the model was fitted with the window {list(model.window)}, not {list(given)}: "
+            "leave the window out, or fit again"
+        )
+    return given
+
+
+def check_units(values: NDArray[Any], window: Window) -> None:
+    """Refuse a frame with a face that a model's window would turn all black or all white."""
+    if not ((values > window[0]) & (values < window[1])).any():
+        raise UsageError(
+            f"the model was fitted with the window {list(window)}, and the frame has no value inside it: "
+            "give that window in the frame's units"
+        )
 
 
 def model_from(trainer: Trainer[Any], summary: Arrays, params: Settings, progress: Progress) -> Arrays:
@@ -77,7 +108,7 @@ class Variant:
 
     method: Method[Any]
     params: Settings
-    pinned: Arrays | None = None
+    pinned: Model | None = None
     built_in: bool = True
 
 
@@ -112,6 +143,8 @@ def _resolve(job: Job, name: str, table: MethodTable) -> Variant | External:
         if stray := [key for key in keywords if key not in keys]:
             raise UsageError(f"{where}: {unknown('key', stray[0], keys)}")
     params = method.params.parse(keywords, where)
-    pinned = None if table.model is None else arrays_for(method, table.model, keywords)
+    pinned = None if table.model is None else model_for(method, table.model, keywords)
+    for dataset, settings in job.datasets.items():
+        window_for(pinned, settings.window, f"{where}, on {dataset}")
     method.check_installed(pinned is None)
     return Variant(method, params, pinned, built_in=table.function is None)

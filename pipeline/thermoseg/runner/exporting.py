@@ -44,13 +44,15 @@ def run_with(store: Store, method: str | None, number: int | None) -> Results:
 
 
 def export_model(results: Results, dataset: str | None, method: str, to: Path) -> None:
-    record = results.view(dataset).record.methods.get(method)
+    view = results.view(dataset)
+    record = view.record.methods.get(method)
     if record is None or record.model is None or record.base is None:
         raise UsageError(f"{method} has no fitted model in run {results.run.number}")
     if to.exists():
         Model.load(to)  # nothing but a model is overwritten
+    window = record.window or view.settings.window
     with replacing(to) as file:
-        Model(record.base, results.store.read_all(record.model)).write(file)
+        Model(record.base, results.store.read_all(record.model), window).write(file)
 
 
 def export(

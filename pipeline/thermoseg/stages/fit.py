@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
-from thermoseg.job.methods import Variant
+from thermoseg.job.methods import Variant, window_for
 from thermoseg.job.options import REFERENCE
 from thermoseg.segmentation import get_method
 from thermoseg.segmentation.method import SCENE_VERSION
@@ -48,20 +48,22 @@ def fit(context: Context, view: View, variants: dict[str, Variant]) -> dict[str,
     for name, variant in variants.items():
         model = fitted_to = None
         if variant.pinned is not None:
-            model, fitted_to = save_model(context.store, variant.pinned), PINNED
+            model, fitted_to = save_model(context.store, variant.pinned.arrays), PINNED
         elif name in notes:
             model, fitted_to = (
                 context.store.attributes(notes[name])["model"],
                 REFERENCE if labelled else TEACHER,
             )
-        key = key_of(_identity(variant), model, SCENE_VERSION, view.settings.window)
-        fitted[name] = Fitted(key, replace(variant, pinned=None), model)
+        window = window_for(variant.pinned, view.settings.window, name)
+        key = key_of(_identity(variant), model, SCENE_VERSION, window)
+        fitted[name] = Fitted(key, replace(variant, pinned=None), model, window)
         view.record.methods[name] = MethodRecord(
             key=key,
             scores="",
             base=variant.method.name if variant.built_in else None,
             params=variant.params.model_dump(mode="json"),
             model=model,
+            window=window,
             fitted_to=fitted_to,
             fit=notes.get(name),
         )

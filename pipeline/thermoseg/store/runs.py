@@ -22,6 +22,7 @@ class MethodRecord(Record):
     base: str | None = None  # the built-in method behind it
     params: dict[str, Any] = {}
     model: str | None = None
+    window: tuple[float, float] | None = None  # the dataset's, or a pinned model's; older runs lack it
     fitted_to: str | None = None  # 'reference', 'method2' or 'pinned'
     fit: str | None = None  # the derived group that describes the fitting
     computed: int = 0

@@ -47,7 +47,8 @@ def sample_costs(dataset: Dataset, places: list[Place], variants: dict[str, Vari
         seconds += (perf_counter() - start) / len(place.beside)
     masks = [teacher.segment(frame, teacher.params(), None, None).mask for frame in frames]
     for name, variant in variants.items():
-        method, params, model = variant.method, variant.params, variant.pinned
+        method, params = variant.method, variant.params
+        model = variant.pinned.arrays if variant.pinned else None
         with suppress(Exception):  # a method that cannot run on the sample stays left out
             if method.trainer and model is None:
                 if method.name not in PUBLISHED:

@@ -1,7 +1,7 @@
 """Segment one block by every method that it lacks, and measure the masks."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache, lru_cache
 from time import perf_counter
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thermoseg.job.methods import Variant
+from thermoseg.job.methods import Variant, check_units
 from thermoseg.measures.pixels import confusion, hd95
 from thermoseg.segmentation.method import Arrays, Frame, Mask, Window
 from thermoseg.segmentation.scaling import to_grey
@@ -27,6 +27,7 @@ class Fitted(NamedTuple):
     key: str
     variant: Variant
     model: str | None
+    window: Window | None
 
     def run(self, store: Store, frame: Frame) -> tuple[Mask, float, float]:
         """The mask, the method's own seconds, and its confidence."""
@@ -70,8 +71,13 @@ def segment_block(
 ) -> tuple[Part, Errors]:
     store, rows, errors = ledger.store, list[Row](), Errors()
     stack = cache(lambda: store.stack(block))
-    grey = cache(lambda row: to_grey(stack()[row], window))
+    grey = cache(lambda row, scale: to_grey(stack()[row], scale))
     references = list(store.pictures((w.reference for w in wanted), (w.reference_row for w in wanted)))
+
+    def frame_for(method: Fitted, row: int) -> Frame:
+        if method.window and not window:  # a pinned model has brought it
+            check_units(stack()[row], method.window)
+        return grey(row, method.window)
 
     def measure(position: int, mask: Mask | None, facts: Row) -> None:
         frame, reference = wanted[position], references[position]
@@ -82,8 +88,8 @@ def segment_block(
 
     for method, compute, rescore in works:
         if method and compute:
-            frames = {wanted[at].frame_key: (grey(wanted[at].row), wanted[at].no_face) for at in compute}
-            results, failures = _results(store, method, frames)
+            frames = {wanted[at].frame_key: wanted[at] for at in compute}
+            results, failures = _results(store, method, frames, stack().shape[1:], frame_for)
             errors |= {(method.key, key): message for key, message in failures.items()}
             for at in compute:
                 if result := results.get(wanted[at].frame_key):
@@ -95,7 +101,11 @@ def segment_block(
 
 
 def _results(
-    store: Store, method: Fitted, frames: dict[str, tuple[Frame, bool]]
+    store: Store,
+    method: Fitted,
+    frames: dict[str, Wanted],
+    shape: tuple[int, ...],
+    frame_for: Callable[[Fitted, int], Frame],
 ) -> tuple[dict[str, tuple[Mask, Row]], dict[str, str]]:
     """Each frame's mask and what is known of it; and the errors of the frames that failed."""
 
@@ -107,13 +117,14 @@ def _results(
         masks = store.stack(group)
     else:
         columns = {"frame_key": [], "seconds": [], "confidence": []}
-        masks = np.zeros((len(frames), *next(iter(frames.values()))[0].shape), bool)
+        masks = np.zeros((len(frames), *shape), bool)
         if method.model:
             _read_model(store.url, method.model)  # its damage is no frame's fault
-        for key, (frame, no_face) in frames.items():
+        for key, wanted in frames.items():
             seconds = confidence = math.nan
             try:
-                if not no_face:
+                if not wanted.no_face:
+                    frame = frame_for(method, wanted.row)
                     masks[len(columns["frame_key"])], seconds, confidence = method.run(store, frame)
             except (Exception, SystemExit) as error:
                 errors[key] = " ".join(f"{type(error).__name__}: {error}".split())[:300]
@@ -135,7 +146,7 @@ def _results(
 def time_afresh(store: Store, method: Fitted, picks: Picks) -> float | None:
     """Mean seconds a frame, measured now."""
     seconds = []
-    for frame, _ in picks.load(store):
+    for frame, _ in picks._replace(window=method.window).load(store):
         with suppress(Exception):  # the run has listed such frames as failed
             seconds.append(method.run(store, frame)[1])
     return float(np.mean(seconds)) if seconds else None
