@@ -51,7 +51,7 @@ def test_editing_a_function_or_its_helper_invalidates_its_results(study):
 
 
 def test_a_frame_that_makes_a_method_raise_is_recorded_and_tried_again(study):
-    poison, cure = phantom(1, 1).frame, study.root / "cure"
+    poison, cure = phantom(1, 1).frame, study.root / "cure.log"  # which is not watched
 
     def fragile(frame):
         if np.array_equal(frame, poison) and not cure.exists():

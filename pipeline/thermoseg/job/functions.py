@@ -6,52 +6,36 @@ import io
 import json
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import lru_cache
 from types import ModuleType
 from typing import Any
 
 import cloudpickle
-import numpy as np
 from pydantic import ConfigDict
 
 from thermoseg.errors import UsageError
 from thermoseg.job.fingerprint import fingerprint, is_users
-from thermoseg.job.options import FROM_PYTHON
-from thermoseg.segmentation.method import Arrays, Frame, Method, Segmented, Step
+from thermoseg.job.function_process import Parcel
+from thermoseg.job.isolation import Isolated
+from thermoseg.job.options import FROM_PYTHON, MethodTable
+from thermoseg.segmentation.method import Method
 from thermoseg.settings import Settings
+
+FRAME_TIMEOUT = 60  # seconds
 
 
 class Keywords(Settings):
     model_config = ConfigDict(extra="allow")
 
 
-class _Packed:
-    """Unpacks only when called, so that a worker which lacks one of its imports fails with a message."""
-
-    def __init__(self, payload: bytes) -> None:
-        self.payload = payload
-
-    def __call__(
-        self, frame: Frame, params: Keywords, model: Arrays | None, steps: list[Step] | None
-    ) -> Segmented:
-        value = _unpack(self.payload)(frame.copy(), **(params.model_extra or {}))
-        mask, confidence = value if isinstance(value, tuple) else (value, None)
-        mask = np.asarray(mask)
-        if mask.shape != frame.shape:
-            raise ValueError(f"it returned the shape {mask.shape} for a frame of {frame.shape}")
-        if mask.dtype != bool and not np.isin(mask, (0, 1, 255)).all():
-            raise ValueError("it returned other values than 0, 1 and 255: return a boolean mask")
-        return Segmented(mask.astype(bool), None if confidence is None else float(confidence))
-
-
-_unpack = lru_cache(8)(cloudpickle.loads)
+_CACHED = type(lru_cache(print))
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, type(_unpack)) and is_users(sys.modules.get(value.__module__)):
+        if isinstance(value, _CACHED) and is_users(sys.modules.get(value.__module__)):
             return _cached, (value.__wrapped__, value.cache_parameters())  # it would travel by name
         return super().reducer_override(value)
 
@@ -60,9 +44,14 @@ def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
     return lru_cache(**parameters)(function)
 
 
-def method_of(name: str, function: str | Callable[..., Any], keywords: dict[str, Any]) -> Method[Keywords]:
+def method_of(name: str, table: MethodTable, of_the_job: Collection[str]) -> Method[Keywords]:
+    """`of_the_job` holds the job's datasets and results, which are no part of a function's version."""
+    function, keywords = table.function, table.model_extra or {}
+    assert function is not None
     where = f"methods.{name}.function"
-    function = _import(function, where) if isinstance(function, str) else function
+    folders: list[str] = []
+    if isinstance(function, str):
+        function, folders = _import(function, where)
     try:
         with suppress(ValueError):  # a compiled function may have no signature
             inspect.signature(function).bind(None, **keywords)
@@ -79,17 +68,18 @@ def method_of(name: str, function: str | Callable[..., Any], keywords: dict[str,
         cloudpickle.register_pickle_by_value(module)
     try:
         _Pickler(payload).dump(function)
-        version = fingerprint(function)
+        version, modules = fingerprint(function, keywords, folders, of_the_job)
     except Exception as error:
         raise UsageError(f"{where}: cannot be sent to workers: {error}") from None
     finally:
         for module in own:
             cloudpickle.unregister_pickle_by_value(module)
-    return Method(name, version, Keywords, _Packed(payload.getvalue()))
+    parcel = Parcel(payload.getvalue(), keywords, modules, table.frame_timeout or FRAME_TIMEOUT)
+    return Method(name, version, Keywords, Isolated(name, parcel))
 
 
-def _import(reference: str, where: str) -> Callable[..., Any]:
-    """`reference` is module:function, where the module may follow the folder in which to look."""
+def _import(reference: str, where: str) -> tuple[Callable[..., Any], list[str]]:
+    """The function of [folder/]module:function, and that folder if there is one."""
     if reference.startswith(FROM_PYTHON):
         raise UsageError(f"{where}: was passed to thermoseg.run, so only that call can run it again")
     place, _, name = reference.rpartition(":")
@@ -97,7 +87,8 @@ def _import(reference: str, where: str) -> Callable[..., Any]:
         raise UsageError(f"{where}: write '{reference}' as module:function")
     folder, _, module = place.removesuffix(".py").rpartition("/")
     path, bytecode, known = list(sys.path), sys.dont_write_bytecode, set(sys.modules)
-    sys.path[:0] = filter(None, [folder])
+    folders = [folder] if folder else []
+    sys.path[:0] = folders
     sys.dont_write_bytecode = True  # Python would miss an edit made within the same second
     try:
         importlib.invalidate_caches()
@@ -109,7 +100,7 @@ def _import(reference: str, where: str) -> Callable[..., Any]:
         # Once forgotten, the user's modules travel by value, and a notebook's next run sees their edits.
         for fresh in {module.__name__ for module in _users_modules()} - known:
             del sys.modules[fresh]
-    return function
+    return function, folders
 
 
 def _users_modules() -> list[ModuleType]:

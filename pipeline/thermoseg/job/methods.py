@@ -126,6 +126,8 @@ def resolve_methods(job: Job, except_for: Collection[str] = ()) -> dict[str, Var
 
 def _resolve(job: Job, name: str, table: MethodTable) -> Variant | External:
     where, keywords = f"methods.{name}", table.model_extra or {}
+    if table.frame_timeout and table.function is None:
+        raise UsageError(f"{where}: frame_timeout applies only to a function")
     if table.masks is not None:
         if keywords or table.model:
             raise UsageError(f"{where}: a folder of masks takes no other setting")
@@ -136,7 +138,8 @@ def _resolve(job: Job, name: str, table: MethodTable) -> Variant | External:
     if table.function is not None:
         from thermoseg.job.functions import method_of
 
-        method: Method[Any] = method_of(name, table.function, keywords)
+        places = [job.out, job.store, *(dataset.path for dataset in job.datasets.values())]
+        method: Method[Any] = method_of(name, table, list(filter(None, places)))
     else:
         method = get_method(table.base or name)
         keys = [*method.params.model_fields, *MethodTable.model_fields]

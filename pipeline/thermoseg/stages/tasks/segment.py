@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from thermoseg.job.function_process import described
+from thermoseg.job.isolation import FunctionError, Isolated
 from thermoseg.job.methods import Variant, check_units
 from thermoseg.measures.pixels import confusion, hd95
 from thermoseg.segmentation.method import Arrays, Frame, Mask, Window
@@ -33,7 +35,10 @@ class Fitted(NamedTuple):
         """The mask, the method's own seconds, and its confidence."""
         model = _read_model(store.url, self.model) if self.model else None
         segment, params = self.variant.method.segment, self.variant.params
-        if self.variant.built_in and self.key not in _warmed_up:  # compiling is not the method's time
+        if isinstance(segment, Isolated):
+            mask, confidence, seconds = segment.answer(frame)
+            return mask, seconds, math.nan if confidence is None else confidence
+        if self.key not in _warmed_up:  # compiling is not the method's time
             segment(frame, params, model, None)
             _warmed_up.add(self.key)
         start = perf_counter()
@@ -88,7 +93,8 @@ def segment_block(
 
     for method, compute, rescore in works:
         if method and compute:
-            frames = {wanted[at].frame_key: wanted[at] for at in compute}
+            # By key, so that a function is not given up for one subject's frames that come first.
+            frames = dict(sorted((wanted[at].frame_key, wanted[at]) for at in compute))
             results, failures = _results(store, method, frames, stack().shape[1:], frame_for)
             errors |= {(method.key, key): message for key, message in failures.items()}
             for at in compute:
@@ -126,8 +132,8 @@ def _results(
                 if not wanted.no_face:
                     frame = frame_for(method, wanted.row)
                     masks[len(columns["frame_key"])], seconds, confidence = method.run(store, frame)
-            except (Exception, SystemExit) as error:
-                errors[key] = " ".join(f"{type(error).__name__}: {error}".split())[:300]
+            except Exception as error:
+                errors[key] = str(error) if isinstance(error, FunctionError) else described(error)
                 continue
             for name, value in zip(columns, (key, seconds, confidence), strict=True):
                 columns[name].append(value if value == value else None)
