@@ -72,7 +72,7 @@ def test_figures_follow_from_the_plain_distances_and_failures_count_against_them
         roc_auc_score(np.arange(len(scores)) < len(scores) - len(impostor), scores), abs=1e-12
     )
     spread = np.sqrt((genuine.var() + impostor.var()) / 2)
-    assert row["dec"] == pytest.approx(abs(genuine.mean() - impostor.mean()) / spread)
+    assert row["dec"] == pytest.approx(abs(genuine.mean() - impostor.mean()) / spread * 64 / 70)
     hits = (subjects[np.where(other, plain, np.inf).argmin(axis=1)] == subjects) & probes.any(axis=1)
     assert row["rank1"] == pytest.approx(hits[(same & other).any(axis=1)].mean())
     assert (row["probes"], row["failures"], row["protocol"]) == (70, 6, "leave-one-out")

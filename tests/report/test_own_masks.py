@@ -56,8 +56,8 @@ def test_giving_up_earns_no_bold_figure(study):
     assert hd95["paper"] == r"\textbf{1.0}"
     quitter = study[1]["methods"]["quitter"]
     assert quitter["hd95"] == pytest.approx(np.hypot(*SHAPE) * 5 / quitter["scored"])  # the rest are exact
-    table = Table("t", "T", ["masks", "DEC with"], [["a", 1.0], ["b", 2.0], ["c", 9.0]])
-    assert _with_best(table, [1, 1, 4]).best == {(1, 1)}
+    rows = [["a", 0.2, 0.03], ["b", 0.3, 0.02], ["seldom", 0.4, 0.01], ["never", 0.1, 0.0]]
+    assert _with_best(Table("t", "T", ["method", "E1", "FPR"], rows), [1, 1, 0.1, 0]).best == {(0, 1), (1, 2)}
 
 
 def test_small_errors_keep_two_digits(study):

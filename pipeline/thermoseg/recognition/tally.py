@@ -27,9 +27,10 @@ class Tally:
         rank1 = None
         if curve and self.ranked:
             rank1 = self.hits / self.ranked * float(self.acquired[self.mates > 0].mean())
+        dec = decidability(self.genuine, self.impostor)
         return {
             "auc": curve and curve.auc,
-            "dec": decidability(self.genuine, self.impostor),
+            "dec": dec and dec * float(self.acquired.mean()),  # giving up on hard frames must not pay
             "eer": curve and curve.eer,
             "rank1": rank1,
             "probes": len(self.acquired),

@@ -78,6 +78,10 @@ def facts_of(shown: Shown) -> list[str]:
 
 def _best(shown: Shown) -> Answer:
     methods, (best, *others) = shown.figures["methods"], shown.ranked
+    if shown.gave_no_mask(best):
+        return Answer("No method gave a mask for a test frame", {})
+    rivals = [name for name in others if not shown.gave_no_mask(name)]
+    alone = "the only method that gave masks" if others else "the only method scored"
     row, span = methods[best], shown.interval("e1", best)
     percent, share = f".{shown.digits - 1}%", f".{shown.digits + 1}f"
     within = f" (95% interval {span[0]:{percent}} to {span[1]:{percent}})" if span else ""
@@ -85,15 +89,15 @@ def _best(shown: Shown) -> Answer:
     points = {"How good": f"{row['e1']:{percent}} of pixels are wrong{within} on {frames}."}
     points["How good"] += overlap * (row["iou"] is not None)
     colour = shown.styles[best].colour
-    if not others:
+    if not rivals:
         points |= {} if span else {"How sure": why_no_intervals(shown)}
-        return Answer(f"{best} is the only method scored", points, colour)
-    if tied := [name for name in others if methods[name]["e1"] == row["e1"]]:
+        return Answer(f"{best} is {alone}", points, colour)
+    if tied := [name for name in rivals if methods[name]["e1"] == row["e1"]]:
         return Answer(f"{_listed([best, *tied])} tie for the lowest error", points, verdict="a tie")
 
-    (lead, span), second = shown.difference(others[0], best), methods[others[0]]["e1"]
+    (lead, span), second = shown.difference(rivals[0], best), methods[rivals[0]]["e1"]
     points["By how much"] = (
-        f"{lead / second:.1%} fewer errors than the next, {others[0]}: E1 {row['e1']:{share}} against "
+        f"{lead / second:.1%} fewer errors than the next, {rivals[0]}: E1 {row['e1']:{share}} against "
         f"{second:{share}}."
     )
     overlaps = {name: each["iou"] or 0 for name, each in methods.items()}
@@ -103,7 +107,7 @@ def _best(shown: Shown) -> Answer:
     if span is None:
         points["How sure"] = f"It may not hold for other people. {why_no_intervals(shown)}"
         return Answer(headline, points, colour, "too few subjects to be sure")
-    close = [name for name in others if (shown.difference(name, best)[1] or [0])[0] <= 0]
+    close = [name for name in rivals if (shown.difference(name, best)[1] or [0])[0] <= 0]
     points["How sure"] = (
         f"Over {shown.scored_subjects:,} subjects, the gap's 95% interval is {span[0]:{share}} to "
         f"{span[1]:{share}}. "

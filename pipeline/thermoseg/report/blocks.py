@@ -9,7 +9,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from thermoseg.report.colours import Style
-from thermoseg.report.tables import Table, dataset_tables, decimals, title_of
+from thermoseg.report.tables import Table, dataset_tables, decimals, share_with_a_mask, title_of
 from thermoseg.stages.illustrate import INTERVALS
 from thermoseg.stages.view import View
 
@@ -48,9 +48,14 @@ class Shown:
 
     @cached_property
     def ranked(self) -> list[str]:
-        """The methods by rising E1; none without scored frames."""
+        """The methods by rising E1, and last those that gave no mask; none without scored frames."""
         methods = self.figures["methods"]
-        return sorted((name for name in methods if methods[name]["scored"]), key=lambda n: methods[n]["e1"])
+        scored = [name for name in methods if methods[name]["scored"]]
+        return sorted(scored, key=lambda name: (self.gave_no_mask(name), methods[name]["e1"]))
+
+    def gave_no_mask(self, method: str) -> bool:
+        """On any test frame. Where faces are small, its E1 may still be the lowest."""
+        return not share_with_a_mask(self.figures["methods"][method] | self.gaps[method])
 
     @cached_property
     def scored_subjects(self) -> int:

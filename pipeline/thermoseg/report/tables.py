@@ -61,10 +61,10 @@ def title_of(name: str, figures: Figures) -> str:
 def dataset_tables(name: str, figures: Figures) -> Iterator[Table]:
     title, methods = title_of(name, figures), figures["methods"].values()
     if methods:
-        yield _with_best(_errors(title, figures), [0] * len(methods))
+        yield _with_best(_errors(title, figures), [share_with_a_mask(row) for row in methods])
     if "protocol" in figures.get("recognition", {}):
         fair = figures["recognition"]["gallery"] == REFERENCE  # else one of the methods is favoured
-        rivals = [row["failures"] for row in methods if fair]
+        rivals = [1.0 for _ in methods if fair]
         yield _with_best(_recognition(title, figures), rivals)
         if subsets := [subset for subset in SUBSETS if subset in figures[UNSEGMENTED]]:
             yield _with_best(_artifacts(title, figures, subsets), rivals)
@@ -84,19 +84,24 @@ def run_tables(run: Run) -> Iterator[Table]:
         yield Table("gates", "Gates", header, rows, digits={"value": 4})
 
 
-def _with_best(table: Table, empty_masks: list[int]) -> Table:
-    """Mark the best of each measure among the first rows: the methods, each with its count of empty masks.
+def share_with_a_mask(row: Figures) -> float:
+    """Of a method's test frames, those on which its mask is neither failed, missing nor wrongly empty."""
+    gaps = sum(row.get(gap, 0) for gap in GAPS)
+    return float(max(0, 1 - gaps / row["scored"])) if row["scored"] else 0.0
 
-    DEC passes over empty masks, so giving up on more frames than another method rules one out there.
+
+def _with_best(table: Table, shares: list[float]) -> Table:
+    """Mark the best of each measure among the first rows: the methods, each with its share of masks.
+
+    One without a mask is never best. An empty mask has no false positives, so FPR is judged on the others.
     """
     best = set()
     for column, name in enumerate(table.header):
         measure = next((key for key, label in LABELS.items() if name.startswith(label)), None)
         cells = {
-            at: cell
-            for at, count in enumerate(empty_masks)
-            if isinstance(cell := table.rows[at][column], float)
-            and (measure != "dec" or count == min(empty_masks))
+            at: cell / share if measure == "fpr" else cell
+            for at, share in enumerate(shares)
+            if isinstance(cell := table.rows[at][column], float) and share
         }
         if measure and len(set(cells.values())) > 1:
             top = (max if measure in HIGHER_IS_BETTER else min)(cells.values())
@@ -157,7 +162,7 @@ def _recognition(title: str, figures: Figures) -> Table:
             f"Without reference masks, {about['gallery']}'s cut the gallery. That favours it: no Wins."
         )
     if any(row[-1] for row in rows):
-        notes.append("DEC leaves empty masks out; the other figures count them as failures.")
+        notes.append("Empty masks count as failures. DEC is that of the other masks, times their share.")
     header = ["masks", *(LABELS[key] for key in measures), "empty masks"]
     return Table("recognition", f"{title}: eigenface validation", header, rows, notes)
 

@@ -75,11 +75,9 @@ def rank(datasets: dict[str, dict[str, Any]]) -> dict[str, Any]:
     }
     ranking: dict[str, Any] = {}
     for measure in ("auc", "dec") if judged else ():
-        overall = {
-            name: {m: _ranked_by(row, measure) for m, row in rows.items()} for name, rows in judged.items()
-        }
+        overall = {name: {m: row.get(measure) for m, row in rows.items()} for name, rows in judged.items()}
         by_artifacts = {
-            f"{name}/{subset}": {m: _ranked_by(row.get(subset, {}), measure) for m, row in rows.items()}
+            f"{name}/{subset}": {m: row.get(subset, {}).get(measure) for m, row in rows.items()}
             for name, rows in judged.items()
             for subset in SUBSETS
             if any(subset in row for row in rows.values())
@@ -87,14 +85,6 @@ def rank(datasets: dict[str, dict[str, Any]]) -> dict[str, Any]:
         ranking[measure] = wins_and_rank(overall)
         ranking[f"{measure}_by_artifacts"] = wins_and_rank(by_artifacts)
     return ranking
-
-
-def _ranked_by(row: dict[str, Any], measure: str) -> float | None:
-    """DEC leaves empty masks out, so it counts by the share acquired: giving up must not win points."""
-    value: float | None = row.get(measure)
-    if value and measure == "dec" and row.get("probes"):
-        return float(value * (1 - row["failures"] / row["probes"]))
-    return value
 
 
 def _errors(view: View, method: str) -> dict[str, Any]:
