@@ -184,7 +184,7 @@ def test_a_linked_folder_is_not_emptied(rich, tmp_path):
     (tmp_path / "mine/notes.txt").touch()
     (tmp_path / "report").symlink_to(tmp_path / "mine")
     written(rich[2], tmp_path)
-    assert [path.name for path in (tmp_path / "mine").iterdir()] == ["notes.txt"]
+    assert (tmp_path / "mine/notes.txt").exists()
     assert (tmp_path / "report/gates.csv").exists()
 
 

@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from shutil import rmtree
 from typing import BinaryIO
 
 import pandas as pd
@@ -11,19 +11,21 @@ import pyarrow as pa
 from pyarrow import csv
 
 import thermoseg
-from thermoseg.errors import ThermosegError
+from thermoseg.progress import log
+from thermoseg.report.own_files import OwnFiles, beside
 from thermoseg.stages.results import Results
 from thermoseg.store.keys import key_of
 from thermoseg.store.out import replacing
 
 SUMMARY, PER_FRAME, REPORT, REPORT_FOLDER = "summary.json", "per_frame.csv", "report.html", "report"
 FORMULA = r"^(?:\s*[=+\-@]|[\t\r])"
+OUTPUTS = (SUMMARY, PER_FRAME, REPORT, REPORT_FOLDER)
 
 
 def write_outputs(results: Results, out: Path) -> None:
     run = results.run
-    with replacing(out / SUMMARY) as file:
-        file.write(json.dumps(results.summary, indent=1, ensure_ascii=False, allow_nan=False).encode())
+    _adopt_unjournalled(out)
+    _write(out / SUMMARY, lambda file: file.write(_as_json(results.summary)))
     tables = [
         (name, record.catalogue, [(method, each.scores) for method, each in record.methods.items()])
         for name, record in run.datasets.items()
@@ -31,8 +33,8 @@ def write_outputs(results: Results, out: Path) -> None:
     if run.stage != "ingest":
         _renew(out / PER_FRAME, tables, lambda file: _write_per_frame(results, file))
     if run.stage == "report" and run.datasets:
-        if not (out / REPORT_FOLDER).exists():
-            (out / REPORT).unlink(missing_ok=True)
+        if not OwnFiles(out / REPORT_FOLDER).is_complete():
+            _stamp_of(out / REPORT).unlink(missing_ok=True)
         shown = [
             (record.skipped, record.derived, record.figures["synthetic"]) for record in run.datasets.values()
         ]
@@ -41,23 +43,38 @@ def write_outputs(results: Results, out: Path) -> None:
             (tables, shown, run.gates, [run.job[key] for key in ("report", "recognition", "verification")]),
             lambda file: _write_report(results, out, file),
         )
+    for name in OUTPUTS:
+        for path in OwnFiles(out / name).displaced():
+            log.warning("%s is yours, and stays as it is: the current one is %s", path, beside(path).name)
 
 
-def discard_outputs(out: Path) -> None:
-    for name in (SUMMARY, PER_FRAME, REPORT):
-        (out / name).unlink(missing_ok=True)
-        (out / f".{name}.partial").unlink(missing_ok=True)
-    discard_folder(out / REPORT_FOLDER)
+def discard_outputs(out: Path) -> list[Path]:
+    """Returns the files that stay, because the user made or edited them."""
+    _adopt_unjournalled(out)
+    staying = set[Path]()
+    for name in OUTPUTS:
+        own = OwnFiles(out / name)
+        own.sweep()
+        staying.update(own.hashes, [out / name], (out / name).rglob("*"))
+    return sorted(filter(Path.is_file, staying))
 
 
-def discard_folder(folder: Path) -> None:
-    """A link goes, and what it points to stays."""
-    try:
-        if folder.is_dir() and not folder.is_symlink():
-            rmtree(folder)
-        folder.unlink(missing_ok=True)
-    except OSError as error:
-        raise ThermosegError(f"cannot replace {folder}: {error.strerror or error}") from None
+def _adopt_unjournalled(out: Path) -> None:
+    """Version 0.1 kept no journals, but it wrote each stamp after its files: what is younger was edited."""
+    for name in OUTPUTS:
+        own, stamp = OwnFiles(out / name), _stamp_of(out / (REPORT if name == REPORT_FOLDER else name))
+        if own.journal.exists():
+            continue
+        if name == SUMMARY:  # which had no stamp
+            with suppress(OSError, ValueError):
+                if _as_json(json.loads(content := own.output.read_bytes())) == content:
+                    own.adopt(own.output)
+        elif stamp.exists():
+            inside = (path for path in own.output.rglob("*") if path.suffix in (".csv", ".tex", ".svg"))
+            for path in filter(Path.is_file, [own.output, *inside]):
+                if path.stat().st_mtime_ns <= stamp.stat().st_mtime_ns:
+                    own.adopt(path)
+        own.journal.touch()
 
 
 def as_text(table: pd.DataFrame) -> pd.DataFrame:
@@ -71,16 +88,31 @@ def as_text(table: pd.DataFrame) -> pd.DataFrame:
     return guarded.set_axis(quoted(pd.Series(table.columns, dtype=str)), axis=1)
 
 
+def _as_json(summary: object) -> bytes:
+    return json.dumps(summary, indent=1, ensure_ascii=False, allow_nan=False).encode()
+
+
+def _write(path: Path, write: Callable[[BinaryIO], object]) -> None:
+    own = OwnFiles(path)
+    with own.writing(path) as file:
+        write(file)
+    own.sweep()
+
+
+def _stamp_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.key")
+
+
 def _renew(path: Path, inputs: object, write: Callable[[BinaryIO], None]) -> None:
     """Write a file again only if its inputs changed or it was touched: that is most of an idle run's time."""
-    stamp = path.with_name(f".{path.name}.key")
+    stamp = _stamp_of(path)
 
     def key() -> bytes:
-        return key_of(inputs, thermoseg.__version__, path.stat().st_mtime_ns, path.stat().st_size).encode()
+        return key_of(inputs, thermoseg.__version__, path.lstat().st_mtime_ns, path.lstat().st_size).encode()
 
-    if not (path.exists() and stamp.exists() and stamp.read_bytes() == key()):
-        with replacing(path) as file:
-            write(file)
+    if not (OwnFiles(path).is_complete() and stamp.exists() and stamp.read_bytes() == key()):
+        stamp.unlink(missing_ok=True)  # or an interruption would leave new files under the old stamp
+        _write(path, write)
         with replacing(stamp) as file:
             file.write(key())
 

@@ -14,11 +14,10 @@ from thermoseg.report.blocks import Block, Figure, Shown
 from thermoseg.report.colours import Style, styles_for
 from thermoseg.report.files import as_csv, as_latex, slug
 from thermoseg.report.markup import render
-from thermoseg.report.outputs import discard_folder
+from thermoseg.report.own_files import OwnFiles
 from thermoseg.report.pictures import Pictures
 from thermoseg.report.tables import Table, run_tables
 from thermoseg.stages.results import Results
-from thermoseg.store.out import replacing
 from thermoseg.store.runs import Run, find_run, run_numbers
 
 BUDGET = 7_000_000  # bytes of tables and figures; the bounded text around them takes the rest of 10 MB
@@ -38,13 +37,13 @@ class Chapter:
 
 
 def write_report(results: Results, file: BinaryIO, folder: Path) -> None:
-    """The page goes to `file`. `folder`, which is to lie beside it, is replaced."""
+    """The page goes to `file`. Our files in `folder`, which is to lie beside it, are replaced."""
     run, options, store = results.run, results.job.report, results.store
     numbers = [number for number in run_numbers(store) if number < run.number][1 - MOST_RUNS :]
     runs = [*filter(None, store.each(lambda number: find_run(store, number), numbers)), run]
     styles = styles_for(method for view in results.views.values() for method in view.methods)
-    discard_folder(folder)
-    publisher = _Publisher(folder, styles, BUDGET // (min(len(results.views), MOST_DATASETS) + 1))
+    files = OwnFiles(folder)
+    publisher = _Publisher(files, styles, BUDGET // (min(len(results.views), MOST_DATASETS) + 1))
 
     chapters = []
     for number, view in enumerate(results.views.values(), 1):
@@ -53,6 +52,7 @@ def write_report(results: Results, file: BinaryIO, folder: Path) -> None:
         if number <= MOST_DATASETS:
             chapters.append(Chapter(f"d{number}", shown.title, *sections, answer_for(shown), facts_of(shown)))
     whole = Chapter("run", "The whole run", *publisher.publish({"": run_tables(run)}, "", ""))
+    files.sweep()
     page = render(
         "page.html",
         title=options.title or "Thermal face report",
@@ -81,7 +81,7 @@ def _sections(shown: Shown, runs: list[Run]) -> Sections:
 
 @dataclass
 class _Publisher:
-    folder: Path
+    files: OwnFiles
     styles: dict[str, Style]
     budget: int  # for each chapter
 
@@ -105,7 +105,7 @@ class _Publisher:
         if isinstance(block, str):
             return Markup('<p class="note">{}</p>').format(block)
         stem = place + block.name
-        link = f"{self.folder.name}/{stem}"
+        link = f"{self.files.output.name}/{stem}"
         if isinstance(block, Figure):
             self._write(f"{stem}.svg", block.svg)
             return render("block.html", block=block, stem=link)
@@ -124,7 +124,7 @@ class _Publisher:
         )
 
     def _write(self, name: str, text: str) -> None:
-        with replacing(self.folder / name) as file:
+        with self.files.writing(self.files.output / name) as file:
             file.write(text.encode(errors="replace"))
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from thermoseg.errors import ThermosegError, UsageError
 from thermoseg.job.files import load_job
 from thermoseg.job.options import Job
+from thermoseg.progress import log
 from thermoseg.report.outputs import discard_outputs, write_outputs
 from thermoseg.runner.pipeline import conclude, list_datasets
 from thermoseg.runner.session import out_of, writing_session
@@ -148,7 +149,8 @@ def _proposal(store: Store, removal: Removal, resumed: bool) -> Proposal:
 def _finish(context: Context, removal: Removal) -> None:
     remove(context, removal)
     if removal.subjects:
-        discard_outputs(out_of(context.job))
+        for path in discard_outputs(out_of(context.job)):
+            log.warning("%s is yours, and may still show them: check it, or delete it", path)
         if kept_runs(context.store, removal):
             with suppress(DamageError):  # if pixels were lost, the outputs wait for the next run
                 _write_again(context, Results.current(context.store).run)

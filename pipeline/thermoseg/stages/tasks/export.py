@@ -3,10 +3,11 @@
 import io
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import compress
 from pathlib import Path
 from typing import Any, Literal
-from zipfile import ZipFile, ZipInfo
+from zipfile import BadZipFile, ZipFile, ZipInfo
 
 import numpy as np
 from numpy.typing import NDArray
@@ -104,14 +105,29 @@ def _png(picture: NDArray[Any], key: str) -> bytes:
 
 
 def _holds(to: Objects, path: str, key: str) -> bool:
+    """Whether the file is there already. Raises if writing it would destroy the user's work."""
     if (content := to.get(path)) is None:
         return False
     if not re.search(SIGNATURE.encode(), content):
         raise UsageError(f"{to.url}/{path} exists, and is no export of thermoseg's: choose another --to")
     if re.search((SIGNATURE + key).encode(), content):
         return True
-    if path.endswith(".png"):
-        with Image.open(io.BytesIO(content)) as picture:
-            if not re.search(key_of_array(np.asarray(picture)).encode(), content):
-                raise UsageError(f"{to.url}/{path} was edited after its export: choose another --to")
+    unedited = _is_unedited_archive if path.endswith(".zip") else _key_if_unedited
+    if not unedited(bytes(content)):
+        raise UsageError(f"{to.url}/{path} was edited after its export: choose another --to")
+    return False
+
+
+def _key_if_unedited(png: bytes) -> str:
+    with suppress(OSError, ValueError), Image.open(io.BytesIO(png)) as picture:
+        key, pixels = picture.info.get("Comment", "").removeprefix(SIGNATURE).split()
+        if pixels == key_of_array(np.asarray(picture)):
+            return str(key)
+    return ""
+
+
+def _is_unedited_archive(content: bytes) -> bool:
+    with suppress(BadZipFile, RuntimeError), ZipFile(io.BytesIO(content)) as archive:
+        keys = [_key_if_unedited(archive.read(member)) for member in archive.infolist()]
+        return archive.comment == (SIGNATURE + key_of(archive.namelist(), keys)).encode()
     return False
