@@ -60,4 +60,4 @@ class Method(Generic[P]):
     check_installed: Callable[[bool], None] = lambda training: None
 
 
-SCENE_VERSION = "2"  # of scaling and flags (scaling.py, scene.py), which every method's masks depend on
+SCENE_VERSION = "3"  # of scaling and flags (scaling.py, extremes.py, scene.py), which all masks depend on

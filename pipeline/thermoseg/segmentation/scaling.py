@@ -6,31 +6,67 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from thermoseg.segmentation.extremes import extremes
 from thermoseg.segmentation.method import Frame, Mask, Window
 
 Values = NDArray[Any]
+Floats = NDArray[np.float32]
 
 TAIL = 0.001  # the share of pixels clipped at each end: it absorbs stuck pixels
 _GRID = 48  # samples along the shorter side
 _RIM = 4  # the most rows of telemetry
+_MOST_FILLS = 3  # different values that stand for "no reading" in one frame
+_HIGH_SENTINELS = (999, 9999, 99999, 4095, 16383, 32767, 65535)
 
 
 def to_grey(values: Values, window: Window | None = None) -> Frame:
-    """Map a frame to 0..255: 8 bits stay as they are, unless there is a window."""
+    """Map a frame to 0..255: 8 bits stay as they are, unless there is a window.
+
+    Without a window, the scene sets the scale. Padding, sentinels and telemetry count as NaN, and things far
+    hotter or colder than a person in view are clipped.
+    """
     if window is None and values.dtype == np.uint8:
         return np.ascontiguousarray(values)
-    if window is None:
-        window = _bulk(values)
-        if (wild := _wild_lines(values, window)) is not None:
-            values = np.where(wild, np.float32(np.nan), values)
-            window = _bulk(values)
-    return _stretch(values, window)
+    with np.errstate(over="ignore"):  # the largest double is a common sentinel, and becomes infinite
+        floats = values.astype(np.float32, order="C")
+    return _stretch(floats, window or _scene_window(floats))
 
 
-def _bulk(values: Values) -> Window:
-    flat = values.astype(np.float32).ravel()
-    if values.dtype.kind == "f":
-        flat = flat[np.isfinite(flat)]
+def _scene_window(floats: Floats) -> Window:
+    """The range of the scene. What is no reading at all is set to NaN in `floats`."""
+    bulk = _bulk(floats)
+    for _ in range(_MOST_FILLS):
+        if (fill := _fill(floats, bulk)) is None:
+            break
+        floats[fill] = np.nan
+        bulk = _bulk(floats)
+    if min(floats.shape) < 2 * _RIM + 3 or bulk[0] == bulk[1]:
+        return bulk
+    step = max(1, min(floats.shape) // _GRID)
+    grid = floats[_RIM:-_RIM:step, _RIM:-_RIM:step].copy()
+    valid = np.isfinite(grid)
+    if not valid.any():
+        return bulk
+    grid[~valid] = grid[valid].min()
+    grid = np.asarray(cv2.medianBlur(grid, 3), np.float32)
+    if (wild := _wild_lines(floats, grid, bulk)) is not None:
+        floats[wild] = np.nan
+        bulk = _bulk(floats)
+    if (aside := extremes(grid, valid)) is None:
+        return bulk
+    rows, columns = (
+        ((np.arange(size) - _RIM + step // 2) // step).clip(0, samples - 1)
+        for size, samples in zip(floats.shape, grid.shape, strict=True)
+    )
+    scene = floats[~aside[rows][:, columns]]
+    # Parts too thin for the grid, such as a handle or sky between branches, are known by their values.
+    least, most = _widened(grid[valid & ~aside], 0.25)
+    return _bulk(scene[(scene >= least) & (scene <= most)])
+
+
+def _bulk(floats: Floats) -> Window:
+    finite = np.isfinite(floats)
+    flat = floats.flatten() if finite.all() else floats[finite]
     if not flat.size:
         return 0.0, 0.0
     tail = int(TAIL * flat.size)
@@ -40,33 +76,59 @@ def _bulk(values: Values) -> Window:
     return low, float(flat[-1 - tail])
 
 
-def _wild_lines(values: Values, bulk: Window) -> Mask | None:
+def _widened(samples: Floats, share: float) -> tuple[np.float64, np.float64]:
+    """The samples' range, with this share of it added at each end."""
+    low, high = np.float64(samples.min()), np.float64(samples.max())
+    return low - share * (high - low), high + share * (high - low)
+
+
+def _fill(floats: Floats, bulk: Window) -> Mask | None:
+    """Padding or a sentinel: one value that makes up an end of `bulk`, and lies far from all the rest."""
+    for value in bulk:
+        fill: Mask = floats == value
+        if np.count_nonzero(fill) <= TAIL * floats.size:
+            continue
+        if value == bulk[0]:  # turning or resizing a frame blends its padding into the next pixels
+            fill = cv2.dilate(fill.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
+        elif not (value in _HIGH_SENTINELS or value > 1e9 or _lines_an_edge(fill)):
+            continue  # a face may saturate the sensor
+        low, high = _bulk(floats[::3, ::3][~fill[::3, ::3]])
+        margin = (high - low) / 4
+        if margin and not low - margin <= value <= high + margin and not _is_cut_out(~fill):
+            return fill & (floats < low - margin / 4) if value < low else fill
+    return None
+
+
+def _lines_an_edge(mask: Mask) -> bool:
+    return any(edge.all() for edge in (mask[0], mask[-1], mask[:, 0], mask[:, -1]))
+
+
+def _is_cut_out(rest: Mask) -> bool:
+    """Whether this is a face on a blanked background, and not a padded picture."""
+    *_, width, height = cv2.boundingRect(rest.view(np.uint8))
+    return bool(np.count_nonzero(rest) < min(rest.size / 2, 0.9 * width * height))
+
+
+def _wild_lines(floats: Floats, grid: Floats, bulk: Window) -> Mask | None:
     """Telemetry rows, and stuck lines or specks, if they are so many and so far out that they set `bulk`."""
-    if min(values.shape) < _GRID:
+    least, most = _widened(grid[1:-1, 1:-1], 1)
+    if min(floats.shape) < _GRID or least == most or least <= bulk[0] <= bulk[1] <= most:
         return None
-    step = max(2, min(values.shape) // _GRID)
-    grid = values[_RIM:-_RIM:step, _RIM:-_RIM:step].astype(np.float32, order="C")
-    grid[~np.isfinite(grid)] = bulk[0]
-    low, high, *_ = cv2.minMaxLoc(cv2.medianBlur(grid, 3)[1:-1, 1:-1])
-    least, most = 2 * low - high, 2 * high - low
-    if low == high or least <= bulk[0] <= bulk[1] <= most:
-        return None
-    wild = (values < least) | (values > most)
+    wild = (floats < least) | (floats > most)
     solid = cv2.erode(wild[_RIM:-_RIM].astype(np.uint8), np.ones((3, 3), np.uint8), borderValue=(0,))
     return None if solid.any() else wild  # a distant face is solid
 
 
-def _stretch(values: Values, window: Window) -> Frame:
+def _stretch(floats: Floats, window: Window) -> Frame:
+    """Scale to the window, using `floats` up."""
     low, high = window
     if high <= low:
-        return np.zeros(values.shape, np.uint8)
-    scaled = values.astype(np.float32, order="C")
-    dead = ~np.isfinite(scaled) if values.dtype.kind == "f" else None
-    if dead is not None:
-        scaled[dead] = low
-    np.clip(scaled, low, high, out=scaled)
-    scaled -= low
-    grey = np.asarray(cv2.convertScaleAbs(scaled, alpha=255 / (high - low)), np.uint8)
-    if dead is not None and dead.any():
+        return np.zeros(floats.shape, np.uint8)
+    dead = ~np.isfinite(floats)
+    floats[dead] = low
+    np.clip(floats, low, high, out=floats)
+    floats -= low
+    grey = np.asarray(cv2.convertScaleAbs(floats, alpha=255 / (high - low)), np.uint8)
+    if dead.any():
         grey[dead] = cv2.medianBlur(grey, 3)[dead]
     return grey
