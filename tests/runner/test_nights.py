@@ -124,7 +124,9 @@ def test_no_export_lands_where_a_run_would_read_or_delete_it(study):
     add_a_dataset(study)
     study.run(stage="ingest")
     results, before = Results.find(open_store(study.out)), contents(study.root)
-    for to, place in ((study.root, "a dataset"), (study.out / "report/masks", "the report")):
+    places = {"a dataset": "..", "the report": "report/masks", "the store": "store.zarr/blocks/masks"}
+    for place, folder in places.items():
+        to = study.out / folder
         with pytest.raises(UsageError, match=f"inside {place}"):
             exporting.export(results, results.job.cluster, str(to), "png", "masks", "reference", None, None)
     assert contents(study.root) == before

@@ -10,8 +10,9 @@ from tests.stages.test_export import export
 from tests.stages.test_removal import agree
 from tests.study import Study
 from thermoseg.errors import ThermosegError, UsageError
+from thermoseg.job.methods import Model
 from thermoseg.report.own_files import OwnFiles
-from thermoseg.runner import upkeep
+from thermoseg.runner import exporting, upkeep
 
 EDITED = ("report/faces/errors.tex", "per_frame.csv", "report.html", "summary.json")
 ADDED = ("report/faces/e1.pdf", "report/faces/mine.csv", "report/notes/todo.txt")
@@ -114,3 +115,19 @@ def test_an_archive_that_the_user_changed_is_not_rewritten(study, change):
     with pytest.raises(UsageError, match="was edited"):
         export(results, path.parent, "zip", method="cho")
     assert path.read_bytes() == mine
+
+
+def test_a_model_replaces_only_an_export_or_one_that_the_store_has(study):
+    path = study.root / "model.npz"
+    first = study.run(select=["pavlidis"])
+    exporting.export_model(first, None, "pavlidis", path)
+    study.add(0, 2)
+    second = study.run(study.root / "second", select=["pavlidis"])
+    exporting.export_model(second, None, "pavlidis", path)
+    Model.load(path).save(path)  # unsigned, as version 0.1 exported it
+    mine = path.read_bytes()
+    with pytest.raises(UsageError, match="no export wrote"):
+        exporting.export_model(first, None, "pavlidis", path)
+    assert path.read_bytes() == mine
+    exporting.export_model(second, None, "pavlidis", path)
+    assert path.read_bytes() != mine

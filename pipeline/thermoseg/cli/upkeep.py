@@ -67,6 +67,7 @@ def _ask(yes: bool, dry_run: bool, proposal: "Proposal") -> bool:
         )
 
     removal = proposal.removal
+    print(f"The store is {proposal.store}")
     print("An earlier removal was cut short. Finishing it would:" if proposal.resumed else "This would:")
     if removal.drop_runs:
         print(f"  drop runs {', '.join(map(str, removal.drop_runs))}")

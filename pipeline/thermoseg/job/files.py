@@ -8,6 +8,7 @@ from typing import Any
 
 from thermoseg.errors import UsageError
 from thermoseg.job.options import Job
+from thermoseg.progress import log
 from thermoseg.sources.location import Location
 
 Place = str | os.PathLike[str]
@@ -77,6 +78,36 @@ def _named(methods: Methods) -> dict[str, Any]:
     return named
 
 
+def moved(job: Job, out: Path) -> Job:
+    """A recorded job whose OUT is now at `out`, with the paths of whatever was moved or copied along."""
+    before = os.path.realpath(job.out or out)
+
+    def followed(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: followed(each) for key, each in value.items()}
+        if not isinstance(value, str) or not value.startswith("/"):
+            return value
+        old = os.path.realpath(value)
+        new = Path(os.path.normpath(out / os.path.relpath(old, before)))
+        in_project = os.path.commonpath([old, before]) != "/"
+        if str(new) == old or not (in_project and (new.exists() or _holds_module(new.parent, new.name))):
+            return value
+        log.info("%s was moved or copied: taking %s for %s", out, new, value)
+        return str(new)
+
+    if before == str(out):
+        return job
+    return amended(
+        job, out=str(out), **followed(job.model_dump(mode="json", include={"datasets", "methods"}))
+    )
+
+
+def _holds_module(folder: Path, function: str) -> bool:
+    module = function.rpartition(":")[0]
+    file = module if module.endswith(".py") else module.replace(".", "/") + ".py"
+    return bool(module) and ((folder / file).is_file() or (folder / file[:-3] / "__init__.py").is_file())
+
+
 def _anchored(job: Job, folder: Path) -> Job:
     def absolute(path: Any) -> Any:
         if isinstance(path, dict):
@@ -92,11 +123,8 @@ def _anchored(job: Job, folder: Path) -> Job:
 
     def method(table: Any) -> Any:
         """A module beside the job file is found there, wherever the command is run."""
-        if isinstance(table.function, str):
-            module = table.function.rpartition(":")[0]
-            file = module if module.endswith(".py") else module.replace(".", "/") + ".py"
-            if (folder / file).is_file() or (folder / file[:-3] / "__init__.py").is_file():
-                table = table.model_copy(update={"function": str(folder / table.function)})
+        if isinstance(table.function, str) and _holds_module(folder, table.function):
+            table = table.model_copy(update={"function": str(folder / table.function)})
         return with_paths(table, "masks", "model")
 
     if job.out and "://" in job.out:

@@ -10,13 +10,13 @@ from typing import Any
 from thermoseg.cluster.options import Cluster
 from thermoseg.cluster.pool import Pool
 from thermoseg.errors import UsageError
-from thermoseg.job.files import Place, amended, load_job
+from thermoseg.job.files import Place, amended, load_job, moved
 from thermoseg.job.options import Job
 from thermoseg.stages.context import Context
 from thermoseg.stages.results import Results
 from thermoseg.stages.tasks.upkeep import reach_store
 from thermoseg.store.groups import Store
-from thermoseg.store.out import claim, is_out, open_store
+from thermoseg.store.out import claim, is_out, open_store, outs_of
 from thermoseg.store.runs import read_removals
 
 Check = Callable[[], Any]
@@ -40,9 +40,16 @@ def job_at(target: Place | Mapping[str, Any]) -> tuple[Job, bool]:
     """The job that a target stands for, and whether that is the last job of an OUT."""
     if isinstance(target, Mapping) or not is_out(Path(target).expanduser()):
         return load_job(target), False
-    job = Results.find(open_store(target)).job
-    # The cluster of that run may be long gone, and OUT may have been moved.
-    return amended(job, out=str(Path(target).expanduser().resolve()), store=None, cluster=Cluster()), True
+    out = Path(target).expanduser().resolve()
+    job = job_in(out, Results.find(open_store(out)))
+    # The cluster of that run may be long gone.
+    return amended(job, out=str(out), store=None, cluster=Cluster()), True
+
+
+def job_in(out: Path, results: Results) -> Job:
+    """A run's job as seen from one of its store's OUTs, which may have been moved or copied since."""
+    job = results.job
+    return job if out_of(job) in outs_of(results.store) else moved(job, out)
 
 
 def pool_for(store: Store, cluster: Cluster, out: Path | None, checks: Sequence[Check] = ()) -> Pool:

@@ -12,7 +12,7 @@ from thermoseg.job.options import Job
 from thermoseg.progress import log
 from thermoseg.report.outputs import discard_outputs, write_outputs
 from thermoseg.runner.pipeline import conclude, list_datasets
-from thermoseg.runner.session import out_of, writing_session
+from thermoseg.runner.session import job_in, out_of, writing_session
 from thermoseg.settings import unknown
 from thermoseg.stages.context import Context
 from thermoseg.stages.exclusions import Files, frames_of
@@ -22,7 +22,8 @@ from thermoseg.stages.results import Results
 from thermoseg.stages.split import training_frames
 from thermoseg.stages.view import View
 from thermoseg.store.groups import DamageError, Kind, Store
-from thermoseg.store.out import GROUP, is_out, open_store
+from thermoseg.store.links import links_of, real
+from thermoseg.store.out import GROUP, is_out, open_store, outs_of
 from thermoseg.store.runs import Removal, Run, find_run, read_runs, run_numbers, save, subject_key
 
 
@@ -31,6 +32,7 @@ class Proposal(NamedTuple):
     survey: Survey
     bytes: int  # in the groups that go whole
     resumed: bool
+    store: str
 
 
 Confirm = Callable[[Proposal], bool]
@@ -61,6 +63,8 @@ def prune(job: Job, keep: int, damaged: bool, confirm: Confirm) -> bool:
             return
         runs = read_runs(context.store)
         kept = runs[-keep:] + [run for run in runs if run.stage != "ingest"][-1:]
+        for out in outs_of(context.store):
+            kept += _runs_into(out, context.store, runs)[-1:]
         baselines = {job.gates.baseline, *(run.job["gates"]["baseline"] for run in kept)}
         needed = baselines.union(run.number for run in kept)
         removal.drop_runs = [run.number for run in runs if run.number not in needed]
@@ -104,10 +108,21 @@ def forget(job: Job, subjects: Sequence[str], confirm: Confirm, dataset: str | N
     return _carry_out(job, plan, confirm)
 
 
+def _runs_into(out: Path, store: Store, runs: list[Run]) -> list[Run]:
+    """Those with masks that were written to an OUT, wherever that lay at the time."""
+    places = {
+        str(out),
+        *(link.out for link in links_of(store) if link.out_beside(real(store.url)) == str(out)),
+    }
+    return [run for run in runs if real(run.job["out"]) in places and run.stage != "ingest"]
+
+
 def _sources(context: Context) -> Iterator[Files]:
     """The datasets as they are now, if they are still there."""
     with suppress(ThermosegError):
-        job = context.job if context.job.datasets else Results.find(context.store).job
+        job = (
+            context.job if context.job.datasets else job_in(out_of(context.job), Results.find(context.store))
+        )
         for name, dataset in job.datasets.items():
             with suppress(ThermosegError, OSError):
                 listings = list_datasets(job.model_copy(update={"datasets": {name: dataset}}), {})
@@ -143,28 +158,35 @@ def _carry_out(
 
 def _proposal(store: Store, removal: Removal, resumed: bool) -> Proposal:
     found, sizes = survey(store, removal), store.bytes_by_group()
-    return Proposal(removal, found, sum(sizes[group] for group in found.delete), resumed)
+    return Proposal(removal, found, sum(sizes[group] for group in found.delete), resumed, real(store.url))
 
 
 def _finish(context: Context, removal: Removal) -> None:
     remove(context, removal)
     if removal.subjects:
-        for path in discard_outputs(out_of(context.job)):
-            log.warning("%s is yours, and may still show them: check it, or delete it", path)
-        if kept_runs(context.store, removal):
-            with suppress(DamageError):  # if pixels were lost, the outputs wait for the next run
-                _write_again(context, Results.current(context.store).run)
+        own = out_of(context.job)
+        runs = kept_runs(context.store, removal)
+        _clear(context, own, [Results.current(context.store).run] if runs else [])
+        for out in set(outs_of(context.store)) - {own}:
+            try:
+                _clear(context, out, _runs_into(out, context.store, runs))
+            except (OSError, ThermosegError) as error:  # which must not hold up the store's other users
+                log.warning("%s may still show them: repeat `thermoseg forget` there (%s)", out, error)
     removal.frames, removal.done = [], True
     save(context.store, removal)
 
 
-def _write_again(context: Context, run: Run) -> None:
-    recorded = Results(context.store, run)
-    results = conclude(
-        Context(recorded.job, context.store, context.pool, context.removals), run, recorded.views
-    )
-    save(context.store, run)
-    write_outputs(results, out_of(context.job))
+def _clear(context: Context, out: Path, runs: list[Run]) -> None:
+    """Replace an OUT's files by those of the last of `runs`, from which the people have gone."""
+    for path in discard_outputs(out):
+        log.warning("%s is yours, and may still show them: check it, or delete it", path)
+    if runs:
+        recorded = Results(context.store, runs[-1])
+        again = Context(recorded.job, context.store, context.pool, context.removals)
+        with suppress(DamageError):  # if pixels were lost, the outputs wait for the next run
+            results = conclude(again, recorded.run, recorded.views)
+            save(context.store, recorded.run)
+            write_outputs(results, out)
 
 
 def _is_lost(store: Store, number: int, removal: Removal) -> bool:

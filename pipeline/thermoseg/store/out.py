@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 from thermoseg.errors import ThermosegError, UsageError
 from thermoseg.store.groups import METADATA, Store
+from thermoseg.store.links import follow, links_of, note_link, real
 from thermoseg.store.lock import LOCK, writing
 from thermoseg.store.objects import is_remote
 
@@ -18,7 +19,21 @@ PRIVATE, GROUP = 0o700, 0o2770
 
 def store_url(out: Path) -> str:
     pointer = out / POINTER
-    return (pointer.read_text().strip() if pointer.is_file() else "") or str(out / STORE)
+    url = pointer.read_text().strip() if pointer.is_file() else ""
+    return follow(out, url) if url else str(out / STORE)
+
+
+def outs_of(store: Store) -> list[Path]:
+    """The OUTs that belong to a store now, as far as they can be found from here."""
+    url, outs = real(store.url), []
+    places = {place for link in links_of(store) for place in (link.out, link.out_beside(url))}
+    if Path(url).name == STORE and not is_remote(url):
+        places.add(str(Path(url).parent))
+    for out in map(Path, sorted(places)):
+        with suppress(OSError, ThermosegError):
+            if is_out(out) and real(store_url(out)) == url:
+                outs.append(out)
+    return outs
 
 
 def is_out(folder: Path) -> bool:
@@ -45,7 +60,7 @@ def check_claim(out: Path, url: str | None) -> Store:
         raise UsageError(f"{out} is not empty, and not thermoseg's: choose a new or empty folder for --out")
     if names and (out / POINTER).is_file() and not (out / POINTER).stat().st_size:
         names = set()  # a crash left the claim half made
-    if names and store.url != store_url(out):
+    if names and real(store.url) != real(store_url(out)) and not _has_moved(store, store_url(out)):
         raise UsageError(f"{out} belongs to the store {store_url(out)}: choose another --out for {store.url}")
     if not _is_ours(store, blank=True):
         raise UsageError(f"{store.url} is not empty, and not a thermoseg store")
@@ -59,12 +74,16 @@ def claim(out: Path, url: str | None, shared: bool) -> Iterator[tuple[Store, Cal
     umask = os.umask(0o007) if shared else None  # the group must be able to run the job too
     try:
         _make_folder(out, shared)
-        if store.url != store_url(out):
-            (out / POINTER).write_text(store.url + "\n")
+        if not (out / POINTER).exists() and real(store.url) != real(out / STORE):
+            (out / POINTER).touch()  # OUT is ours from here on
         if not is_remote(store.url):
             _make_folder(Path(store.url), shared)
         with writing(store.objects) as check_lock:
             store.create()
+            note_link(store, out)
+            if (out / POINTER).exists():  # after the link, through which a later copy follows it
+                with replacing(out / POINTER) as file:
+                    file.write(os.fsencode(store.url) + b"\n")
             yield store, check_lock
     finally:
         if umask is not None:
@@ -95,6 +114,13 @@ def _names_in(folder: Path) -> set[str]:
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder} is a file, not a folder")
     return {path.name for path in folder.iterdir()} - {"lost+found"} if folder.exists() else set()
+
+
+def _has_moved(store: Store, url: str) -> bool:
+    """Whether this is the store that lay at `url`, and has gone from there."""
+    if is_remote(url) or Path(url).exists() or not _is_ours(store, blank=False):
+        return False
+    return real(url) in {link.store for link in links_of(store, url)}
 
 
 def _is_ours(store: Store, blank: bool) -> bool:
