@@ -1,10 +1,13 @@
 """What the folders around a frame say: whether it is one, its subject and its split."""
 
 import posixpath
+import re
 from collections.abc import Collection, Iterable
+from itertools import takewhile
 
-from thermoseg.sources.names import without_role
+from thermoseg.sources.names import IMAGES_FOLDER, ROLE_FOLDER, without_role
 
+_STRAYS = 0.1  # the share of the frames that may lie outside a dataset's real top
 _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
     ("val", "valid", "validation"), ""
 )
@@ -34,25 +37,58 @@ def without(path: str, folders: Collection[str]) -> str:
 
 def outside_images(paths: Iterable[str]) -> list[str]:
     """The paths that lie beside an images/ folder, at any depth, and not in one."""
-    parts = {path: f"/{path.lower()}".partition("/images/") for path in paths}
-    homes = tuple({f"{home}/" for home, inside, _ in parts.values() if inside})
-    return [path for path, (whole, inside, _) in parts.items() if not inside and whole.startswith(homes)]
+    found = {path: IMAGES_FOLDER.search(path) for path in paths}
+    homes = tuple({path[: match.start()].lower() for path, match in found.items() if match})
+    return [path for path, match in found.items() if not match and path.lower().startswith(homes)]
 
 
-def subjects_and_splits(paths: Collection[str], wrappers: set[str]) -> dict[str, tuple[str, str]]:
-    """By folder: the first sub-folder is the subject; where those are train/ and test/, the next one is."""
+def real_top(frames: Collection[str], masks: Iterable[str], wrappers: set[str]) -> str:
+    """The folder that should have been given, with its slash, if the dataset was given from too high.
+
+    That is one which holds the frames, and sorts them into several folders or a split's.
+    """
+    folders = _folders(frames)
+    around = f"{common(frames)}/".lstrip("/")
+
+    def sub_folders(top: str) -> set[str]:
+        inner = (f"{name}/".removeprefix(top) for name in folders if f"{name}/".startswith(top))
+        return {without_role(without(name, wrappers)).partition("/")[0].lower() for name in inner} - {""}
+
+    if {"train", "test"} <= set(map(_SPLITS.get, sub_folders(around))):
+        return around
+    if (voc := around.lower().find("/jpegimages/")) >= 0:  # an export's folder is named after a task
+        return around[: voc + 1]
+    # Stray pictures may lie beside it, but then its images/ or masks/ gives it away.
+    homes = {
+        f"{name}/"[: role.start()]
+        for name in folders | _folders(masks)
+        if (role := ROLE_FOLDER.search(f"{name}/"))
+    }
+    for folder in [*homes, around] if len(homes) == 1 else [around]:
+        top = "".join(takewhile(_says_nothing, re.findall("[^/]+/", folder)))
+        strays = sum("/" in path and not path.startswith(top) for path in frames)
+        below = sub_folders(top)
+        if top and strays <= _STRAYS * len(frames) and (len(below) > 1 or below & _SPLITS.keys()):
+            return top
+    return ""
+
+
+def _says_nothing(folder: str) -> bool:
+    return not ROLE_FOLDER.match(folder) and folder[:-1].lower() not in _SPLITS
+
+
+def subjects_and_splits(paths: Collection[str], top: str, wrappers: set[str]) -> dict[str, tuple[str, str]]:
+    """By folder: the first below `top` is the subject; where those are train/ and test/, the next one is."""
+    skipped = {name for name in wrappers if name.lower() not in _SPLITS}
     folders = _folders(paths)
-
-    def firsts(skipped: set[str]) -> tuple[dict[str, list[str]], set[str | None]]:
-        skipped = {name for name in skipped if name.lower() not in _SPLITS}
-        parts = {name: without_role(without(f"{name}/", skipped)).split("/") for name in folders}
-        return parts, {_SPLITS.get(first.lower()) for first, *_ in parts.values() if first}
-
-    parts, splits = firsts(wrappers | set(common(paths).split("/")))  # as an archive unpacks
-    if not {"train", "test"} <= splits:
-        parts, splits = firsts(wrappers)
+    parts = {
+        name: without_role(without(f"{name}/".removeprefix(top), skipped)).split("/")
+        for name in folders
+        if f"{name}/".startswith(top)
+    }
+    splits = {_SPLITS.get(first.lower()) for first, *_ in parts.values() if first}
     by_split = None not in splits or {"train", "test"} <= splits
-    return {"": ("", "")} | {
+    return dict.fromkeys(["", *folders], ("", "")) | {
         name: (rest[0], _SPLITS[first.lower()]) if by_split and first.lower() in _SPLITS else (first, "")
         for name, (first, *rest) in parts.items()
     }

@@ -15,6 +15,7 @@ from thermoseg.sources.options import Layout
 from thermoseg.sources.trees import BROKEN_LINK, Entries
 
 _UNDECODABLE = re.compile("[\ud800-\udfff]")
+_VOC_LIST = re.compile(r"(?i)(?<![^/])ImageSets/Segmentation/(train|test|val)(?:idation)?\.txt$")
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,17 @@ def _file_columns(paths: Sequence[str], entries: Entries, name: str, prefix: str
     }
 
 
+def _voc_lists(entries: Entries) -> dict[str, str]:
+    """The lists of a Pascal VOC export that has a split. Without a test list, VOC scores on `val`."""
+    found = names.index(
+        (match[1].lower(), path)
+        for path, (size, _) in entries.items()
+        if size and (match := _VOC_LIST.search(path))
+    )
+    train, test = found.get("train", []), found.get("test") or found.get("val", [])
+    return {"train": train[0], "test": test[0]} if len(train) == len(test) == 1 else {}
+
+
 class _Survey:
     """Sorts a dataset's files, step by step, into frames, masks and the rest."""
 
@@ -65,7 +77,10 @@ class _Survey:
         self.manifest = layout.manifest or next(
             (p for p in reversed(paths) if p.lower() == "manifest.csv"), ""
         )
-        lists = {self.finder.find(p, "") for p in (self.manifest, layout.train_list, layout.test_list) if p}
+        self.lists = {"train": layout.train_list, "test": layout.test_list}
+        if not (self.manifest or layout.train_list or layout.test_list):
+            self.lists |= _voc_lists(self.entries)
+        lists = {self.finder.find(p, "") for p in (self.manifest, *self.lists.values()) if p}
         self.candidates = [path for path in paths if path not in lists]
         self.ignored: list[tuple[str, str]] = []
         self.masks: dict[str, str] = {}  # path -> path within its folder of masks
@@ -88,9 +103,10 @@ class _Survey:
             self.wrappers = folders.shared(self.frames) - folders.shared(self.masks.values())
             self._pair_masks()
             claimed = {row["mask"] for row in self.frames.values()}
-        self._read_folder_names()
+        top = folders.real_top(self.frames, self.masks, self.wrappers)
+        self._read_folder_names(top)
         if not self.manifest:
-            self._refuse_manifest_below()
+            self._refuse_manifest_below(top)
         self._apply_lists()
         if not self.frames:
             path, reason = (self.missing or self.ignored or [("masks", "they have no frames")])[0]
@@ -126,7 +142,7 @@ class _Survey:
         inside = dict.fromkeys(
             path
             for path in self.candidates
-            if "/masks/" in f"/{path.lower()}" or (prefix and f"/{prefix}" in f"/{path}")
+            if names.MASKS_FOLDER.search(path) or (prefix and f"/{prefix}" in f"/{path}")
         )
         for path in inside:
             if f"/{prefix}" not in f"/{path}":
@@ -217,23 +233,24 @@ class _Survey:
                 row, column = self.frames[path], columns[group]
                 row[column] = row.get(column) or cell_value(column, text, f"pattern, on {path}")
 
-    def _read_folder_names(self) -> None:
-        said = folders.subjects_and_splits(self.frames, self.wrappers)
+    def _read_folder_names(self, top: str) -> None:
+        said = folders.subjects_and_splits(self.frames, top, self.wrappers)
         for path, row in self.frames.items():
             subject, split = said[path.rpartition("/")[0]]
             row.setdefault("subject", "" if self.manifest else subject)
             row.setdefault("split", split)
 
-    def _refuse_manifest_below(self) -> None:
+    def _refuse_manifest_below(self, top: str) -> None:
         """One folder too high, the subjects and the split would be made up instead."""
-        around, excluded = f"{folders.common(self.frames)}/", names.matcher(self.layout.exclude)
+        around = max(f"{folders.common(self.frames)}/".lstrip("/"), top, key=len)
+        excluded = names.matcher(self.layout.exclude)
         for path in self.candidates:
             folder, _, name = path.rpartition("/")
             if name.lower() == "manifest.csv" and around.startswith(f"{folder}/") and not excluded(path):
                 raise UsageError(f"{self.location}: {path} is not at the top; give {folder} as the dataset")
 
     def _apply_lists(self) -> None:
-        lists = {"train": self.layout.train_list, "test": self.layout.test_list}
+        lists = self.lists
         members: dict[str, set[str]] = {}
         for split, name in lists.items():
             if name and self.frames:

@@ -16,7 +16,10 @@ FRAMES = MASKS | TEXTS | VIDEOS | {"seq", "fff", "csq"}
 MASK_WORDS = ("mask", "seg", "segmentation", "gt", "label", "labels")
 _WORD = f"(?:{'|'.join(MASK_WORDS)})"
 _MASK_AFFIX = re.compile(rf"[-_. ]{_WORD}$|(?<![^/]){_WORD}[-_. ](?=[^/]+$)")
-_ROLE_FOLDER = re.compile(r"(?i)(?<![^/])(?:images|masks)/")
+# The second name of each is Pascal VOC's, which CVAT exports too.
+IMAGES_FOLDER = re.compile(r"(?i)(?<![^/])(?:images|JPEGImages)/")
+MASKS_FOLDER = re.compile(r"(?i)(?<![^/])(?:masks|SegmentationClass)/")
+ROLE_FOLDER = re.compile(r"(?i)(?<![^/])(?:images|JPEGImages|masks|SegmentationClass)/")
 
 
 def suffix(path: str) -> str:
@@ -30,7 +33,7 @@ def fold(path: str) -> str:
 
 def without_role(path: str) -> str:
     """The path without its images/ and masks/ folders, which is what a frame and its mask share."""
-    return _ROLE_FOLDER.sub("", path)
+    return ROLE_FOLDER.sub("", path)
 
 
 def stem_key(path: str) -> str:
