@@ -6,6 +6,7 @@ from pathlib import Path
 import fsspec
 import pytest
 
+from tests.sources.files import Metered
 from thermoseg.errors import ThermosegError
 from thermoseg.sources import trees
 from thermoseg.sources.listing import list_dataset
@@ -88,6 +89,28 @@ def test_a_zips_directory_is_read_once_until_it_changes(tmp_path, monkeypatch):
     zipped(tmp_path / "set.zip", files=FILES | {FRAME: b"new"})
     assert location.read(FRAME) == b"new"
     assert list_dataset(location, Layout()).files["stamp"][0] != before
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp437"])
+def test_names_without_the_utf8_flag_are_read_right(tmp_path, encoding):
+    name = "José.png".encode(encoding)
+    path = Path(zipped(tmp_path / "set.zip", files={"?" * len(name): b"pixels"}))
+    path.write_bytes(path.read_bytes().replace(b"?" * len(name), name))
+    location = Location(str(path))
+    assert list(location.entries()) == ["José.png"]
+    assert location.read("José.png") == b"pixels"
+
+
+def test_a_large_member_is_unpacked_once_however_it_is_read(tmp_path, monkeypatch):
+    content = os.urandom(1 << 20)
+    archive = Metered(Path(zipped(tmp_path / "set.zip", files={"a.tif": content})).read_bytes())
+    monkeypatch.setattr(trees, "WHOLE_FILE_BYTES", 10)
+    monkeypatch.setattr(trees.Folder, "open", lambda self, path: archive)
+    with Location(str(tmp_path / "set.zip")).open("a.tif") as file:
+        for start in range(1_000_000, 0, -100_000):
+            file.seek(start)
+            assert file.read(9) == content[start : start + 9]
+    assert archive.bytes_read < 1.1 * len(content)
 
 
 def test_a_damaged_member_is_an_os_error(tmp_path):

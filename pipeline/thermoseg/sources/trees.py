@@ -4,20 +4,23 @@ import errno
 import io
 import os
 import re
+import shutil
 import stat
+import tempfile
 import weakref
 import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, BinaryIO, Protocol
+from typing import IO, Any, BinaryIO, Protocol
 
 Entries = dict[str, tuple[int, str]]  # relative path -> size, stamp
 _Members = dict[str, zipfile.ZipInfo]
 BROKEN_LINK = (-1, "")
-WHOLE_FILE_BYTES = 16 << 20  # smaller members and objects are fetched in one go, larger ones by range
+WHOLE_FILE_BYTES = 16 << 20  # smaller members and objects are held in memory
+_UTF8_FLAG = 0x800
 
 _HIDDEN = re.compile(
     r"(?i)(?:^|/)(?:\.|~\$|(?:__MACOSX|Thumbs\.db|desktop\.ini|@eaDir|\$RECYCLE\.BIN|lost\+found"
@@ -162,11 +165,33 @@ class Archive:
                 raise FileNotFoundError("no such file in the archive")
             if members[path].flag_bits & 1:
                 raise OSError("the archive needs a password; unpack it first")
-            return _as_file(archive.open(members[path]), members[path].file_size)
+            with archive.open(members[path]) as member:
+                if members[path].file_size <= WHOLE_FILE_BYTES:
+                    return io.BytesIO(member.read())
+                return _unpacked(member)
 
     def _directory(self) -> tuple[zipfile.ZipFile, _Members]:
         with _os_errors():
             return _open_archive(self, self.holder.stamp(self.name), os.getpid())
+
+
+def _unpacked(member: IO[bytes]) -> BinaryIO:
+    """A nameless temporary copy: in the archive, every step back means unpacking again from the start."""
+    with ExitStack() as unless_copied:
+        copy = unless_copied.enter_context(tempfile.TemporaryFile())
+        shutil.copyfileobj(member, copy)
+        copy.seek(0)
+        unless_copied.pop_all()
+    return copy
+
+
+def _member_name(info: zipfile.ZipInfo) -> str:
+    """macOS and Linux write UTF-8 without the flag for it, and zipfile then takes it for code page 437."""
+    name = info.filename
+    if not info.flag_bits & _UTF8_FLAG:
+        with suppress(UnicodeError):  # it really is code page 437, as from Windows
+            name = name.encode("cp437").decode()
+    return name.replace("\\", "/").removeprefix("./").lstrip("/")
 
 
 @lru_cache(maxsize=8)
@@ -175,9 +200,7 @@ def _open_archive(archive: Archive, stamp: object, process: int) -> tuple[zipfil
     with ExitStack() as unless_opened:
         opened = zipfile.ZipFile(unless_opened.enter_context(archive.holder.open(archive.name)))
         weakref.finalize(opened, unless_opened.pop_all().close)
-    named = {
-        info.filename.replace("\\", "/").removeprefix("./").lstrip("/"): info for info in opened.infolist()
-    }
+    named = {_member_name(info): info for info in opened.infolist()}
     paths = [path for path in named if path and not path.endswith("/") and not _HIDDEN.search(path)]
     tops = {path[: path.find("/") + 1] for path in paths}
     start = len(tops.pop()) if len(tops) == 1 else 0
