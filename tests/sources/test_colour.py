@@ -57,6 +57,18 @@ def test_another_makers_iron_is_recognised():
     assert correlation(frame(saved(rgb.astype(np.uint8), "JPEG")), GREY) > 0.98
 
 
+@pytest.mark.parametrize("gain", [0.8, 0.9, 1.1, 1.3])
+def test_duller_and_more_vivid_irons_are_recognised(gain):
+    rgb = (candidates("iron")[0] * gain).clip(0, 255).astype(np.uint8)[GREY]
+    assert correlation(frame(saved(rgb, "JPEG")), GREY) > 0.99
+
+
+def test_a_real_face_in_a_vivid_iron_is_recognised(data):
+    levels = frame((data / "cases/iron-face.jpg").read_bytes())
+    neck, cheek, background = levels[190, 70], levels[125, 75], levels[100, 200]
+    assert neck > cheek > 80 and background < 10
+
+
 def test_indexed_and_float_pictures_are_inverted_too():
     indexed = Image.fromarray(255 - GREY).convert("P")
     indexed.putpalette(painted("inferno", np.arange(256)[::-1]).tobytes())

@@ -32,6 +32,7 @@ _KNOTS = {
     "iron": (
         "000000 00005a 1b0080 420095 68009b 8b009d ab0099 bf0692 ce177f db2e59 e44a1c ec6005 f37400 f88e00 "
         "fdac00 fec700 ffdd17 ffef66 fffff9",  # FLIR's
+        "000000 0100a5 4900dc 9200d2 b80079 d93923 fc7500 ffaf00 ffea00 ffff62 ffffff",  # near ImageJ's Fire
         "000000 800080 ff0000 ffff00 ffffff",
         "000000 000080 800080 ff0000 ff8000 ffff00 ffffff",
     ),
@@ -42,6 +43,7 @@ _KNOTS = {
         "000000 0000ff 00ffff 00ff00 ffff00 ff0000 ffffff",
     ),
 }
+_IRON_GAINS = (0.85, 1.2)  # other makers' irons, and screen captures, are FLIR's made duller or more vivid
 
 
 def _spread(colours: Sequence[str]) -> Pixels:
@@ -57,6 +59,8 @@ def _named(name: str) -> list[Pixels]:
     levels = np.arange(256, dtype=np.uint8)
     tables: list[Pixels] = [_spread(knots.split()) for knots in _KNOTS.get(name, ())]
     tables += [colormaps[variant](levels, bytes=True)[:, :3] for variant in _MATPLOTLIB.get(name, (name,))]
+    if name == "iron":
+        tables += [(tables[0] * gain).clip(0, 255).astype(np.uint8) for gain in _IRON_GAINS]
     if name in _OPENCV:
         tables.append(cv2.applyColorMap(levels[:, None], _OPENCV[name])[:, 0, ::-1])
     return tables
