@@ -12,6 +12,7 @@ from tests.sources.files import FACE, GREY, Metered, correlation, frame, frames,
 from thermoseg.errors import NotThermalError, UnreadableError, UsageError
 from thermoseg.sources.frames import open_frames
 from thermoseg.sources.options import Reading
+from thermoseg.sources.palettes import candidates
 
 COUNTS = GREY.astype(np.uint16) * 6 + 7000
 CELSIUS = (15 + GREY / 11).astype(np.float32)
@@ -159,6 +160,19 @@ def test_stacks_are_read_by_index(data):
     np.testing.assert_array_equal(list(opened.read([1, 4])), STACK[[1, 4]])
     with pytest.raises(UnreadableError, match="no frame 5"):
         list(opened.read([5]))
+
+
+@pytest.mark.parametrize("count", [3, 4])
+def test_a_short_stack_of_8_bits_is_no_colour_picture(count):
+    moving = np.stack([np.roll(GREY, 25 * number, axis=1) for number in range(count)])
+    for stack in (STACK[:count], STACK[:count] // 64 + 90, moving):
+        data = tiff(stack, photometric="rgb", planarconfig="separate")
+        np.testing.assert_array_equal(frames(data), stack, strict=True)
+
+
+def test_false_colour_in_planes_is_one_picture():
+    planes = np.moveaxis(candidates("inferno")[0][GREY], -1, 0)
+    np.testing.assert_array_equal(frame(tiff(planes, photometric="rgb", planarconfig="separate")), GREY)
 
 
 @pytest.mark.parametrize("count", [3, 4])

@@ -116,6 +116,7 @@ def test_other_text_is_not_thermal(kind):
         frame(NOT_MATRICES[kind].encode(), "a.txt")
 
 
-def test_utf16_is_named():
-    with pytest.raises(UnreadableError, match="UTF-8"):
-        frame(text().encode("utf-16"), "a.txt")
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-8-sig", "cp1252"])
+def test_encodings_read_alike(encoding):
+    titled = "All temperatures in °F.\r\n\r\n" + text()
+    np.testing.assert_array_equal(frame(titled.encode(encoding), "a.txt"), frame(text().encode(), "a.txt"))

@@ -1,13 +1,12 @@
 import io
 import itertools
-import struct
 import sys
 
 import av
 import numpy as np
 import pytest
 
-from tests.sources.files import GREY, Metered, fff, frame, frames, saved
+from tests.sources.files import GREY, Metered, fff, frames
 from thermoseg.errors import UnreadableError
 from thermoseg.job.options import Dataset
 from thermoseg.sources.frames import open_frames
@@ -51,26 +50,6 @@ def test_damage_within_an_uneven_seq_is_reported_however_it_is_thinned():
 def test_csq_is_refused_with_a_way_to_convert_it():
     with pytest.raises(UnreadableError, match=r"CSQ.*export it as SEQ"):
         frames(fff(COUNTS[0], payload=b"\xff\xd8\xff\xf7" + bytes(99)), "a.csq")
-
-
-def radiometric_jpeg(payload):
-    """A black body seen through no air, so that Planck's law alone gives the temperature."""
-    camera = bytearray(900)
-    struct.pack_into("<6f", camera, 32, 1, 0, 293, 293, 293, 1)
-    struct.pack_into("<3f", camera, 88, 21000, 1500, 1)
-    struct.pack_into("<if", camera, 776, -7000, 0.0125)
-    block = fff(COUNTS[0], payload=payload, camera=bytes(camera))
-    parts = [b"FLIR\0\1" + bytes([n, 1]) + part for n, part in enumerate([block[:999], block[999:]])]
-    segments = b"".join(b"\xff\xe1" + struct.pack(">H", len(part) + 2) + part for part in parts)
-    return b"\xff\xd8" + segments + saved(GREY, "JPEG")[2:]
-
-
-@pytest.mark.parametrize(
-    "payload", [None, saved(COUNTS[0].byteswap()), saved(COUNTS[0])], ids=["raw", "swapped png", "png"]
-)
-def test_a_radiometric_jpeg_gives_degrees_and_not_its_picture(payload):
-    expected = 1500 / np.log(21000 / (0.0125 * (COUNTS[0] - 7000.0)) + 1) - 273.15
-    np.testing.assert_allclose(frame(radiometric_jpeg(payload)), expected, atol=1e-3)
 
 
 def video(container, codec, layout, scenes=SCENES, times=range(30), rotation=0):

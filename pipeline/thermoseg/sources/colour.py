@@ -24,19 +24,38 @@ def to_levels(pixels: Pixels, palette: str | tuple[str, ...]) -> Pixels:
     rgb = np.ascontiguousarray(_eight_bits(pixels[..., :3]))
     if palette == "grey":
         return cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
-    step = -(-max(rgb.shape) // _JUDGED_SIDE)
-    small = np.ascontiguousarray(rgb[::step, ::step])
+    small = _judged(rgb)
+    is_whole = small.shape == rgb.shape
     if _is_overlay(coloured := _coloured(small)):
-        return _filled(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), coloured if step == 1 else _coloured(rgb))
+        return _filled(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), coloured if is_whole else _coloured(rgb))
     if (table := _best_table(small, palette)) is not None:
         inverse = _inverse(table.tobytes())
         levels, foreign = inverse(small)
         is_cyclic = palette == "auto" and _wraps_round(table, levels, small)
         if _is_overlay(foreign) and not is_cyclic and not _fades_into(foreign, small):
-            return _filled(*((levels, foreign) if step == 1 else inverse(rgb)))
+            return _filled(*((levels, foreign) if is_whole else inverse(rgb)))
     if palette == "auto":
         raise NotThermalError("a colour photograph, or false colour in an unknown palette (then set palette)")
     raise NotThermalError("a colour picture that is not in the palette given")
+
+
+def is_one_picture(planes: Pixels) -> bool:
+    """Whether three or four planes on the last axis are grey or false colour, and not that many frames."""
+    if planes.shape[2] < 3 or _is_exactly_grey(planes):
+        return True
+    if planes.dtype != np.uint8:
+        return False
+    rgb = _judged(planes[..., :3])
+    colours = rgb.reshape(-1, 3)
+    differ_by_noise = np.percentile(np.ptp(colours, axis=1), 99) < _OFF_PALETTE
+    if differ_by_noise or (np.ptp(colours, axis=0).all() and np.corrcoef(colours.T).min() > 0.98):
+        return False
+    return len(np.unique(colours @ [1 << 16, 1 << 8, 1])) <= 256 or _best_table(rgb, "auto") is not None
+
+
+def _judged(rgb: Pixels) -> Pixels:
+    step = -(-max(rgb.shape) // _JUDGED_SIDE)
+    return np.ascontiguousarray(rgb[::step, ::step])
 
 
 def _is_exactly_grey(pixels: Pixels) -> bool:

@@ -13,7 +13,7 @@ from thermoseg.sources.options import Reading
 
 __all__ = ["MAX_PIXELS", "READER_VERSION", "FrameFile", "open_frames"]
 
-READER_VERSION = "2"  # change it whenever a file may give other frames or masks: stored ones are keyed by it
+READER_VERSION = "3"  # change it whenever a file may give other frames or masks: stored ones are keyed by it
 
 
 class FrameFile:
@@ -23,6 +23,7 @@ class FrameFile:
         self._decoded, self._reading = decoded, reading
         self.count = decoded.count
         self.orientation = decoded.orientation
+        self.is_cut_short = decoded.is_cut_short
 
     def read(self, indices: Sequence[int]) -> Iterator[Pixels]:
         """Decode the frames at these ascending indices, and no others."""

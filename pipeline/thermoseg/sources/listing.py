@@ -9,6 +9,7 @@ import pandas as pd
 
 from thermoseg.errors import ThermosegError, UsageError
 from thermoseg.sources import folders, names
+from thermoseg.sources.formats import vendors
 from thermoseg.sources.location import Location, is_absolute
 from thermoseg.sources.manifest import Finder, Row, cell_value, column_name, read_list, read_manifest
 from thermoseg.sources.options import Layout
@@ -181,9 +182,8 @@ class _Survey:
 
     def _follow_folders(self) -> None:
         self.frames = {path: {} for path in self.candidates}
-        self._drop(
-            [path for path in self.frames if names.suffix(path) not in names.FRAMES], "not a frame format"
-        )
+        for path in [path for path in self.frames if names.suffix(path) not in names.FRAMES]:
+            self._drop([path], vendors.advice(names.suffix(path)) or "not a frame format")
         if not self.layout.include:
             self._drop(folders.outside_images(self.frames), "outside images/")
         for path in self._take_masks_beside(list(self.frames), list(self.frames)):

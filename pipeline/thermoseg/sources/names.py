@@ -11,7 +11,7 @@ PICTURES = frozenset({"png", "jpg", "jpeg", "jpe", "bmp", "pgm", "ppm", "pbm", "
 TEXTS = frozenset({"csv", "tsv", "txt", "asc", "dat"})
 VIDEOS = frozenset({"avi", "mkv", "mp4", "m4v", "mov", "wmv", "webm", "mpg", "mpeg", "nut"})
 MASKS = PICTURES | {"tif", "tiff", "npy"}
-FRAMES = MASKS | TEXTS | VIDEOS | {"seq", "fff", "csq"}
+FRAMES = MASKS | TEXTS | VIDEOS | {"seq", "fff", "csq", "mat"}
 
 MASK_WORDS = ("mask", "seg", "segmentation", "gt", "label", "labels")
 _WORD = f"(?:{'|'.join(MASK_WORDS)})"

@@ -1,5 +1,6 @@
 """Bring a dataset's files into the store, and catalogue its frames."""
 
+import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -25,6 +26,7 @@ from thermoseg.store.schema import LEDGER_KEYS, SKIPPED
 from thermoseg.store.tables import table_of, write_table
 
 TASK_BYTES = 1 << 28
+RANGES_PER_RECORDING = 8  # or two for each worker, if that is more
 
 
 def ingest(context: Context, name: str, listing: Listing) -> View:
@@ -77,13 +79,16 @@ class _Reader:
     def frames_of(self, files: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The frames that could be read, and the files that could not."""
         files = self._with_headers(self._with_content(files))
-        readable = files[files["reason"] == ""]
+        readable = files[files["count"] > 0]
         counts = -(-readable["count"] // self.dataset.every)
         frames = readable.loc[readable.index.repeat(counts)]
         frames = frames.assign(number=frames.groupby(level=0).cumcount() * self.dataset.every)
         frames = self._with_pixels(frames)
         read = frames["reason"] == ""
-        unread = pd.concat([files[files["reason"] != ""], _told_by_file(frames[~read])])
+        bad = frames[~read]
+        # A cut recording has a reason of its own, for when `every` steps over its last frame.
+        is_told = files["path"].isin(bad["path"][bad["fault"] & (bad["number"] == bad["count"] - 1)])
+        unread = pd.concat([files[(files["reason"] != "") & ~is_told], _told_by_file(bad)])
         return frames[read].reset_index(drop=True), unread[list(SKIPPED)]
 
     def _with_content(self, files: pd.DataFrame) -> pd.DataFrame:
@@ -110,10 +115,16 @@ class _Reader:
         ranges = []
         for _, rows in self._lacking(frames).drop_duplicates(on).groupby("reading_key", sort=False):
             (file,), numbers = _source_files(rows[:1]), rows["number"].tolist()
-            ranges += [file._replace(numbers=numbers[at : at + most]) for at in range(0, len(numbers), most)]
+            size = most * self._blocks_in_a_range(len(numbers))
+            ranges += [file._replace(numbers=numbers[at : at + size]) for at in range(0, len(numbers), size)]
         if self._read("decoding recordings", ranges):
             frames = self.known.about(frames, "frames")
         return frames
+
+    def _blocks_in_a_range(self, frames: int) -> int:
+        """Opening a recording can cost as much as its length, so a longer one is opened no more often."""
+        ranges = max(RANGES_PER_RECORDING, 2 * self.context.pool.start().capacity)
+        return math.ceil(frames / self.context.job.block_frames / ranges)
 
     def _lacking(self, table: pd.DataFrame) -> pd.DataFrame:
         return table[~table["known"] | (table["fault"] & self.context.rehash)].assign(decode=True)

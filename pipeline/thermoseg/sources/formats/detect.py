@@ -5,6 +5,7 @@ from typing import BinaryIO
 
 from thermoseg.errors import UnreadableError
 from thermoseg.sources import names
+from thermoseg.sources.formats import vendors
 from thermoseg.sources.formats.base import Decoded
 
 _SIGNATURES = {
@@ -13,8 +14,14 @@ _SIGNATURES = {
     "tiff": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
     "npy": (b"\x93NUMPY",),
     "flir": (b"FFF\0",),
+    "matlab": (b"MATLAB 5", b"MATLAB 7"),
 }
-_SUFFIXES = {"matrix": names.TEXTS, "video": names.VIDEOS, "flir": frozenset({"seq", "csq", "fff"})}
+_SUFFIXES = {
+    "matrix": names.TEXTS,
+    "video": names.VIDEOS,
+    "flir": frozenset({"seq", "csq", "fff"}),
+    "matlab": frozenset({"mat"}),
+}
 
 
 def decode(file: BinaryIO, name: str) -> Decoded:
@@ -24,6 +31,8 @@ def decode(file: BinaryIO, name: str) -> Decoded:
     if not head:
         raise UnreadableError("the file is empty (0 bytes)")
     module = next((module for module, heads in _SIGNATURES.items() if head.startswith(heads)), None)
+    if module is None and (advice := vendors.advice(names.suffix(name))):
+        raise UnreadableError(advice)
     module = module or next((m for m, known in _SUFFIXES.items() if names.suffix(name) in known), "picture")
     # Imported by name, so that a run loads only the libraries that its files need.
     decoded: Decoded = import_module(f"{__package__}.{module}").decode(file)

@@ -12,12 +12,12 @@ from thermoseg.errors import UnreadableError
 from thermoseg.sources.formats.base import Decoded, Pixels, check_size
 
 _MAGIC = b"FFF\0"
-_RAW_DATA, _CAMERA_INFO = 1, 32
+RAW_DATA, CAMERA_INFO = 1, 32
 _HEADER_BYTES = _ENTRY_BYTES = 32
 _MAX_PADDING = 4096
 
 
-class _Record(NamedTuple):
+class Record(NamedTuple):
     start: int
     end: int
 
@@ -28,53 +28,45 @@ def decode(file: BinaryIO) -> Decoded:
 
     def read(indices: Sequence[int]) -> Iterator[Pixels]:
         for index in indices:
-            yield _counts(file, _records(file, starts[index])[_RAW_DATA])
+            yield counts_in(file, records_at(file, starts[index])[RAW_DATA])
 
     next(read([0]))  # refuse a compressed recording once, and not frame by frame
-    return Decoded(len(starts), read, radiometric=True)
+    return Decoded(len(starts), read, radiometric=True, is_cut_short=not _is_whole(file, starts[-1]))
 
 
-def decode_embedded(chunks: list[bytes], orientation: int) -> Decoded | None:
-    """Degrees Celsius from a JPEG's FLIR segments, or None if they hold no thermal data."""
-    chunks = sorted(chunks, key=lambda chunk: chunk[6])
-    if [chunk[6] for chunk in chunks] != list(range(chunks[0][7] + 1)):
-        raise UnreadableError("part of its radiometric data is missing")
-    file = io.BytesIO(b"".join(chunk[8:] for chunk in chunks))
-    records = _records(file, 0)
-    if _RAW_DATA not in records:
-        return None
-
-    def read(indices: Sequence[int]) -> Iterator[Pixels]:
-        from flyr import FlyrThermogram
-        from flyr.thermal import parse_camera_info
-
-        camera = parse_camera_info(file, (0, _CAMERA_INFO, records[_CAMERA_INFO].start, 0))
-        counts = _counts(file, records[_RAW_DATA]).astype(np.float64)
-        celsius = FlyrThermogram(counts, camera).celsius.astype(np.float32)
-        if not np.isfinite(celsius).any():
-            raise UnreadableError("its calibration gives no temperatures")
-        yield celsius
-
-    return Decoded(1, read, orientation, radiometric=True)
+def _is_whole(file: BinaryIO, start: int) -> bool:
+    try:
+        return records_at(file, start)[RAW_DATA].end <= file.seek(0, os.SEEK_END)
+    except (UnreadableError, KeyError):
+        return False
 
 
-def _read(file: BinaryIO, start: int, size: int) -> bytes:
+def byte_order(record: bytes) -> str:
+    """Each record has its own, which shows in the number 2 that opens it."""
+    return ">" if record[1] else "<"
+
+
+def read_exactly(file: BinaryIO, start: int, size: int) -> bytes:
     file.seek(start)
     if len(data := file.read(size)) < size:
         raise UnreadableError("the file is truncated")
     return data
 
 
-def _records(file: BinaryIO, start: int) -> dict[int, _Record]:
+def records_at(file: BinaryIO, start: int) -> dict[int, Record]:
     """The records of the FFF block at `start`, by type."""
-    header = _read(file, start, _HEADER_BYTES)
+    header = read_exactly(file, start, _HEADER_BYTES)
+    if header.startswith(b"AFF\0"):
+        raise UnreadableError(
+            "FLIR's older AFF format is not read; export it from FLIR's software as 16-bit TIFF"
+        )
     if not header.startswith(_MAGIC):
         raise UnreadableError(f"no FLIR frame at byte {start}: the file is damaged, or not FLIR's")
     order = "<" if header[20] else ">"  # the version, about 100, shows the byte order
     directory, entries = struct.unpack_from(f"{order}II", header, 24)
-    table = _read(file, start + directory, min(entries, 1024) * _ENTRY_BYTES)
+    table = read_exactly(file, start + directory, min(entries, 1024) * _ENTRY_BYTES)
     return {
-        kind: _Record(start + offset, start + offset + size)
+        kind: Record(start + offset, start + offset + size)
         for kind, offset, size in struct.iter_unpack(f"{order}H10xII12x", table)
         if kind
     }
@@ -86,11 +78,11 @@ def _frame_starts(file: BinaryIO) -> list[int]:
     start = 0
     while start < size:
         try:
-            records = _records(file, start)
+            records = records_at(file, start)
         except UnreadableError:
             # The frames before the damage are sound. Each that the rest has room for reports it.
             return starts + [start] * max(1, (size - start) * len(starts) // max(start, 1))
-        if _RAW_DATA in records:
+        if RAW_DATA in records:
             starts.append(start)
         end = max([start + _HEADER_BYTES, *(record.end for record in records.values())])
         file.seek(end)
@@ -100,24 +92,24 @@ def _frame_starts(file: BinaryIO) -> list[int]:
         stride = end + max(following.find(_MAGIC), 0) - start
         start += stride
         # After the first, frames are mostly of one length, and then need not be visited.
-        is_second = len(starts) == 2 and _RAW_DATA in records
-        if is_second and (size - start) % stride == 0 and _read(file, size - stride, 4) == _MAGIC:
+        is_second = len(starts) == 2 and RAW_DATA in records
+        if is_second and (size - start) % stride == 0 and read_exactly(file, size - stride, 4) == _MAGIC:
             return [*starts, *range(start, size, stride)]
     if not starts:
         raise UnreadableError("a FLIR file without thermal frames")
     return starts
 
 
-def _counts(file: BinaryIO, record: _Record) -> Pixels:
-    head = _read(file, record.start, _HEADER_BYTES + 4)
-    order = "<" if head[0] else ">"  # the record opens with the number 2
+def counts_in(file: BinaryIO, record: Record) -> Pixels:
+    head = read_exactly(file, record.start, _HEADER_BYTES + 4)
+    order = byte_order(head)
     width, height = struct.unpack_from(f"{order}HH", head, 2)
     check_size(height, width)
     start, signature = record.start + _HEADER_BYTES, head[_HEADER_BYTES:]
     if signature == b"\x89PNG":
         from thermoseg.sources.formats import picture
 
-        png = picture.decode(io.BytesIO(_read(file, start, record.end - start)))
+        png = picture.decode(io.BytesIO(read_exactly(file, start, record.end - start)))
         counts = next(png.read([0]))
         # Most cameras write their PNGs in the wrong byte order, which shows as noise.
         return min(counts.byteswap(), counts, key=lambda way: np.abs(np.diff(way.astype(np.int32))).sum())
@@ -128,4 +120,4 @@ def _counts(file: BinaryIO, record: _Record) -> Pixels:
         )
     if record.end - start < 2 * width * height:
         raise UnreadableError("a FLIR frame is shorter than its stated size")
-    return np.frombuffer(_read(file, start, 2 * width * height), f"{order}u2").reshape(height, width)
+    return np.frombuffer(read_exactly(file, start, 2 * width * height), f"{order}u2").reshape(height, width)

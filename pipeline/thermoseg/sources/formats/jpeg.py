@@ -25,9 +25,9 @@ def decode(file: BinaryIO) -> Decoded:
     segments, scan = _app1_segments(data)
     orientation = exif_orientation(next((part for part in segments if part.startswith(b"Exif\0")), b""))
     if chunks := [part for part in segments if part.startswith(b"FLIR\0")]:
-        from thermoseg.sources.formats.flir import decode_embedded
+        from thermoseg.sources.formats import radiometric
 
-        if temperatures := decode_embedded(chunks, orientation):
+        if temperatures := radiometric.decode(chunks, orientation, lambda: _preview(data)):
             return temperatures
     height, width, colours, _ = decode_jpeg_header(data, strict=False)
     is_grey = colours == "Gray"
@@ -46,6 +46,18 @@ def decode(file: BinaryIO) -> Decoded:
         yield pixels[..., 0] if is_grey else pixels
 
     return Decoded(1, read, orientation, lossy=True)
+
+
+def _preview(data: bytes) -> Pixels | None:
+    """The picture at a fraction of its size, or None if it is damaged or huge."""
+    try:
+        height, width, *_ = decode_jpeg_header(data)
+        if height * width > MAX_PIXELS:
+            return None
+        pixels: Pixels = decode_jpeg(data, "RGB", min_height=60, min_width=60)
+    except ValueError:
+        return None
+    return pixels
 
 
 def _app1_segments(data: bytes) -> tuple[list[bytes], int]:

@@ -1,5 +1,6 @@
 """Temperature matrices as text: rows of numbers, perhaps with titles, headings and row numbers."""
 
+import json
 import os
 import re
 from contextlib import suppress
@@ -11,6 +12,7 @@ import numpy as np
 from thermoseg.errors import NotThermalError, UnreadableError
 from thermoseg.segmentation.method import SMALLEST_SIDE
 from thermoseg.sources.formats.base import Decoded, Pixels, check_size
+from thermoseg.sources.formats.vendors import RAW_DUMP
 
 MAX_TEXT_BYTES = 64 << 20
 
@@ -29,9 +31,11 @@ def decode(file: BinaryIO) -> Decoded:
             f"above the limit of {MAX_TEXT_BYTES >> 20} MiB for text; save it as .npy or TIFF"
         )
     file.seek(0)
-    text = file.read().decode("utf-8-sig", errors="replace")  # only titles and units are not ASCII
+    data = file.read()
+    # This tells UTF-16 from UTF-8. Other encodings lose nothing: only titles and units are not ASCII.
+    text = data.decode(json.detect_encoding(data), errors="replace")
     if "\0" in text:
-        raise UnreadableError("is not UTF-8 text; if it is a matrix, save it as CSV in UTF-8")
+        raise UnreadableError(RAW_DUMP)
     values = _parse(text)
     return Decoded(1, lambda _: iter([values]))
 

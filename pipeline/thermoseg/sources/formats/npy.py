@@ -10,9 +10,7 @@ from numpy.lib import format as npy
 
 from thermoseg.errors import NotThermalError, UnreadableError
 from thermoseg.segmentation.method import SMALLEST_SIDE
-from thermoseg.sources.formats.base import MAX_PIXELS, Decoded, Pixels, check_size
-
-_SENSORS = {(60, 80), (120, 160), (192, 256), (240, 320), (256, 320), (288, 384), (480, 640), (512, 640)}
+from thermoseg.sources.formats.base import MAX_PIXELS, SENSORS, Decoded, Pixels, check_size
 
 
 def decode(file: BinaryIO) -> Decoded:
@@ -50,4 +48,4 @@ def decode(file: BinaryIO) -> Decoded:
 def _has_frames_last(shape: tuple[int, ...]) -> bool:
     if shape[2] < SMALLEST_SIDE <= min(shape[:2]):
         return True
-    return shape[:2] in _SENSORS and (min(shape[1:]), max(shape[1:])) not in _SENSORS
+    return shape[:2] in SENSORS and (min(shape[1:]), max(shape[1:])) not in SENSORS

@@ -1,5 +1,6 @@
 """PNG, BMP, PGM, GIF and WebP, through Pillow."""
 
+import os
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
@@ -20,11 +21,19 @@ def decode(file: BinaryIO) -> Decoded:
     check_size(image.height, image.width)
     count = getattr(image, "n_frames", 1)
     if count > 1:
-        return Decoded(count, lambda indices: _animation(image, indices))
+        is_cut_short = image.format == "GIF" and not _has_gif_trailer(file)
+        return Decoded(count, lambda indices: _animation(image, indices), is_cut_short=is_cut_short)
     pixels = _pixels(image, file)
     colours = _colours(image) if image.mode == "P" else None
     orientation = exif_orientation(image.info.get("exif", b""))
     return Decoded(1, lambda _: iter([pixels]), orientation, colours, lossy=image.format == "WEBP")
+
+
+def _has_gif_trailer(file: BinaryIO) -> bool:
+    """Pillow counts the frames that are there, and does not say if the file stops before its end."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(max(0, size - 64))  # some programs pad the file
+    return b"\0;" in file.read()
 
 
 def _animation(image: Image.Image, indices: Sequence[int]) -> Iterator[Pixels]:

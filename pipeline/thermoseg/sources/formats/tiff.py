@@ -22,7 +22,7 @@ def decode(file: BinaryIO) -> Decoded:
     check_size(first.imagelength, first.imagewidth)
     orientation = int(first.tags.valueof("Orientation", 1))
     # Unless told otherwise, tifffile saves a stack of three or four frames as the planes of one RGB page.
-    is_stack = first.is_shaped and first.axes.startswith("S") and first.bitspersample > 8
+    is_stack = first.is_shaped and first.axes.startswith("S") and not _is_colour(first, tiff.filehandle.size)
     planes = first.samplesperpixel if is_stack else 1
 
     def read(indices: Sequence[int]) -> Iterator[Pixels]:
@@ -36,7 +36,19 @@ def decode(file: BinaryIO) -> Decoded:
         orientation if orientation in range(1, 9) else 1,
         _colours(first),
         lossy=first.compression == COMPRESSION.JPEG,
+        is_cut_short=len(numbers) > 1 and not _is_whole(tiff.pages[numbers[-1]], tiff.filehandle.size),
     )
+
+
+def _is_colour(page: Any, file_size: int) -> bool:
+    from thermoseg.sources.colour import is_one_picture
+
+    return bool(page.bitspersample <= 8 and is_one_picture(_pixels(page, file_size)))
+
+
+def _is_whole(page: Any, file_size: int) -> bool:
+    strips = list(zip(page.dataoffsets, page.databytecounts, strict=True))
+    return bool(strips) and all(size and offset + size <= file_size for offset, size in strips)
 
 
 def _frame_pages(tiff: TiffFile) -> Sequence[int]:
@@ -79,8 +91,7 @@ def _pixels(page: Any, file_size: int) -> Pixels:
     )
     if page.imagedepth > 1 or page.samplesperpixel > 4 or PHOTOMETRIC(page.photometric).name not in readable:
         raise UnreadableError(f"a page of shape {page.shape} that is neither grey nor RGB")
-    strips = list(zip(page.dataoffsets, page.databytecounts, strict=True))
-    if not strips or any(not size or offset + size > file_size for offset, size in strips):
+    if not _is_whole(page, file_size):
         raise UnreadableError("the file is truncated")
     pixels: Pixels = page.asarray(maxworkers=1)
     if page.axes.startswith("S"):

@@ -42,7 +42,13 @@ def decode(file: BinaryIO) -> Decoded:
             _indexes.clear()
         index = _indexes[key] = _build_index(file)
     count = len(index.times) + index.truncated  # reading the frame after the last sound one reports the cut
-    return Decoded(count, lambda wanted: _read(file, index, wanted), index.orientation, lossy=True)
+    return Decoded(
+        count,
+        lambda wanted: _read(file, index, wanted),
+        index.orientation,
+        lossy=True,
+        is_cut_short=index.truncated,
+    )
 
 
 def _fingerprint(file: BinaryIO) -> bytes:

@@ -72,6 +72,10 @@ def read_files(
                 if file.decode:
                     frames = open_frames(stream, file.path, dataset)
                     header = {"count": frames.count, "orientation": frames.orientation}
+                    if frames.is_cut_short:
+                        header |= _failure(
+                            UnreadableError("the file is truncated; its sound frames are kept")
+                        )
                     if not left and frames.count <= most * dataset.every:
                         left = list(range(0, frames.count, dataset.every))
                     for outcome in frames.attempt(left.copy()):

@@ -1,0 +1,145 @@
+"""MATLAB files: one array of frames, or numbered variables or cells of one frame each."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from thermoseg.errors import NotThermalError, UnreadableError
+from thermoseg.segmentation.method import SMALLEST_SIDE
+from thermoseg.sources.colour import is_one_picture
+from thermoseg.sources.formats.base import SENSORS, Decoded, Pixels, check_size
+
+_NUMERIC = re.compile(rb"double|single|u?int\d+")
+_CHUNK_CACHE_BYTES = 1 << 27  # a compressed chunk may span many frames
+_NUMBER = re.compile(r"\d+")
+
+
+class _Array(NamedTuple):
+    """An array in MATLAB's order of axes, which in version 7.3 stays in the file until it is indexed."""
+
+    name: str
+    stored: Any
+    is_transposed: bool = False  # HDF5 has the axes the other way round
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.stored.shape[::-1] if self.is_transposed else self.stored.shape)
+
+    def take(self, *index: Any) -> Pixels:
+        return np.asarray(self.stored[index[::-1]].T if self.is_transposed else self.stored[index])
+
+
+def decode(file: BinaryIO) -> Decoded:
+    from scipy.io.matlab import matfile_version
+
+    arrays = _hdf5_arrays(file) if matfile_version(file)[0] == 2 else _classic_arrays(file)
+    frames = [(array, index) for array in _chosen(arrays) for index in _frame_indices(array)]
+
+    def read(indices: Sequence[int]) -> Iterator[Pixels]:
+        for number in indices:
+            array, index = frames[number]
+            yield array.take(*index)
+
+    return Decoded(len(frames), read)
+
+
+def _classic_arrays(file: BinaryIO) -> Iterator[_Array]:
+    from scipy.io import loadmat
+
+    def walk(name: str, value: Any) -> Iterator[_Array]:
+        if not isinstance(value, np.ndarray):
+            return
+        if value.dtype.names:
+            for field in value.dtype.names:
+                yield from walk(f"{name}.{field}", value[field])
+        elif value.dtype == object:
+            for number, cell in enumerate(value.ravel("F"), 1):
+                yield from walk(name if value.size == 1 else f"{name}{{{number}}}", cell)
+        elif value.dtype.kind in "uif":
+            yield _Array(name, value)
+
+    for name, value in loadmat(file, mat_dtype=True).items():
+        if not name.startswith("__"):
+            yield from walk(name, value)
+
+
+def _hdf5_arrays(file: BinaryIO) -> Iterator[_Array]:
+    import h5py
+
+    root = h5py.File(file, rdcc_nbytes=_CHUNK_CACHE_BYTES)
+
+    def members(prefix: str, group: Any) -> Iterator[_Array]:
+        for name in group:
+            # Names in # are MATLAB's own, and links may lead to other files.
+            if not name.startswith("#") and isinstance(group.get(name, getlink=True), h5py.HardLink):
+                yield from walk(prefix + name, group[name])
+
+    def walk(name: str, value: Any) -> Iterator[_Array]:
+        if isinstance(value, h5py.Group):
+            yield from members(f"{name}.", value)
+        elif h5py.check_ref_dtype(value.dtype):
+            for number, cell in enumerate(value[()].ravel(), 1):
+                yield from walk(f"{name}{{{number}}}", root[cell])
+        elif value.external or value.is_virtual:
+            raise UnreadableError(f"the values of {name} lie in other files")
+        elif value.dtype.kind in "uif" and _NUMERIC.fullmatch(np.bytes_(value.attrs.get("MATLAB_class", ""))):
+            yield _Array(name, value, is_transposed=True)
+
+    return members("", root)
+
+
+def _chosen(found: Iterator[_Array]) -> list[_Array]:
+    """The arrays that hold frames, in the order of the numbers in their names."""
+    arrays = [array for array in found if sum(size >= SMALLEST_SIDE for size in array.shape) >= 2]
+    if not _is_one_series(arrays):
+        arrays = [array for array in arrays if not _is_mask(array)]
+    if not arrays:
+        raise NotThermalError("a MATLAB file with no array that could be a frame")
+    if not _is_one_series(arrays):
+        names = ", ".join(array.name for array in arrays[:5])
+        raise UnreadableError(
+            f"several of its arrays could be frames ({names}); keep one with save(file, 'name') in MATLAB"
+        )
+    return sorted(arrays, key=lambda array: [int(number) for number in _NUMBER.findall(array.name)])
+
+
+def _is_one_series(arrays: list[_Array]) -> bool:
+    return len({_NUMBER.sub("", array.name) for array in arrays}) == 1
+
+
+def _is_mask(array: _Array) -> bool:
+    if len(array.shape) != 2:
+        return False
+    check_size(array.shape[0], array.shape[1])
+    return len(np.unique(array.stored)) <= 2
+
+
+def _frame_indices(array: _Array) -> list[tuple[Any, ...]]:
+    """What picks each frame out of (y, x), (y, x, frame), (y, x, colour, frame) or Python's (frame, y, x)."""
+    shape, whole = array.shape, slice(None)
+    if len(shape) == 3 and _has_frames_first(shape):
+        check_size(shape[1], shape[2])
+        return [(number, whole, whole) for number in range(shape[0])]
+    check_size(shape[0], shape[1])
+    if len(shape) == 2:
+        return [(whole, whole)]
+    if len(shape) == 3:
+        if shape[2] == 3 and _is_colour(array.take(whole, whole, whole)):
+            return [(whole, whole, whole)]
+        return [(whole, whole, number) for number in range(shape[2])]
+    if len(shape) == 4 and shape[2] in (1, 3):
+        return [(whole, whole, whole, number) for number in range(shape[3])]
+    raise UnreadableError(f"{array.name} has size {shape}; save it as (y, x, frame)")
+
+
+def _has_frames_first(shape: tuple[int, ...]) -> bool:
+    first, last = (tuple(sorted(sides)) in SENSORS for sides in (shape[:2], shape[1:]))
+    return shape[0] < SMALLEST_SIDE or (last and not first)
+
+
+def _is_colour(planes: Pixels) -> bool:
+    if planes.dtype.kind == "f" and 0 <= planes.min() <= planes.max() <= 1:  # as im2double leaves a picture
+        planes = (planes * 255).round().astype(np.uint8)
+    return is_one_picture(planes)
