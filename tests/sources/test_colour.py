@@ -69,6 +69,15 @@ def test_a_real_face_in_a_vivid_iron_is_recognised(data):
     assert neck > cheek > 80 and background < 10
 
 
+@pytest.mark.parametrize("name", ["inferno", "jet"])
+@pytest.mark.parametrize("format", ["PNG", "JPEG"])
+@pytest.mark.parametrize("turns", range(4))
+def test_a_scale_bar_is_filled_in(name, format, turns):
+    picture = np.rot90(with_overlays(painted(name), name), turns)
+    levels = np.rot90(frame(saved(picture, format)), -turns)
+    assert np.abs(levels - GREY.astype(int))[10:110, 150:156].max() < 40
+
+
 def test_indexed_and_float_pictures_are_inverted_too():
     indexed = Image.fromarray(255 - GREY).convert("P")
     indexed.putpalette(painted("inferno", np.arange(256)[::-1]).tobytes())

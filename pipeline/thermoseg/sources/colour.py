@@ -8,6 +8,7 @@ import numpy as np
 from thermoseg.errors import NotThermalError, UnreadableError
 from thermoseg.sources.formats.base import Pixels
 from thermoseg.sources.palettes import candidates
+from thermoseg.sources.scale_bar import scale_bars
 
 _JUDGED_SIDE = 320  # larger pictures are judged on every nth pixel
 _SAMPLES, _COLOURS = 3000, 250
@@ -17,7 +18,7 @@ _MAX_CENTRAL_OVERLAY = 0.03  # of its middle, thin lines aside
 
 
 def to_levels(pixels: Pixels, palette: str | tuple[str, ...]) -> Pixels:
-    """One value a pixel. Logos and text in other colours are filled in from their surroundings."""
+    """One value a pixel. Scale bars, and logos and text in other colours, are filled in."""
     first = pixels[..., 0]
     if pixels.shape[2] < 3 or _is_exactly_grey(pixels):
         return first
@@ -33,7 +34,9 @@ def to_levels(pixels: Pixels, palette: str | tuple[str, ...]) -> Pixels:
         levels, foreign = inverse(small)
         is_cyclic = palette == "auto" and _wraps_round(table, levels, small)
         if _is_overlay(foreign) and not is_cyclic and not _fades_into(foreign, small):
-            return _filled(*((levels, foreign) if is_whole else inverse(rgb)))
+            if not is_whole:
+                levels, foreign = inverse(rgb)
+            return _filled(levels, foreign | scale_bars(levels))
     if palette == "auto":
         raise NotThermalError("a colour photograph, or false colour in an unknown palette (then set palette)")
     raise NotThermalError("a colour picture that is not in the palette given")

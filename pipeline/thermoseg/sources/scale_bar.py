@@ -1,0 +1,44 @@
+"""The colour scale that cameras draw at a picture's edge, whose hot end would pass for a warm thing."""
+
+import cv2
+import numpy as np
+
+from thermoseg.sources.formats.base import Pixels
+
+_MARGIN = 0.2  # of the picture, at each edge
+_WIDEST = 0.1
+_SHORTEST = 0.3
+_LEAST_RANGE = 190  # levels
+_BORDER = 3  # pixels of outline and compression artefacts
+
+
+def scale_bars(levels: Pixels) -> Pixels:
+    """Where a narrow strip near an edge runs steadily through nearly all levels."""
+    bars = np.zeros(levels.shape, bool)
+    for picture, marks in ((levels, bars), (levels.T, bars.T)):
+        margin = max(1, int(_MARGIN * picture.shape[1]))
+        for side in (np.s_[:, :margin], np.s_[:, -margin:]):
+            if np.ptp(picture[side]) >= _LEAST_RANGE:
+                _mark_upright_bars(picture[side], marks[side], _WIDEST * picture.shape[1])
+    return bars
+
+
+def _mark_upright_bars(levels: Pixels, marks: Pixels, widest: float) -> None:
+    reach = max(1, len(levels) // 16)  # long enough for a bar's rise to outweigh noise
+    rise = np.subtract(levels[reach:], levels[:-reach], dtype=np.int16, order="C")
+    steepest = 2 * 255 * reach / (_SHORTEST * len(levels))
+    stroke = np.ones((int(_SHORTEST * len(levels)) - reach | 1, 1), np.uint8)
+    for slope in (rise, -rise):
+        is_steady = (slope > 2) & (slope < steepest)
+        ramps = cv2.morphologyEx(is_steady.view(np.uint8), cv2.MORPH_OPEN, stroke)
+        for outline in cv2.findContours(ramps, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+            left, top, width, height = cv2.boundingRect(outline)
+            right, bottom = left + width, top + height + reach
+            if width <= widest and _is_even_ramp(levels[top:bottom, left + width // 2]):
+                marks[max(0, top - _BORDER) : bottom + _BORDER, max(0, left - _BORDER) : right + _BORDER] = (
+                    True
+                )
+
+
+def _is_even_ramp(line: Pixels) -> bool:
+    return bool(np.ptp(line) >= _LEAST_RANGE and abs(np.corrcoef(line, np.arange(len(line)))[0, 1]) > 0.95)
