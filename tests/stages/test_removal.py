@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 import zarr
 
@@ -8,12 +7,10 @@ from tests.study import Study, assert_same, figures, masks_of, phantom, save
 from thermoseg.errors import ThermosegError, UsageError
 from thermoseg.runner import upkeep
 from thermoseg.runner.session import pool_for
-from thermoseg.stages.exclusions import WITHHELD, without_forgotten
 from thermoseg.stages.needs import find_damage
 from thermoseg.stages.results import Results
 from thermoseg.store.groups import DamageError, Store
 from thermoseg.store.out import open_store
-from thermoseg.store.runs import subject_key
 
 
 def agree(proposal):
@@ -175,10 +172,3 @@ def test_a_person_whom_only_a_failed_run_read_can_be_forgotten(study):
     upkeep.forget(study.job(), ["person3"], agree)
     assert study.stored("blocks") == blocks
     assert figures(study.run())["frames"] == 12
-
-
-def test_a_skipped_file_loses_a_forgotten_name_and_keeps_its_fault():
-    paths = ["ada_king-visible.jpg", "bob/ada.jpg", "bob/1.jpg"]
-    skipped = pd.DataFrame({"path": paths, "subject": ["", "", "ada_king"], "fault": True})
-    kept = without_forgotten(skipped, [subject_key("ada_king")])
-    assert (kept["path"].tolist(), kept["fault"].all()) == ([WITHHELD, "bob/ada.jpg"], True)

@@ -16,6 +16,8 @@ from thermoseg.sources.listing import Listing, list_dataset
 from thermoseg.sources.location import Location
 from thermoseg.stages.context import Context
 from thermoseg.stages.evaluate import describe, evaluate, rank
+from thermoseg.stages.exclusions import Files, complete_old_removals
+from thermoseg.stages.forgotten_names import ForgottenNames, with_names_restored
 from thermoseg.stages.gates import check_gates
 from thermoseg.stages.illustrate import illustrate
 from thermoseg.stages.ingest import ingest
@@ -45,12 +47,16 @@ def execute(job: Job, stage: Stage = "report", *, rehash: bool = False, from_sto
         if from_store:
             views = _carried_over(Results.find(context.store), kept)
         else:
+            complete_old_removals(
+                context, [Files(name, job.datasets[name].path, listings[name].files) for name in listings]
+            )
             views = {name: ingest(context, name, listings.pop(name)) for name in job.datasets}
         fitted = {name: segment(context, view, methods) for name, view in views.items() if methods}
         # A number is never used twice, since a job may pin it as its baseline.
         dropped = [number for removal in context.removals for number in removal.drop_runs]
         number = max([0, *run_numbers(context.store), *dropped]) + 1
-        run = Run(number=number, started=started, stage=stage, job=job.for_the_record(), versions=_versions())
+        record = ForgottenNames(context.removals).hidden_in(job.for_the_record())
+        run = Run(number=number, started=started, stage=stage, job=record, versions=_versions())
         results = conclude(context, run, views)
         if stage in ("evaluate", "report"):
             run.gates = check_gates(context, views, fitted)
@@ -89,7 +95,10 @@ def list_datasets(job: Job, methods: dict[str, Variant | External]) -> dict[str,
     references = {"masks", *(Path(each.masks).name.lower() for each in job.datasets.values() if each.masks)}
     external = [folder for folder in external if Path(folder).name.lower() not in references]
     not_frames = [folder for folder in (job.out, job.store, *external) if folder]
-    return {name: list_dataset(Location(each.path), each, not_frames) for name, each in job.datasets.items()}
+    return {
+        name: list_dataset(Location(each.path), with_names_restored(each), not_frames)
+        for name, each in job.datasets.items()
+    }
 
 
 def _passed_from_python(latest: Results, job: Job) -> list[str]:

@@ -1,8 +1,10 @@
 """A dry run: read every file as a run would, keep nothing, and estimate what the run would cost."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 from thermoseg.cluster.pool import Pool
+from thermoseg.errors import UsageError
 from thermoseg.job.methods import Variant, resolve_methods
 from thermoseg.job.options import Job
 from thermoseg.runner.pipeline import list_datasets
@@ -13,6 +15,8 @@ from thermoseg.stages.ingest import ingest
 from thermoseg.stages.tasks.rehearse import Place, sample_costs
 from thermoseg.stages.view import View
 from thermoseg.store.groups import RehearsalStore
+from thermoseg.store.out import open_store
+from thermoseg.store.runs import read_removals
 
 SAMPLE = 8
 FILES_PER_STACK = 3  # its metadata, its array's, and one chunk
@@ -30,10 +34,14 @@ def rehearse(job: Job) -> list[Estimate]:
     methods = resolve_methods(job)
     variants = {name: how for name, how in methods.items() if isinstance(how, Variant)}
     listings, estimates = list_datasets(job, methods), []
+    removals = []
+    if place := job.store or job.out:
+        with suppress(UsageError):  # there is no store yet
+            removals = read_removals(open_store(place))
     with Pool(job.cluster, None, [Location(each.path).check for each in job.datasets.values()]) as pool:
         for name, listing in listings.items():
             store = RehearsalStore()
-            view = ingest(Context(job, store, pool), name, listing)
+            view = ingest(Context(job, store, pool, removals), name, listing)
             view.record.figures, frames = describe(view), view.catalogue
             sample = frames.sort_values(["no_face", "frame_key"])[:SAMPLE]
             ranges = frames.groupby(["block", "path"])["number"]  # what a task reads in one go

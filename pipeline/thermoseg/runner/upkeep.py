@@ -15,7 +15,7 @@ from thermoseg.runner.pipeline import conclude, list_datasets
 from thermoseg.runner.session import job_in, out_of, writing_session
 from thermoseg.settings import unknown
 from thermoseg.stages.context import Context
-from thermoseg.stages.exclusions import Files, frames_of
+from thermoseg.stages.exclusions import Files, identify
 from thermoseg.stages.needs import find_damage, leaving, tables_of
 from thermoseg.stages.removal import Survey, kept_runs, remove, survey
 from thermoseg.stages.results import Results
@@ -99,7 +99,7 @@ def forget(job: Job, subjects: Sequence[str], confirm: Confirm, dataset: str | N
         for subject in subjects:
             if not subject or (subject not in known and subject_key(subject) not in earlier):
                 raise UsageError(unknown("subject", subject, sorted(known - {""})))
-        removal.frames = frames_of(removal, views, sources)
+        identify(context, removal, views, sources)
         for view in views():
             if (training_frames(view.catalogue)[0] & leaving(view.catalogue, removal)).any():
                 fitted = [method for method in view.record.methods.values() if method.fit]

@@ -8,15 +8,17 @@ import pandas as pd
 
 from thermoseg.errors import ThermosegError, UsageError
 from thermoseg.job.options import Dataset
+from thermoseg.progress import counted, log
 from thermoseg.segmentation.method import SCENE_VERSION
 from thermoseg.sources.frames import READER_VERSION
 from thermoseg.sources.listing import Listing
 from thermoseg.sources.location import Location
 from thermoseg.stages.context import Context
-from thermoseg.stages.exclusions import is_forgotten, without_forgotten
+from thermoseg.stages.exclusions import with_their_neighbours, without_forgotten
+from thermoseg.stages.forgotten_names import ForgottenNames
 from thermoseg.stages.mask_files import ingest_masks
 from thermoseg.stages.split import assign_split
-from thermoseg.stages.tasks.ingest import SourceFile, read_files, reading_key
+from thermoseg.stages.tasks.ingest import FORGOTTEN, SourceFile, read_files, reading_key
 from thermoseg.stages.view import View
 from thermoseg.store.groups import Kind
 from thermoseg.store.keys import key_of
@@ -31,11 +33,16 @@ RANGES_PER_RECORDING = 8  # or two for each worker, if that is more
 
 def ingest(context: Context, name: str, listing: Listing) -> View:
     dataset = context.job.datasets[name]
-    forgotten = {subject for removal in context.removals for subject in removal.subjects_in(name)}
-    files = listing.files[~is_forgotten(listing.files, forgotten)].reset_index(drop=True)
-    if files.empty and len(listing.files):
+    forgotten = ForgottenNames(context.removals, name)
+    by_name = forgotten.among(listing.files)
+    reader = _Reader(context, name, dataset)
+    frames, unread, by_content = reader.frames_of(listing.files[~by_name].reset_index(drop=True))
+    leaving = pd.concat([listing.files[by_name], by_content])
+    if len(by_content):
+        count, example = counted(len(by_content), "file"), by_content["path"].iloc[0]
+        log.info("%s: leaving out %s of forgotten people, such as %s", name, count, example)
+    if frames.empty and unread.empty and len(leaving):
         raise ThermosegError(f"{name}: all of its subjects have been forgotten")
-    frames, unread = _Reader(context, name, dataset).frames_of(files)
     notes: list[Row] = [
         *({"path": path, "reason": reason, "fault": True} for path, reason in listing.missing),
         *({"path": path, "reason": reason} for path, reason in listing.ignored),
@@ -55,7 +62,8 @@ def ingest(context: Context, name: str, listing: Listing) -> View:
     refused = frames.assign(path=frames["mask"], reason=masks["reason"], fault=True)[masks["reason"] != ""]
     parts = [unread, refused, leaks.assign(fault=False), table_of(notes, SKIPPED)]
     skipped = pd.concat([part[list(SKIPPED)] for part in parts]).drop_duplicates()
-    skipped = without_forgotten(skipped, forgotten).sort_values(["path", "reason"], ignore_index=True)
+    skipped = without_forgotten(skipped, forgotten, leaving, frames)
+    skipped = skipped.sort_values(["path", "reason"], ignore_index=True)
     catalogue = catalogue.drop(columns=["stamp", "mask_size", "mask_stamp", "reason", "fault", "known"])
 
     record = DatasetRecord(
@@ -75,21 +83,28 @@ class _Reader:
         self.context, self.known, self.name, self.dataset = context, context.ingested, name, dataset
         reading = dataset.model_dump_json(include={"palette", "polarity", "crop"})
         self.settings_key = key_of(reading, READER_VERSION, SCENE_VERSION)[:12]
+        self.forgotten_files = {key: size for each in context.removals for key, size in each.files.items()}
+        self.forgotten_frames = frozenset(key for each in context.removals for key in each.pixels)
 
-    def frames_of(self, files: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """The frames that could be read, and the files that could not."""
-        files = self._with_headers(self._with_content(files))
+    def frames_of(self, files: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+        """The frames that could be read, the files that could not, and the files of forgotten people."""
+        files = self.known.about(self._with_content(files), "headers")
+        theirs = files["content_key"].isin(self.forgotten_files)
+        theirs = with_their_neighbours(files, theirs, stored=files["count"] > 0)
+        forgotten, files = files[theirs], self._with_headers(files[~theirs].reset_index(drop=True))
         readable = files[files["count"] > 0]
         counts = -(-readable["count"] // self.dataset.every)
         frames = readable.loc[readable.index.repeat(counts)]
         frames = frames.assign(number=frames.groupby(level=0).cumcount() * self.dataset.every)
         frames = self._with_pixels(frames)
+        theirs = frames["reason"] == FORGOTTEN
+        forgotten, frames = pd.concat([forgotten, frames[theirs].drop_duplicates("path")]), frames[~theirs]
         read = frames["reason"] == ""
         bad = frames[~read]
         # A cut recording has a reason of its own, for when `every` steps over its last frame.
         is_told = files["path"].isin(bad["path"][bad["fault"] & (bad["number"] == bad["count"] - 1)])
         unread = pd.concat([files[(files["reason"] != "") & ~is_told], _told_by_file(bad)])
-        return frames[read].reset_index(drop=True), unread[list(SKIPPED)]
+        return frames[read].reset_index(drop=True), unread[list(SKIPPED)], forgotten
 
     def _with_content(self, files: pd.DataFrame) -> pd.DataFrame:
         root = self.dataset.path
@@ -99,12 +114,13 @@ class _Reader:
         new = files[~files["known"] | self.context.rehash]
         # A file of a known size may be a known file: hash it before decoding it.
         new = new.assign(content_key="", decode=~new["size"].isin(self.known.tables["files"]["size"]))
+        if files["size"].isin(self.forgotten_files.values()).any():
+            new = new.assign(decode=False)  # nothing is stored before it is known whose it is
         if self._read("reading files", _source_files(new)):
             files = self.known.about(files, "files")
         return files.assign(reading_key=reading_key(files["content_key"], self.settings_key))
 
     def _with_headers(self, files: pd.DataFrame) -> pd.DataFrame:
-        files = self.known.about(files, "headers")
         if self._read("decoding files", _source_files(self._lacking(files).drop_duplicates("reading_key"))):
             files = self.known.about(files, "headers")
         return files
@@ -132,7 +148,7 @@ class _Reader:
     def _read(self, label: str, files: list[SourceFile]) -> bool:
         if files:
             known, most = self.known, self.context.job.block_frames
-            shared = (known.next_ledger(), self.dataset, self.settings_key, most)
+            shared = (known.next_ledger(), self.dataset, self.settings_key, most, self.forgotten_frames)
             calls = [(*shared, batch) for batch in _batches(files, most)]
             known.absorb(self.context.pool.map(f"{self.name}: {label}", read_files, calls))
         return bool(files)

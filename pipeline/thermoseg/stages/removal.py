@@ -12,6 +12,7 @@ import pandas as pd
 from thermoseg.stages.context import Context
 from thermoseg.stages.evaluate import describe, rank
 from thermoseg.stages.exclusions import without_forgotten
+from thermoseg.stages.forgotten_names import ForgottenNames
 from thermoseg.stages.needs import leaving, live_rows, whole_groups
 from thermoseg.stages.relearn import rewrite_ledgers
 from thermoseg.stages.results import Results
@@ -66,6 +67,7 @@ def remove(context: Context, removal: Removal) -> None:
         views = Results(store, run).views
         run.datasets = {name: view.record for name, view in views.items() if _rewrite(view, removal, moves)}
         run.ranking = rank({name: record.figures for name, record in run.datasets.items()})
+        run.job = ForgottenNames([removal]).hidden_in(run.job)
         context.check_lock()
         save(store, run)
     _delete(context, survey(store, removal).delete)
@@ -93,8 +95,8 @@ def _rewrite(view: View, removal: Removal, moves: pd.DataFrame) -> bool:
         if {method.model, method.fit} & {*removal.models, *removal.damaged}:
             method.model = method.fit = None
     record.catalogue = rewritten(Kind.CATALOGUE, record.catalogue, view.catalogue)
-    others = view.skipped[~view.skipped["path"].isin(view.catalogue["path"][~staying])]
-    skipped = without_forgotten(others, removal.subjects_in(view.name) if staying.all() else removal.subjects)
+    names = ForgottenNames([removal], view.name if staying.all() else None)
+    skipped = without_forgotten(view.skipped, names, view.catalogue[~staying], view.catalogue[staying])
     record.skipped = write_table(store, Kind.CATALOGUE, skipped)
     if removal.damaged or not staying.all():
         record.derived = {}  # eigenfaces, features and thumbnails all hold traces of the frames

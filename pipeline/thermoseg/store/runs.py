@@ -63,6 +63,10 @@ class Removal(Record):
     frames: list[str] = []  # theirs, by key, until they are gone
     models: list[str] = []  # those that were fitted to their frames
     done: bool = False
+    # What keeps them out of later runs under any name. Version 0.1 noted none of it.
+    files: dict[str, int] = {}  # the sizes of their files, by content key
+    pixels: list[str] = []  # the keys of their frames
+    namesakes: list[str] = []  # the keys of other subjects whose names differ from theirs only in case
 
     def subjects_in(self, dataset: str) -> list[str]:
         return self.subjects if self.dataset in (None, dataset) else []

@@ -5,13 +5,13 @@ import io
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 from numpy.typing import NDArray
 
-from thermoseg.errors import NotThermalError, UnreadableError, UsageError
+from thermoseg.errors import NotThermalError, ThermosegError, UnreadableError, UsageError
 from thermoseg.job.options import Dataset
 from thermoseg.sources.frames import open_frames
 from thermoseg.sources.location import Location
@@ -24,6 +24,7 @@ from thermoseg.store.objects import is_remote
 BLOCK_PIXELS = 1 << 23  # bounds a task's memory, whatever the camera
 READ_WHOLE = 1 << 24  # bytes; larger files are read by range
 READ_AHEAD = 6  # files
+FORGOTTEN = "shows a forgotten person"
 
 
 class SourceFile(NamedTuple):
@@ -59,11 +60,19 @@ def reading_key(content_key: Any, settings_key: str) -> Any:
 
 
 def read_files(
-    ledger: Ledger, dataset: Dataset, settings_key: str, most: int, files: list[SourceFile]
+    ledger: Ledger,
+    dataset: Dataset,
+    settings_key: str,
+    most: int,
+    forgotten: frozenset[str],
+    files: list[SourceFile],
 ) -> Part:
-    """Hash files and store their frames, `most` to a block. Long recordings are only counted."""
+    """Hash files and store their frames, `most` to a block. Long recordings are only counted.
+
+    Frames whose keys are `forgotten` are not stored.
+    """
     entries: dict[str, list[Row]] = {"files": [], "headers": [], "frames": []}
-    blocks = _Blocks(ledger, most, entries["frames"])
+    blocks = _Blocks(ledger, most, forgotten, entries["frames"])
     for file, opened in _fetched(Location(dataset.path), files):
         content_key, header, left = file.content_key, None, list(file.numbers)
         try:
@@ -94,6 +103,15 @@ def read_files(
             entries["headers"].append(header | {"reading_key": reading_key(content_key, settings_key)})
     blocks.flush()
     return ledger.append(entries)
+
+
+def hash_files(location: Location, files: list[SourceFile]) -> dict[str, int]:
+    """The sizes of the files that can be read, by content key."""
+    sizes = {}
+    for file, opened in _fetched(location, files):
+        with suppress(OSError, ThermosegError), opened as stream:
+            sizes[_content_key(stream, file)] = file.size
+    return sizes
 
 
 def read_masks(ledger: Ledger, location: Location, dataset: Dataset, files: list[MaskFile]) -> Part:
@@ -129,8 +147,8 @@ def read_masks(ledger: Ledger, location: Location, dataset: Dataset, files: list
 class _Blocks:
     """Gathers frames by size and type, and adds their rows once their block is stored."""
 
-    def __init__(self, ledger: Ledger, most: int, rows: list[Row]) -> None:
-        self.store, self.most, self.rows = ledger.store, most, rows
+    def __init__(self, ledger: Ledger, most: int, forgotten: frozenset[str], rows: list[Row]) -> None:
+        self.store, self.most, self.forgotten, self.rows = ledger.store, most, forgotten, rows
         self.waiting: dict[Any, list[tuple[NDArray[Any], Row]]] = defaultdict(list)
         self.frames = self.pixels = 0
 
@@ -139,13 +157,17 @@ class _Blocks:
         if isinstance(frame, Exception):
             self.rows.append({"reading_key": key, "number": number} | _failure(frame))
             return
+        frame_key = key_of_array(frame)
+        if frame_key in self.forgotten and frame.min() != frame.max():  # a blank frame may be anybody's
+            self.rows.append({"reading_key": key, "number": number, "reason": FORGOTTEN})
+            return
         from thermoseg.segmentation.scene import prepare  # late: the client needs no numba
 
         if self.frames == self.most or self.pixels + frame.size > BLOCK_PIXELS:
             self.flush()
         flags = prepare(frame)._asdict()
         del flags["grey"]
-        row = {"reading_key": key, "number": number, "frame_key": key_of_array(frame), **flags}
+        row = {"reading_key": key, "number": number, "frame_key": frame_key, **flags}
         self.waiting[frame.shape, frame.dtype.name].append((frame, row))
         self.frames, self.pixels = self.frames + 1, self.pixels + frame.size
 
