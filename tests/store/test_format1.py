@@ -43,3 +43,11 @@ def test_every_command_works_on_it(out, tmp_path):
         done = command(arguments[0], out, *arguments[1:])
         assert done.returncode == 0, done.stderr
     assert json.loads((out / "summary.json").read_text())["datasets"]["faces"]["subjects"] == 3
+
+
+def test_another_person_can_be_forgotten_in_it(out):
+    first, *others = sorted(set(thermoseg.open(out)["subject"].values.tolist()))
+    done = command("forget", out, "--subject", first, "--yes", "--workers", 1)
+    assert done.returncode == 0, done.stderr
+    assert set(thermoseg.open(out)["subject"].values) == set(others)
+    assert command("status", out, "--check", "--workers", 1).returncode == 0
