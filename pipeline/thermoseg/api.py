@@ -66,7 +66,10 @@ def fit(
     window: Window | None = None,
     **params: Any,
 ) -> Model:
-    """Fit a method to frames and their reference masks. The frames may differ in size."""
+    """Fit a method to frames and their reference masks. The frames may differ in size.
+
+    The pixels that a masked array hides are void: neither face nor background.
+    """
     chosen = get_method(method)
     if (trainer := chosen.trainer) is None:
         raise UsageError(f"{method} has nothing to fit: call segment without a model")
@@ -207,11 +210,13 @@ def _examples(
 ) -> Iterator[tuple[Frame, Mask]]:
     remaining = _one_by_one(masks)
     for frame in _one_by_one(frames):
-        values, mask = _checked(frame), np.asarray(next(remaining, ()))
+        values = _checked(frame)
+        mask: np.ma.MaskedArray[Any, Any] = np.ma.asarray(next(remaining, ()))
         if values.ndim != 2 or mask.shape != values.shape:
             raise UsageError(f"each frame needs a mask of its shape: got {values.shape} and {mask.shape}")
-        if len(np.unique(mask)) > 2:
+        if len(np.unique(mask.compressed())) > 2:
             raise UsageError("a mask holds several labels: pass booleans, such as mask == 1")
-        yield to_grey(values, window), np.ascontiguousarray(mask, bool)
+        face = np.ascontiguousarray(mask.filled(0), bool)
+        yield to_grey(values, window), np.ma.MaskedArray(face, mask.mask)
     if next(remaining, None) is not None:
         raise UsageError("there are more masks than frames")

@@ -18,6 +18,7 @@ CLASSES = ONES + HAIR
 SOFT = cv2.GaussianBlur(WHITE, (0, 0), 1.5)
 RED, GREEN = np.array([[200, 0, 0], [0, 200, 0]], np.uint8)
 COLOURED = np.array([[0, 0, 0], RED, GREEN], np.uint8)
+INVERTING = np.repeat(np.arange(255, -1, -1), 3)
 
 
 def mask(data, shape=FACE.shape, orientation=1, crop=None, **options):
@@ -50,6 +51,8 @@ EXACT = {
     "indexed": indexed(ONES, [[0, 0, 0], [128, 0, 0]]),
     "indexed, white first": indexed(1 - ONES, [[255] * 3, [0] * 3]),
     "indexed, transparent": indexed(ONES, [[255] * 3, [0] * 3], transparency=0),
+    "imagej": indexed(WHITE, INVERTING),
+    "imagej tiff": indexed(WHITE, INVERTING, format="TIFF"),
     "alpha, white": with_alpha(255, WHITE),
     "alpha, black": with_alpha(0, WHITE),
     "alpha, faint": with_alpha(RED, ONES * 90),
@@ -121,6 +124,12 @@ def test_a_black_or_erased_face_is_label_0(face):
             mask(data)
         np.testing.assert_array_equal(mask(data, face_labels=[0]), face)
     np.testing.assert_array_equal(mask(with_alpha(0, drawn), face_labels=["#000000"]), face)
+
+
+def test_labels_are_the_stored_values_under_imagejs_inverting_table():
+    np.testing.assert_array_equal(mask(EXACT["imagej"], face_labels=[255]), FACE)
+    np.testing.assert_array_equal(mask(EXACT["imagej"], face_labels=["#000000"]), FACE)
+    assert not mask(indexed(WHITE * 0, INVERTING)).any()
 
 
 def test_the_specks_of_a_former_jpeg_are_no_labels():

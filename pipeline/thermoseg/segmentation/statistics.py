@@ -16,7 +16,10 @@ _WHOLE_SIDE = 2**24  # a box's share of the frame is counted in parts of this
 
 
 def summarise(examples: Iterable[tuple[Frame, Mask]]) -> Arrays:
-    """Histograms of `face` and `background`, the number of `faces`, and the sum of their `box` sizes."""
+    """Histograms of `face` and `background`, the number of `faces`, and the sum of their `box` sizes.
+
+    What a masked array hides is void, and in neither histogram.
+    """
     from thermoseg.segmentation.planes import read_only
     from thermoseg.segmentation.statistics_kernels import count_levels
 
@@ -27,6 +30,9 @@ def summarise(examples: Iterable[tuple[Frame, Mask]]) -> Arrays:
         # The kernel indexes by these values, so their types must be exact.
         levels = frame.astype(np.uint8, order="C", casting="safe", copy=False)
         count_levels(read_only(levels), read_only(np.ascontiguousarray(mask, np.bool_)), counts)
+        if np.ma.is_masked(mask):  # void pixels hold False, so they were counted as background
+            counts[0, 0] -= np.bincount(levels[np.ma.getmaskarray(mask)], minlength=LEVELS)
+        mask = np.asarray(mask)
         rows, columns = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
         if rows.size:
             box += (

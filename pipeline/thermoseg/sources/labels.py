@@ -12,9 +12,61 @@ _FEW_VALUES = 16  # compression leaves more than this
 _CLASS_NUMBERS = 64  # whole numbers below this count classes, and are no shades
 _NOISE = 0.15  # of the range: how far compression moves a value
 _NOT_A_MASK = "a picture of many shades, not a mask"
+_VOC_VOID, _VOC_VOID_COLOUR = 255, "#e0e0c0"
+
+
+def face_and_void(
+    pixels: Pixels, colours: Pixels | None, lossy: bool, wanted: Wanted | None, void_labels: Wanted | None
+) -> tuple[Pixels, Pixels]:
+    """Where the face is, and which pixels are neither face nor background."""
+    if lossy and void_labels:
+        raise UnreadableError("void labels do not survive lossy compression; save it as PNG")
+    if void_labels is None:
+        void_labels = () if lossy else _usual_void(pixels, colours, wanted or ())
+    void = np.zeros(pixels.shape[:2], bool)
+    for label in void_labels:
+        void |= _holds(pixels, colours, label)
+    if not void.any():
+        return face_pixels(pixels, colours, lossy, wanted), void
+    pixels = pixels.copy()
+    channels = np.atleast_3d(pixels)
+    channels[void, : 1 if channels.shape[2] < 3 else 3] = 0  # alpha stays
+    return face_pixels(pixels, colours, lossy, wanted) & ~void, void
+
+
+def _usual_void(pixels: Pixels, colours: Pixels | None, wanted: Wanted) -> Wanted:
+    """Pascal VOC's, unless it is named as face: its colour, or 255 among numbered classes."""
+    if _VOC_VOID in wanted or _VOC_VOID_COLOUR in wanted:
+        return ()
+    are_numbered = bool(wanted) and all(
+        isinstance(label, int) and 0 < label < _CLASS_NUMBERS for label in wanted
+    )
+    if are_numbered and ((pixels > 0) & (pixels < _CLASS_NUMBERS)).any():
+        return _VOC_VOID, _VOC_VOID_COLOUR
+    if colours is None and pixels.ndim == 3 and len(np.unique(_codes(pixels[::4, ::4, :3]))) > _CLASS_NUMBERS:
+        return ()  # a cut-out holds that colour by chance
+    return (_VOC_VOID_COLOUR,)
+
+
+def _holds(pixels: Pixels, colours: Pixels | None, label: int | str) -> Pixels:
+    """Where a picture has exactly this value, index or colour."""
+    if colours is not None and isinstance(label, str):
+        is_label: Pixels = (colours[:, :3] == _colour_of(label)).all(axis=1).take(pixels)
+    elif pixels.ndim == 2 or pixels.shape[2] < 3:
+        red, green, blue = _colour_of(label)
+        is_label = (np.atleast_3d(pixels)[..., 0] == red) & (red == green == blue)
+    else:
+        is_label = (pixels[..., :3] == _colour_of(label)).all(axis=2)
+    return is_label
+
+
+def _colour_of(label: int | str) -> list[int]:
+    return list(bytes.fromhex(label[1:])) if isinstance(label, str) else [label] * 3
 
 
 def face_pixels(pixels: Pixels, colours: Pixels | None, lossy: bool, wanted: Wanted | None) -> Pixels:
+    if colours is not None and _is_inverting(colours) and not any(isinstance(w, str) for w in wanted or ()):
+        colours = None
     if colours is not None and not _means_indices(pixels, colours, wanted):
         return face_pixels(colours.take(pixels, axis=0), None, lossy, wanted)
     pixels = _without_alpha(np.atleast_3d(pixels), wanted)
@@ -34,7 +86,10 @@ def face_pixels(pixels: Pixels, colours: Pixels | None, lossy: bool, wanted: Wan
         return _are_wanted(labels, wanted, slack).take(nearest)
     is_face = np.abs(labels).max(axis=1) > slack
     if is_face.sum() > 1:
-        raise UsageError(f"has the labels {_spell(labels)}; set face_labels to those that are face")
+        raise UsageError(
+            f"has the labels {_spell(labels)}; set face_labels to those that are face, "
+            "and void_labels to any that are not to be scored"
+        )
     face: Pixels = is_face.take(nearest)
     upper = face[: len(face) * 2 // 3]  # below that, neck and shoulders may reach the edge
     rim = np.concatenate([upper[0], upper[:, 0], upper[:, -1]])
@@ -43,6 +98,11 @@ def face_pixels(pixels: Pixels, colours: Pixels | None, lossy: bool, wanted: Wan
             f"seems to show a black face on a light ground; set face_labels to one of {_spell(labels)}"
         )
     return face
+
+
+def _is_inverting(colours: Pixels) -> bool:
+    """Whether this is ImageJ's inverting look-up table, which changes only how the values are shown."""
+    return len(colours) == 256 and bool((np.arange(255, -1, -1) == colours[:, :3].T).all())
 
 
 def _means_indices(indices: Pixels, colours: Pixels, wanted: Wanted | None) -> bool:
@@ -124,7 +184,7 @@ def _without_shades(values: Pixels, rows: Pixels, lossy: bool) -> tuple[Pixels, 
 
 
 def _are_wanted(labels: Pixels, wanted: Wanted, slack: float) -> Pixels:
-    colours = np.array([list(bytes.fromhex(w[1:])) if isinstance(w, str) else [w] * 3 for w in wanted])
+    colours = np.array([_colour_of(label) for label in wanted])
     are_wanted: Pixels = np.abs(labels[:, None] - colours).max(axis=2).min(axis=1) <= slack
     if not are_wanted.any():
         if labels.shape[1] == 3 and not any(isinstance(label, str) for label in wanted):

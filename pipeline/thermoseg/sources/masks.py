@@ -9,7 +9,7 @@ from thermoseg.errors import UnreadableError, UsageError
 from thermoseg.sources.formats.base import Pixels, decoding
 from thermoseg.sources.formats.detect import decode
 from thermoseg.sources.geometry import cropped, upright
-from thermoseg.sources.labels import face_pixels
+from thermoseg.sources.labels import face_and_void
 from thermoseg.sources.options import Crop, MaskReading, Reading
 
 
@@ -23,6 +23,7 @@ def read_mask(
 ) -> NDArray[np.bool_]:
     """The face in a frame of this `shape` (after rotation and crop) and EXIF `orientation`.
 
+    If it has void pixels, it is a masked array that hides them, with False beneath.
     An UnreadableError gives the cause alone. A UsageError asks for a setting, and begins with `name`.
     """
     with decoding():
@@ -36,17 +37,24 @@ def read_mask(
             turns = {None: [1, orientation], "upright": [1], "stored": [orientation]}[options.masks_drawn_on]
         turns = _fitting_turns(pixels, turns, reading.crop, shape)
         try:
-            face = face_pixels(pixels, decoded.colours, decoded.lossy, options.face_labels)
+            face, void = face_and_void(
+                pixels, decoded.colours, decoded.lossy, options.face_labels, options.void_labels
+            )
         except UsageError as error:
             raise UsageError(f"{name}: {error}") from None
-    views = [upright(face, turn) for turn in turns]
-    masks = [view if view.shape == tuple(shape) else cropped(view, reading.crop) for view in views]
+
+    def placed(picture: Pixels, turn: int) -> Pixels:
+        view = upright(picture, turn)
+        return np.ascontiguousarray(view if view.shape == tuple(shape) else cropped(view, reading.crop))
+
+    masks = [placed(face, turn) for turn in turns]
     if len(masks) > 1 and not np.array_equal(masks[0], masks[1]):
         raise UnreadableError(
             f"its frame has EXIF orientation {orientation}, and the mask fits it either way; "
             'set masks_drawn_on = "upright" or "stored"'
         )
-    return np.ascontiguousarray(masks[0])
+    void = placed(void, turns[0])
+    return np.ma.MaskedArray(masks[0], void) if void.any() else masks[0]
 
 
 def _fitting_turns(pixels: Pixels, turns: list[int], crop: Crop | None, shape: tuple[int, int]) -> list[int]:

@@ -1,9 +1,9 @@
 """The settings of a dataset: which files it holds, and how its frames and masks are read."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from thermoseg.settings import Settings, unknown
 
@@ -94,13 +94,22 @@ class MaskReading(Settings):
     """How a reference mask's pixels become face and background."""
 
     face_labels: tuple[int | str, ...] | None = None  # values, palette indices or "#rrggbb" colours
+    void_labels: tuple[int | str, ...] | None = None  # neither face nor background; by default VOC's
     masks_drawn_on: Literal["upright", "stored"] | None = None  # for frames with an EXIF rotation
 
-    @field_validator("face_labels", mode="before")
+    @field_validator("face_labels", "void_labels", mode="before")
     @classmethod
-    def _labels(cls, labels: Any) -> tuple[int | str, ...] | None:
+    def _labels(cls, labels: Any, about: ValidationInfo) -> tuple[int | str, ...] | None:
         if labels is None:
             return None
-        if not isinstance(labels := _listed(labels), list | tuple) or not labels:
+        labels = _listed(labels)
+        if not isinstance(labels, list | tuple) or (not labels and about.field_name == "face_labels"):
             raise ValueError("give one label or more, such as [1, 2]")
         return tuple(label if type(label) is int else _hex_colour(label) for label in labels)
+
+    @model_validator(mode="after")
+    def _void_is_not_face(self) -> Self:
+        for label in self.void_labels or ():
+            if label in (self.face_labels or ()):
+                raise ValueError(f"{label} is in both face_labels and void_labels")
+        return self

@@ -37,7 +37,7 @@ def lazy_dataset(view: View, shape: tuple[int, int] | None = None) -> xr.Dataset
     picks = view.picks(positions, [*methods, REFERENCE])
     chunk = max(1, min(CHUNK_FRAMES, BLOCK_PIXELS // (shape[0] * shape[1])))
 
-    def lazy(pointers: Pointers, dtype: Any) -> Any:
+    def lazy(pointers: Pointers, dtype: Any, void: bool = False) -> Any:
         groups, rows = (da.from_array(np.array(part), chunks=chunk) for part in pointers)
         layout = {
             "new_axis": [1, 2],
@@ -45,7 +45,7 @@ def lazy_dataset(view: View, shape: tuple[int, int] | None = None) -> xr.Dataset
             "meta": np.empty((0, 0, 0), dtype),
         }
         return da.map_blocks(
-            _load, groups, rows, url=view.store.url, shape=shape, kind=dtype, dtype=dtype, **layout
+            _load, groups, rows, url=view.store.url, shape=shape, kind=dtype, void=void, dtype=dtype, **layout
         )
 
     def by_method(columns: list[pd.Series]) -> tuple[tuple[str, str], NDArray[Any]]:
@@ -59,6 +59,8 @@ def lazy_dataset(view: View, shape: tuple[int, int] | None = None) -> xr.Dataset
     if (labelled := catalogue["reference"] != "").any():
         variables[REFERENCE] = picture, lazy(picks.masks[REFERENCE], bool)
         variables["labelled"] = "frame", labelled.to_numpy()
+        if np.any(catalogue.get("void_area", 0)):
+            variables["void"] = picture, lazy(picks.masks[REFERENCE], bool, void=True)
     if methods:
         scores, measures = [view.scores(name) for name in methods], [view.measures(name) for name in methods]
         variables["mask"] = (
@@ -80,10 +82,12 @@ def lazy_dataset(view: View, shape: tuple[int, int] | None = None) -> xr.Dataset
 
 
 def _load(
-    groups: NDArray[Any], rows: NDArray[Any], url: str, shape: tuple[int, int], kind: Any
+    groups: NDArray[Any], rows: NDArray[Any], url: str, shape: tuple[int, int], kind: Any, void: bool
 ) -> NDArray[Any]:
     pictures = np.zeros((len(rows), *shape), kind)
-    for target, picture in zip(pictures, Store(url).pictures(groups.tolist(), rows.tolist()), strict=True):
+    for target, picture in zip(
+        pictures, Store(url).pictures(groups.tolist(), rows.tolist(), void), strict=True
+    ):
         if picture is not None:
-            target[:] = picture
+            target[:] = np.ma.getmaskarray(picture) if void else picture
     return pictures

@@ -21,7 +21,7 @@ def ingest_masks(
 ) -> pd.DataFrame:
     """For each frame with a `mask`, where that is stored or the `reason` why it is not."""
     known, on = context.ingested, LEDGER_KEYS["mask_files"]
-    reading = dataset.model_dump_json(include={"crop", "face_labels", "masks_drawn_on"})
+    reading = dataset.model_dump_json(include={"crop", "face_labels", "void_labels", "masks_drawn_on"})
     settings = key_of(location.url, reading, READER_VERSION)
     named, ambiguous = frames["mask"] != "", (frames["mask"] != "") & (frames["count"] > 1)
     rows = zip(*(frames.loc[named & ~ambiguous, name].tolist() for name in _DECIDING), strict=True)
@@ -55,5 +55,7 @@ def ingest_masks(
             f"{location}: no mask holds any of face_labels = {list(dataset.face_labels)}; "
             "run without that setting to see their labels"
         )
+    if dataset.void_labels and len(areas) and not areas.any():
+        raise UsageError(f"{location}: void_labels = {list(dataset.void_labels)} leaves no mask with a face")
     found.loc[ambiguous, "reason"] = "is one mask, but its file holds several frames"
     return found.drop(columns=["frame_key", "known"])

@@ -73,7 +73,8 @@ def _external(context: Context, view: View, name: str, how: External, frames: pd
         files = match_masks(location, catalogue["path"].where(plain, own).tolist())
         if (files["mask"] == "").all():
             raise ThermosegError(f"{location}: no mask is named like a frame, such as {own[0]}")
-    settings = view.settings.model_copy(update={"face_labels": None})  # the labels are the references' alone
+    # The labels are the references' alone.
+    settings = view.settings.model_copy(update={"face_labels": None, "void_labels": None})
     label = f"{view.name}: reading {name}"
     masks = ingest_masks(context, label, location, settings, catalogue.assign(**files, count=1))
     return frames[["frame_key", "reference_key"]].assign(
@@ -148,7 +149,9 @@ def _scores(context: Context, view: View, plan: pd.DataFrame, errors: Errors) ->
     """A mask that failed or is missing scores as an empty one: leaving hard frames out must not pay."""
     measured = _measured(context, plan)
     table = _with_masks(plan, measured)
-    table = lookup(table, measured, SCORE, {name: MEASURED[name] for name in (*SCORE, "tp", "hd95")})
+    table = lookup(
+        table, measured, SCORE, {name: MEASURED[name] for name in (*SCORE, "tp", "in_void", "hd95")}
+    )
     scored, absent = view.catalogue["scored"], table["result"] == ""
     if "mask_file_key" not in table:
         table = table.assign(mask_file_key="", error="", missing=False)
@@ -156,7 +159,8 @@ def _scores(context: Context, view: View, plan: pd.DataFrame, errors: Errors) ->
         table.loc[absent, "error"] = pd.array([errors[key] for key in failed], str)
     table = table.assign(
         method_key=table["method_key"].mask(absent, ""),
-        fp=(table["area"] - table["tp"]) * scored,
+        fp=(table["area"] - table["tp"] - table["in_void"]) * scored,
         fn=(view.catalogue["reference_area"] - table["tp"]) * scored,
     )
-    return table[["method_key", *OF_THE_MASK, "tp", "fp", "fn", "hd95", "error", "missing", "mask_file_key"]]
+    counts = ["tp", "fp", "fn", "in_void"]
+    return table[["method_key", *OF_THE_MASK, *counts, "hd95", "error", "missing", "mask_file_key"]]

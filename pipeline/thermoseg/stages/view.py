@@ -53,9 +53,10 @@ class View:
     def measures(self, method: str) -> pd.DataFrame:
         """Each frame's errors: NaN for frames that are not scored."""
         scores, height, width = self.scores(method), self.catalogue["height"], self.catalogue["width"]
-        table = pd.DataFrame(rates(scores["tp"], scores["fp"], scores["fn"], (height * width).to_numpy()))
+        pixels = height * width - self.catalogue.get("void_area", 0)  # which older catalogues lack
+        table = pd.DataFrame(rates(scores["tp"], scores["fp"], scores["fn"], pixels.to_numpy()))
         # With one outline absent, the distance is the frame's greatest: giving up must not lower the mean.
-        lone = (scores["area"] == 0) != (self.catalogue["reference_area"] == 0)
+        lone = (scores["tp"] + scores["fp"] == 0) != (self.catalogue["reference_area"] == 0)
         table["hd95"] = scores["hd95"].mask(lone, np.hypot(height, width))
         return table[list(PIXEL_MEASURES)].where(self.catalogue["scored"], axis=0)
 

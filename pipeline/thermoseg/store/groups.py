@@ -38,6 +38,12 @@ class Kind(StrEnum):
 
 # The one array of each kind of group that holds a picture a row.
 STACKS = {Kind.BLOCK: "thermogram", Kind.REFERENCE: "mask", Kind.RESULT: "mask"}
+VOID = 2  # in references with pixels that are not scored, which are stored as numbers and not as booleans
+
+
+def as_stored(reference: NDArray[np.bool_]) -> NDArray[Any]:
+    """A reference, in which a masked array hides the void pixels, as its group holds it."""
+    return np.ma.filled(reference.astype(np.uint8), VOID) if np.ma.is_masked(reference) else reference
 
 
 def kind_of(group: str) -> Kind:
@@ -147,14 +153,21 @@ class Store:
     def stack(self, group: str) -> NDArray[Any]:
         return self.read(group, STACKS[kind_of(group)])
 
-    def pictures(self, groups: Iterable[str], rows: Iterable[int]) -> Iterator[NDArray[Any] | None]:
-        """Follow pointers to frames or masks (None where there is no group), reading each group once."""
+    def pictures(
+        self, groups: Iterable[str], rows: Iterable[int], hide_void: bool = False
+    ) -> Iterator[NDArray[Any] | None]:
+        """Follow pointers to frames or masks (None where there is no group), reading each group once.
+
+        A reference's void pixels are False. With `hide_void`, a masked array hides them too.
+        """
         pointers = list(zip(groups, rows, strict=True))
         last_use = {group: position for position, (group, _) in enumerate(pointers)}
         held: dict[str, NDArray[Any]] = {}
         for position, (group, row) in enumerate(pointers):
             if group and group not in held:
-                held[group] = self.stack(group)
+                held[group] = stack = self.stack(group)
+                if kind_of(group) == Kind.REFERENCE and stack.dtype != bool:
+                    held[group] = np.ma.MaskedArray(stack == 1, stack == VOID) if hide_void else stack == 1
             yield held[group][row] if group else None
             if last_use[group] == position:
                 held.pop(group, None)

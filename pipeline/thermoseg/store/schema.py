@@ -36,6 +36,7 @@ MASK_FILES: Schema = {
     "reference": "",
     "reference_row": 0,
     "reference_area": 0,
+    "void_area": 0,  # pixels that are not scored
     "reason": "",
 }
 
@@ -50,6 +51,7 @@ MEASURED: Schema = {
     "seconds": nan,
     "confidence": nan,
     "tp": 0,  # pixels of face in both mask and reference
+    "in_void": 0,  # pixels of the mask that the reference does not score
     "hd95": nan,
 }
 

@@ -105,8 +105,9 @@ class Known:
         pending = {name: to_columns([], schema) for name, schema in schemas.items()}
         for part in parts:
             for name, columns in part.items():
-                for column, values in columns.items():
-                    pending[name][column] += values
+                rows = len(next(iter(columns.values())))
+                for column, absent in schemas[name].items():  # an older part lacks the newer columns
+                    pending[name][column] += columns.get(column) or [absent] * rows
                 if len(pending[name][column]) > ROWS_IN_MEMORY:
                     batches[name].append(_from_columns(pending[name], schemas[name]))
                     pending[name] = to_columns([], schemas[name])

@@ -23,7 +23,8 @@ _ROW_SHAPES = {
 
 def summarise(examples: Iterable[tuple[Frame, Mask]]) -> Arrays:
     kept: dict[bytes, Arrays] = {}
-    for frame, mask in examples:
+    for frame, labels in examples:
+        mask = _without_void(labels)
         key = hashlib.sha256(repr(frame.shape).encode() + frame.tobytes() + mask.tobytes()).digest()[:16]
         kept[key] = {"hashes": np.frombuffer(key, np.uint8), **_cut_down(frame, mask)}
         if len(kept) > MOST_EXAMPLES:
@@ -45,6 +46,16 @@ def add_synthetic(summary: Arrays, params: UNet, examples: Iterable[tuple[Frame,
     """A merged summary with drawn examples beside its own. They add the variety that few subjects lack."""
     drawn = summarise(islice(examples, params.steps))  # a trial of a few steps need not wait for them all
     return summary | {f"synthetic_{name}": rows for name, rows in drawn.items()}
+
+
+def _without_void(mask: Mask) -> Mask:
+    """The loss needs a label everywhere, so each pixel that a masked array hides takes the nearest one."""
+    if not np.ma.is_masked(mask):
+        return np.asarray(mask)
+    from scipy.ndimage import distance_transform_edt
+
+    nearest = distance_transform_edt(np.ma.getmaskarray(mask), return_distances=False, return_indices=True)
+    return np.asarray(np.asarray(mask)[tuple(nearest)])
 
 
 def _lowest(examples: dict[bytes, Arrays]) -> Arrays:

@@ -73,15 +73,17 @@ def write_chunk(store: Store, url: str, start: int, picks: Picks) -> int:
     import zarr
 
     root = zarr.open_group(zarr_store(url), mode="r+")
-    arrays: dict[str, Any] = {name: root.get(name) for name in ("thermogram", "mask", REFERENCE)}
+    arrays: dict[str, Any] = {name: root.get(name) for name in ("thermogram", "mask", REFERENCE, "void")}
     thermogram = arrays["thermogram"].with_config({"write_empty_chunks": True})
     if Objects(url).get(f"thermogram/c/{start // thermogram.chunks[0]}/0/0") is not None:
         return 0
-    frames, masks = zip(*picks.own_values(store), strict=True)
+    frames, masks = zip(*picks.own_values(store, hide_void=True), strict=True)
     span = slice(start, start + len(frames))
     for position, name in enumerate(picks.masks):
         array, where = (arrays[REFERENCE], span) if name == REFERENCE else (arrays["mask"], (position, span))
-        array[where] = np.stack([each[name] for each in masks])
+        array[where] = np.stack([np.asarray(each[name]) for each in masks])
+    if arrays["void"] is not None:
+        arrays["void"][span] = np.stack([np.ma.getmaskarray(each[REFERENCE]) for each in masks])
     thermogram[span] = np.stack(frames)  # last, since it marks the chunk as done
     return len(frames)
 

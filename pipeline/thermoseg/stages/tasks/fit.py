@@ -22,7 +22,7 @@ def summarise(
     params = teacher.params()
     return summariser(
         (frame, masks[REFERENCE] if masks else teacher.segment(frame, params, None, None).mask)
-        for frame, masks in picks.load(store)
+        for frame, masks in picks.load(store, hide_void=True)
     )
 
 

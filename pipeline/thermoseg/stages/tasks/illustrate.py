@@ -24,7 +24,8 @@ SAMPLES = 60  # along a mask's shorter side, for disagreement
 def draw_sheet(store: Store, group: str, picks: Picks, drawing: Drawing) -> None:
     """Store a row of thumbnails for each frame."""
     if drawing in ("errors", "votes", "outlines"):
-        rows = [_tiles(frame, list(masks.values()), drawing) for frame, masks in picks.load(store)]
+        frames = picks.load(store, hide_void=drawing == "errors")
+        rows = [_tiles(frame, list(masks.values()), drawing) for frame, masks in frames]
     else:
         rows = [
             [_shrunk(cut) if cut.size else np.zeros((1, 1), np.uint8)] for cut in picks.crops(store, drawing)
@@ -89,6 +90,8 @@ def _sample(mask: Mask | None) -> Mask | None:
 
 
 def _tiles(frame: Frame, masks: list[Mask], drawing: Drawing) -> list[NDArray[Any]]:
+    scored = ~np.ma.getmaskarray(masks[0]) if masks else True  # what lies in the void is no error
+    masks = [np.asarray(mask) & scored for mask in masks]
     grey, masks = _shrunk(frame), [_shrunk(mask * np.uint8(255)) > 127 for mask in masks]
     heat = cv2.applyColorMap(grey, cv2.COLORMAP_INFERNO)[..., ::-1]
     if drawing == "outlines":

@@ -16,7 +16,7 @@ from thermoseg.job.options import Dataset
 from thermoseg.sources.frames import open_frames
 from thermoseg.sources.location import Location
 from thermoseg.sources.masks import read_mask
-from thermoseg.store.groups import Kind
+from thermoseg.store.groups import VOID, Kind, as_stored
 from thermoseg.store.keys import key_of, key_of_array
 from thermoseg.store.ledger import Ledger, Part, Row
 from thermoseg.store.objects import is_remote
@@ -129,8 +129,9 @@ def read_masks(ledger: Ledger, location: Location, dataset: Dataset, files: list
             continue
         except UsageError as error:
             raise UsageError(f"{location}/{error}") from None
+        mask = as_stored(mask)
         key = key_of_array(mask)
-        row |= {"reference_key": key, "reference_area": mask.sum()}
+        row |= {"reference_key": key, "reference_area": (mask == 1).sum(), "void_area": (mask == VOID).sum()}
         if key in file.stored:
             row["reference"], row["reference_row"] = file.stored[key]
         else:

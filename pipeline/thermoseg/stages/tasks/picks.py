@@ -23,17 +23,22 @@ class Picks(NamedTuple):
     masks: dict[str, Pointers]
     window: Window | None
 
-    def own_values(self, store: Store) -> Iterator[tuple[NDArray[Any], dict[str, Mask]]]:
-        """Each frame, with its masks by name. An absent mask is an empty one."""
-        readers = [store.pictures(*pointers) for pointers in (self.frames, *self.masks.values())]
+    def own_values(
+        self, store: Store, hide_void: bool = False
+    ) -> Iterator[tuple[NDArray[Any], dict[str, Mask]]]:
+        """Each frame, with its masks by name. An absent mask is an empty one.
+
+        With `hide_void`, a reference may be a masked array that hides its void pixels.
+        """
+        readers = [store.pictures(*pointers, hide_void) for pointers in (self.frames, *self.masks.values())]
         for values, *masks in zip(*readers, strict=True):
             assert values is not None
             found = (np.zeros(values.shape, bool) if mask is None else mask for mask in masks)
             yield values, dict(zip(self.masks, found, strict=True))
 
-    def load(self, store: Store) -> Iterator[tuple[Frame, dict[str, Mask]]]:
+    def load(self, store: Store, hide_void: bool = False) -> Iterator[tuple[Frame, dict[str, Mask]]]:
         """The same, on the working scale."""
-        for values, masks in self.own_values(store):
+        for values, masks in self.own_values(store, hide_void):
             yield to_grey(values, self.window), masks
 
     def crops(self, store: Store, modality: Modality) -> Iterator[Picture]:

@@ -77,7 +77,9 @@ def segment_block(
     store, rows, errors = ledger.store, list[Row](), Errors()
     stack = cache(lambda: store.stack(block))
     grey = cache(lambda row, scale: to_grey(stack()[row], scale))
-    references = list(store.pictures((w.reference for w in wanted), (w.reference_row for w in wanted)))
+    references = list(
+        store.pictures((w.reference for w in wanted), (w.reference_row for w in wanted), hide_void=True)
+    )
 
     def frame_for(method: Fitted, row: int) -> Frame:
         if method.window and not window:  # a pinned model has brought it
@@ -88,6 +90,11 @@ def segment_block(
         frame, reference = wanted[position], references[position]
         row = facts | {"frame_key": frame.frame_key, "reference_key": frame.reference_key}
         if reference is not None and mask is not None:
+            if np.ma.is_masked(reference):
+                void = np.ma.getmaskarray(reference)
+                row["in_void"] = np.count_nonzero(mask & void)
+                mask = mask & ~void
+            reference = np.asarray(reference)
             row |= {"tp": confusion(mask, reference)[0], "hd95": hd95(mask, reference)}
         rows.append(row)
 
