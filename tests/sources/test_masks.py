@@ -53,6 +53,9 @@ EXACT = {
     "indexed, transparent": indexed(ONES, [[255] * 3, [0] * 3], transparency=0),
     "imagej": indexed(WHITE, INVERTING),
     "imagej tiff": indexed(WHITE, INVERTING, format="TIFF"),
+    "imagej, white is zero": written(
+        tifffile.imwrite, WHITE, photometric="miniswhite", description="ImageJ=1.53t\n", metadata=None
+    ),
     "alpha, white": with_alpha(255, WHITE),
     "alpha, black": with_alpha(0, WHITE),
     "alpha, faint": with_alpha(RED, ONES * 90),

@@ -12,6 +12,8 @@ from tests.study import command, figures, phantom, save
 from thermoseg.errors import UsageError
 from thermoseg.segmentation import statistics
 from thermoseg.segmentation.unet import examples
+from thermoseg.store.groups import Store
+from thermoseg.store.tables import Known
 
 VOC = np.zeros((256, 3), np.uint8)
 VOC[[1, 255]] = (128, 0, 0), (224, 224, 192)
@@ -103,3 +105,10 @@ def test_the_real_case(data, tmp_path, scheduler):
         case / "data", tmp_path, methods=[], external={"theirs": case / "theirs"}, scheduler=scheduler
     )
     assert [figures(results, "theirs")[name] for name in ("iou", "e1")] == [1, 0]
+
+
+def test_a_ledger_from_before_the_void_columns_is_read(tmp_path):
+    store = Store(str(tmp_path))
+    store.write("ledger/segment-00000001-a", attributes={"measured": {"frame_key": ["a", "b"], "tp": [3, 4]}})
+    measured = Known(store, "segment").tables["measured"]
+    assert measured[["tp", "in_void"]].to_numpy().tolist() == [[3, 0], [4, 0]]

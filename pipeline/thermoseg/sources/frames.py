@@ -6,6 +6,7 @@ from typing import BinaryIO
 import numpy as np
 
 from thermoseg.errors import NotThermalError, UnreadableError
+from thermoseg.sources.class_masks import is_class_mask
 from thermoseg.sources.formats.base import MAX_PIXELS, Decoded, Pixels, decoding
 from thermoseg.sources.formats.detect import decode
 from thermoseg.sources.geometry import cropped, upright
@@ -54,6 +55,8 @@ class FrameFile:
         pixels = cropped(upright(pixels, self.orientation), self._reading.crop)
         if self._decoded.colours is not None:
             pixels = self._decoded.colours.take(pixels, axis=0)
+        if self._reading.palette == "auto" and not self._decoded.lossy and is_class_mask(pixels):
+            raise NotThermalError("a few flat colours: a mask, not a thermogram (if it is one, set palette)")
         if pixels.ndim == 3:
             from thermoseg.sources.colour import to_levels
 

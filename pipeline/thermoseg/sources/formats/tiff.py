@@ -28,6 +28,8 @@ def decode(file: BinaryIO) -> Decoded:
     def read(indices: Sequence[int]) -> Iterator[Pixels]:
         for index in indices:
             pixels = _pixels(tiff.pages[numbers[index // planes]], tiff.filehandle.size)
+            if _has_inverting_table(first):  # back to the stored values, which `_colours` inverts
+                pixels = ~pixels
             yield pixels[..., index % planes] if is_stack else pixels
 
     return Decoded(
@@ -73,7 +75,14 @@ def _frame_pages(tiff: TiffFile) -> Sequence[int]:
     return [n for n, side in sides.items() if side > min(_THUMBNAIL_SIDE, largest // 2)]
 
 
+def _has_inverting_table(page: Any) -> bool:
+    """ImageJ saves its inverting look-up table as 'white is zero'. A mask means the stored values."""
+    return bool(page.is_imagej and page.photometric == PHOTOMETRIC.MINISWHITE and page.bitspersample == 8)
+
+
 def _colours(page: Any) -> Pixels | None:
+    if _has_inverting_table(page):
+        return np.repeat(np.arange(255, -1, -1, dtype=np.uint8)[:, None], 3, axis=1)
     if page.photometric != PHOTOMETRIC.PALETTE or page.bitspersample > 8:
         return None
     colours: Pixels = page.colormap.T

@@ -1,0 +1,25 @@
+"""Tell a picture of class labels, found among the frames, from a thermogram."""
+
+import numpy as np
+
+from thermoseg.sources.formats.base import Pixels
+
+_MOST_CLASSES = 20  # face parsing has 19
+_MOST_EDGES = 8  # in a row, on average; noise frays the bands of a thermogram in few colours
+
+
+def is_class_mask(pixels: Pixels) -> bool:
+    """Whether an 8-bit picture is a few flat areas, of colours or of small class numbers."""
+    if pixels.dtype != np.uint8:
+        return False
+    pixels = np.atleast_3d(pixels)
+    pixels = pixels[..., : 1 if pixels.shape[2] < 3 else 3]  # without alpha
+    middle = pixels[len(pixels) // 2]
+    if (middle[1:] != middle[:-1]).any(axis=1).sum() > 5 * _MOST_EDGES:  # one row settles it for most
+        return False
+    edges = (pixels[:, 1:] != pixels[:, :-1]).any(axis=2)
+    if not 0 < edges.sum() <= _MOST_EDGES * len(pixels):
+        return False
+    classes = np.unique(np.concatenate([pixels[:, 0], pixels[:, 1:][edges]]), axis=0)
+    are_numbers = len(classes) > 2 and classes[classes < 255].max(initial=0) < _MOST_CLASSES  # 255 is void
+    return len(classes) <= _MOST_CLASSES and bool(are_numbers or (classes != classes[:, :1]).any())
