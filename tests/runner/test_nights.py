@@ -45,7 +45,9 @@ def assert_forgotten(study):
 @pytest.mark.parametrize("run_since", [False, True])
 def test_forget_finds_frames_that_were_stored_before_they_had_a_subject(study, run_since):
     (study.folder / "Person1 consent.doc").touch()
-    subjects = [row.pop("subject") for row in study.rows]
+    subjects = [row["subject"] for row in study.rows]
+    for row in study.rows:
+        row["subject"] = ""
     study.run()
     for row, subject in zip(study.rows, subjects, strict=True):
         row["subject"] = subject

@@ -237,7 +237,8 @@ def test_what_a_manifest_names_in_vain_or_leaves_out(survey, tmp_path):
 
 def test_a_manifest_without_masks_or_subjects(survey):
     listing = survey("a/1.png masks/a/1.png", {"manifest.csv": "image\na/1.png"})
-    assert listing.files[["mask", "subject"]].to_numpy().tolist() == [["masks/a/1.png", ""]]
+    assert listing.files[["mask", "subject"]].to_numpy().tolist() == [["masks/a/1.png", "a"]]
+    assert survey("", {"manifest.csv": "image,subject\na/1.png,"}).files["subject"].tolist() == [""]
 
 
 SIX = "images/a/1.png images/a/2.png images/a/3.png images/b/1.png images/b/4.png images/b/5.png"

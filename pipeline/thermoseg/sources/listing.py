@@ -237,7 +237,7 @@ class _Survey:
         said = folders.subjects_and_splits(self.frames, top, self.wrappers)
         for path, row in self.frames.items():
             subject, split = said[path.rpartition("/")[0]]
-            row.setdefault("subject", "" if self.manifest else subject)
+            row.setdefault("subject", subject)
             row.setdefault("split", split)
 
     def _refuse_manifest_below(self, top: str) -> None:
