@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image
 
 from thermoseg.job.files import load_job
+from thermoseg.phantoms import draw_phantom
 from thermoseg.runner.pipeline import execute
-from thermoseg.sources.phantoms import draw_phantom
 
 SHAPE = (96, 128)
 OF_THE_RUN = ("seconds_per_frame", "computed", "reused", "build_seconds", "verify_seconds")

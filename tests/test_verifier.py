@@ -9,7 +9,7 @@ from PIL import Image
 from tests.recognition.accuracy import strangers_and_members
 from tests.recognition.pictures import textured_face
 from thermoseg.errors import ThermosegError, UnreadableError, UsageError
-from thermoseg.sources.phantoms import draw_phantom
+from thermoseg.phantoms import draw_phantom
 from thermoseg.verifier import Verifier
 
 

@@ -2,23 +2,24 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import chain, islice
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from thermoseg.errors import UsageError
-from thermoseg.job.methods import Model, check_units, model_for, model_from, window_for
+from thermoseg.job.methods import Model, check_units, model_for, window_for
 from thermoseg.progress import progress
-from thermoseg.segmentation import PUBLISHED, get_method
+from thermoseg.segmentation import PRETRAINED, PUBLISHED, get_method
 from thermoseg.segmentation.method import SMALLEST_SIDE, Arrays, Frame, Mask, Method, Step, Window
 from thermoseg.segmentation.scaling import to_grey
-from thermoseg.segmentation.scene import holds_no_face, prepare
-from thermoseg.settings import Settings
+from thermoseg.segmentation.scene import glimpse
+from thermoseg.settings import Settings, unknown
+from thermoseg.sources.options import Polarity, turned_round
 
 AnyModel = Model | str | os.PathLike[str] | None
 BATCH = 256  # examples summarised at once
@@ -27,22 +28,25 @@ PART = 64  # frames of a lazy stack read at once
 
 def segment(
     frame: Any,
-    method: str = "method2",
+    method: str = PRETRAINED,
     *,
     model: AnyModel = None,
     window: Window | None = None,
+    polarity: Polarity | None = None,
     **params: Any,
 ) -> Any:
-    """The face in a (y, x) frame or in each of a (frame, y, x) stack, as booleans.
+    """The faces in a (y, x) frame or in each of a (frame, y, x) stack, as booleans.
 
-    Frames are in their own values, hotter higher. A DataArray stays one, and lazy if it was.
+    Frames are in their own values, hotter higher unless `polarity` says otherwise; without it, a frame that
+    looks black-hot is refused. A DataArray stays one, and lazy if it was.
     `model` comes from `fit`, or is a model's file, and brings the window that it was fitted with.
     `params` are the method's, as in a job file.
     """
     chosen, settings, fitted = _prepared(method, model, params)
-    each = partial(
-        _segment_stack, chosen, settings, fitted, window_for(fitted, _checked_window(window), method)
-    )
+    if polarity not in (None, *get_args(Polarity)):
+        raise UsageError(unknown("polarity", str(polarity), list(get_args(Polarity))))
+    window = window_for(fitted, _checked_window(window), method)
+    each = partial(_segment_stack, partial(_segment_one, chosen, settings, fitted, window, polarity))
     if plane := _plane_of(frame):
         whole = frame.chunk(dict.fromkeys(plane, -1)) if frame.chunks else frame
         masks = sys.modules["xarray"].apply_ufunc(
@@ -84,7 +88,7 @@ def fit(
     if not summaries:
         raise UsageError("fit needs one frame or more")
     with progress(f"fitting {method}", 1) as advance:
-        return Model(method, model_from(trainer, summaries[0], settings, advance), window)
+        return Model(method, trainer.finalise(summaries[0], settings, advance), window)
 
 
 def steps_of(
@@ -92,12 +96,14 @@ def steps_of(
 ) -> tuple[Frame, Mask, list[Step]]:
     """The frame on the working scale, its mask, and the steps that the method recorded on the way."""
     values = _checked(frame)
-    scene, steps = prepare(values), list[Step]()
+    scene, steps = glimpse(values), list[Step]()
     if polarity is None and scene.black_hot:
         raise UsageError(
             "the frame shows a dark face on a bright ground: give --polarity black-hot or white-hot"
         )
-    if scene.no_face:  # then no model is needed, nor could one stand in
+    if (
+        scene.no_face and not get_method(method).finds_faces
+    ):  # then no model is needed, nor could one stand in
         return scene.grey, np.zeros(scene.grey.shape, bool), steps
     chosen, params, fitted = _prepared(method, model, {})
     grey = _in_window(values, fitted.window, fitted) if fitted and fitted.window else scene.grey
@@ -105,7 +111,7 @@ def steps_of(
 
 
 def stand_in_model(frame: ArrayLike, method: str) -> Model | None:
-    """If a published method needs a model: one fitted to method 2's mask, as in a run without masks."""
+    """If a published method needs a model: one fitted to pretrained's mask, as in a run without masks."""
     trainer = get_method(method).trainer
     if method in PUBLISHED and trainer and not trainer.optional and (mask := segment(frame)).any():
         return fit([frame], [mask], method)
@@ -136,24 +142,35 @@ def _with_defaults(name: str) -> tuple[Method[Any], Settings]:
     return method, method.params()
 
 
-def _segment_stack(
-    method: Method[Any], params: Settings, model: Model | None, window: Window | None, frames: ArrayLike
-) -> Mask:
+def _segment_stack(segment_one: Callable[[NDArray[Any]], Mask], frames: ArrayLike) -> Mask:
     stack = _checked(frames)
     if stack.ndim == 2:
-        return _segment_one(method, params, model, window, stack)
+        return segment_one(stack)
     masks = np.empty(stack.shape, bool)
     for index in np.ndindex(stack.shape[:-2]):
-        masks[index] = _segment_one(method, params, model, window, stack[index])
+        masks[index] = segment_one(stack[index])
     return masks
 
 
 def _segment_one(
-    method: Method[Any], params: Settings, model: Model | None, window: Window | None, values: NDArray[Any]
+    method: Method[Any],
+    params: Settings,
+    model: Model | None,
+    window: Window | None,
+    polarity: Polarity | None,
+    values: NDArray[Any],
 ) -> Mask:
-    grey = to_grey(values)
-    if holds_no_face(values, grey):
+    if polarity == "black-hot":
+        values = turned_round(values)
+    scene = glimpse(values)
+    if polarity is None and scene.black_hot:
+        raise UsageError(
+            'a frame shows a dark face on a bright ground: pass polarity="black-hot", '
+            'or polarity="white-hot" if it is right as it is'
+        )
+    if scene.no_face and not method.finds_faces:
         return np.zeros(values.shape, bool)
+    grey = scene.grey
     if window:
         grey = _in_window(values, window, model)
     return method.segment(grey, params, model.arrays if model else None, None).mask

@@ -19,9 +19,9 @@ from thermoseg.recognition.calibration import false_claims, threshold_for
 from thermoseg.recognition.crops import crop
 from thermoseg.recognition.gallery import Gallery
 from thermoseg.recognition.options import CONFIGURATIONS, Configuration, Modality
-from thermoseg.segmentation import get_method
+from thermoseg.segmentation import PRETRAINED, get_method
 from thermoseg.segmentation.method import SMALLEST_SIDE
-from thermoseg.segmentation.scene import prepare
+from thermoseg.segmentation.scene import glimpse
 from thermoseg.settings import Settings, unknown
 from thermoseg.sources.options import Reading
 from thermoseg.sources.reading import read_frame
@@ -53,11 +53,12 @@ class _Recipe(Settings):
         values = self._values(source)
         if self.modality == "precropped":
             return sift.describe(crop(values, None, self.modality), self.configuration.sift)
-        scene, method = prepare(values), get_method(self.method)
-        # A cold object in an empty room looks black-hot too. Neither may be cut out as a face.
-        if scene.no_face or (scene.black_hot and not self.reading.get("polarity")):
+        scene, method = glimpse(values), get_method(self.method)
+        if scene.black_hot and not self.reading.get("polarity"):
             return sift.NO_FEATURES
-        mask = method.segment(scene.grey, method.params(), None, None).mask
+        if scene.no_face and not method.finds_faces:
+            return sift.NO_FEATURES
+        mask = method.segment(scene.grey, method.params(), None, None).largest_face()
         return sift.describe(crop(scene.grey, mask, self.modality), self.configuration.sift)
 
     def describe_subject(self, subject: str, sources: Source | Iterable[Source]) -> list[sift.Features]:
@@ -105,7 +106,7 @@ class Verifier:
         people: Mapping[str, Source | Iterable[Source]],
         *,
         modality: Modality = "head",
-        method: str = "method2",
+        method: str = PRETRAINED,
         configuration: str | Configuration = "default",
         **reading: Any,
     ) -> Self:
@@ -121,7 +122,7 @@ class Verifier:
         recipe = _Recipe.parse(settings | {"reading": options}, "enrol")
         trainer = get_method(method).trainer
         if trainer and not trainer.optional:
-            raise UsageError(f"method '{method}' needs training; use one that does not, such as method2")
+            raise UsageError(f"method '{method}' needs training; use one that does not, such as pretrained")
         described = {name: recipe.describe_subject(name, frames) for name, frames in people.items()}
         gallery = Gallery.build(_acquired(described), recipe.configuration.matching, np.random.default_rng(0))
         verifier = cls(recipe, gallery)

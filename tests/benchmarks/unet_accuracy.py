@@ -15,9 +15,9 @@ import cv2
 import numpy as np
 from scipy.stats import spearmanr
 
+from thermoseg.phantoms import training_phantoms
 from thermoseg.segmentation import get_method
 from thermoseg.segmentation.unet.examples import add_synthetic
-from thermoseg.sources.phantoms import training_phantoms
 
 LABEL_COUNTS = (5, 10, 20)
 

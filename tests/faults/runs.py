@@ -13,7 +13,7 @@ from uuid import uuid4
 import psutil
 
 from tests.servers import wait_for
-from thermoseg.sources.phantoms import write_dataset
+from thermoseg.phantoms import write_dataset
 from thermoseg.stages.results import Results
 from thermoseg.store.groups import METADATA, Kind
 from thermoseg.store.objects import backend

@@ -10,11 +10,11 @@ import cv2
 import numpy as np
 
 from thermoseg import verifier
+from thermoseg.phantoms import draw_phantom
 from thermoseg.recognition.crops import crop
 from thermoseg.recognition.experiment import FIGURES, run_repeat, split_halves, summarise
 from thermoseg.recognition.options import CONFIGURATIONS
 from thermoseg.recognition.sift import describe
-from thermoseg.sources.phantoms import draw_phantom
 from thermoseg.sources.reading import read_frame
 
 

@@ -4,8 +4,8 @@ from PIL import Image
 
 from tests.recognition.pictures import textured_face
 from thermoseg.errors import UsageError
+from thermoseg.phantoms import draw_phantom
 from thermoseg.recognition.crops import crop
-from thermoseg.sources.phantoms import draw_phantom
 from thermoseg.verifier import Verifier
 
 

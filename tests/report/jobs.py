@@ -5,7 +5,7 @@ import csv
 import numpy as np
 from PIL import Image
 
-from thermoseg.sources.phantoms import draw_phantom
+from thermoseg.phantoms import draw_phantom
 
 SCRIPT = "<img src=x onerror=alert(1)>"
 DATASET = f"=1+1 {SCRIPT} 100% & $x$"

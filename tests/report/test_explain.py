@@ -7,9 +7,9 @@ from PIL import Image
 import thermoseg
 from thermoseg.api import steps_of
 from thermoseg.errors import UsageError
+from thermoseg.phantoms import draw_phantom
 from thermoseg.report.explain import draw_steps
 from thermoseg.segmentation import PUBLISHED
-from thermoseg.sources.phantoms import draw_phantom
 
 FLAT = np.zeros((40, 30), np.uint8)
 

@@ -9,7 +9,7 @@ from PIL import Image
 
 import thermoseg
 from tests.report.jobs import DATASET, METHOD, SHAPE, save
-from thermoseg.sources.phantoms import draw_phantom
+from thermoseg.phantoms import draw_phantom
 from thermoseg.stages.illustrate import GALLERY, WORST, choose_sheets, most_disputed
 from thermoseg.stages.tasks.illustrate import colour_errors
 

@@ -7,10 +7,10 @@ import thermoseg
 from tests.report.jobs import SHAPE, save
 from tests.report.test_page import rows_of
 from thermoseg.job.options import Job
+from thermoseg.phantoms import draw_phantom
 from thermoseg.report.colours import BLUE
 from thermoseg.report.tables import Table, _with_best, decimals
 from thermoseg.runner.verifying import verification_job
-from thermoseg.sources.phantoms import draw_phantom
 
 
 @pytest.fixture(scope="module")

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import thermoseg
+from thermoseg.phantoms import draw_phantom
 from thermoseg.segmentation.scaling import to_grey
-from thermoseg.sources.phantoms import draw_phantom
 
 UNITS = {
     "celsius": lambda celsius: celsius.astype("f4"),

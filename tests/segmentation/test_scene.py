@@ -2,9 +2,9 @@ import cv2
 import numpy as np
 import pytest
 
+from thermoseg.phantoms import draw_phantom
 from thermoseg.segmentation.scaling import to_grey
-from thermoseg.segmentation.scene import holds_no_face, prepare
-from thermoseg.sources.phantoms import draw_phantom
+from thermoseg.segmentation.scene import glimpse, prepare
 
 
 def room(seed, noise, people=()):
@@ -23,7 +23,7 @@ def room(seed, noise, people=()):
 
 def flags(values):
     scene = prepare(values)
-    assert scene.no_face == holds_no_face(values, scene.grey)
+    assert (scene.no_face, scene.black_hot) == (glimpse(values).no_face, glimpse(values).black_hot)
     return {name for name in scene._fields[1:] if getattr(scene, name)}
 
 

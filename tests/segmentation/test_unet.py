@@ -1,22 +1,32 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 
+import thermoseg
+from tests.segmentation.examples import iou
 from thermoseg.errors import ThermosegError, UsageError
+from thermoseg.phantoms import draw_phantom
 from thermoseg.segmentation import unet
+from thermoseg.segmentation.pretrained.sessions import shipped
 from thermoseg.segmentation.unet import METHOD, UNet, examples
-from thermoseg.sources.phantoms import draw_phantom
 
 torch = pytest.importorskip("torch")
-onnxruntime = pytest.importorskip("onnxruntime")
 TRAINER = METHOD.trainer
 
 
 def labelled(subjects, frames=2, **options):
     return [draw_phantom(subject, frame, **options)[:2] for subject in subjects for frame in range(frames)]
+
+
+def without_the_chin(pairs):
+    """Labels by another convention than `pretrained`'s."""
+    for frame, mask in pairs:
+        _, top, _, height = cv2.boundingRect(mask.view(np.uint8))
+        yield frame, mask & (np.arange(len(mask)) < top + 0.75 * height)[:, None]
 
 
 def fit(summary, progress=lambda done, total: None, **params):
@@ -27,58 +37,50 @@ def same(first, second):
     return first.keys() == second.keys() and all(np.array_equal(first[key], second[key]) for key in first)
 
 
-def iou(mask, truth):
-    return (mask & truth).sum() / (mask | truth).sum()
-
-
 @pytest.fixture(scope="module")
 def summary():
-    return TRAINER.summarise(labelled(range(12)))
+    return TRAINER.summarise(without_the_chin(labelled(range(8))))
 
 
 @pytest.fixture(scope="module")
 def model(summary):
-    return fit(summary, steps=130, threads=1)
+    return fit(summary, steps=100, threads=1)
 
 
 def segment(frame, model, steps=None):
     return METHOD.segment(frame, UNet(), model, steps)
 
 
-@pytest.mark.parametrize("shape", [(240, 320), (120, 160), (512, 640), (321, 239), (270, 480)])
-def test_a_short_training_segments_strangers_in_frames_of_any_shape(model, shape):
-    results = [(segment(frame, model), truth) for frame, truth in labelled(range(20, 24), shape=shape)]
-    assert all(result.mask.dtype == bool and 0 < result.confidence <= 1 for result, _ in results)
-    assert np.mean([iou(result.mask, truth) for result, truth in results]) > 0.85
+@pytest.mark.parametrize("shape", [(240, 320), (120, 160), (512, 640), (321, 239)])
+def test_a_short_tuning_learns_where_the_labels_draw_the_line(model, shape):
+    strangers = list(without_the_chin(labelled(range(20, 24), shape=shape)))
+    tuned = np.mean([iou(segment(frame, model).mask, truth) for frame, truth in strangers])
+    untuned = np.mean([iou(thermoseg.segment(frame), truth) for frame, truth in strangers])
+    assert tuned > max(0.85, untuned + 0.05)
 
 
-def test_a_small_face_in_a_corner_is_found(model):
-    scores = []
-    for small, skin in labelled(range(20, 24), shape=(120, 160)):
-        frame = np.pad(small, ((120, 0), (0, 160)), constant_values=np.percentile(small, 20))
-        scores.append(iou(segment(frame, model).mask, np.pad(skin, ((120, 0), (0, 160)))))
-    assert np.median(scores) > 0.8
+def test_faces_that_pretrained_misses_are_learnt():
+    def upside_down(subjects):
+        return [(np.flipud(~frame).copy(), np.flipud(mask).copy()) for frame, mask in labelled(subjects)]
+
+    summary = TRAINER.summarise(upside_down(range(8)))
+    assert summary["mistakes"].any()
+    model = fit(summary, steps=200, threads=1)
+    assert (
+        np.median([iou(segment(frame, model).mask, truth) for frame, truth in upside_down([20, 21])]) > 0.75
+    )
 
 
-def test_confidence_falls_with_the_real_quality(model):
-    def measure(change):
-        pairs = [(segment(change(f), model), change(m)) for f, m in labelled(range(20, 24))]
-        return np.mean([(result.confidence, iou(result.mask, truth)) for result, truth in pairs], axis=0)
-
-    assert (measure(np.flipud) < measure(np.asarray)).all()
+def test_the_finder_is_left_alone_where_it_makes_no_mistake(model):
+    assert np.array_equal(model["finder"], shipped()["finder"])
 
 
-@pytest.mark.parametrize("shape", [(240, 320), (1, 1), (2, 5000), (900, 3)])
-def test_a_flat_frame_has_no_face(model, shape):
-    mask, confidence = segment(np.full(shape, 90, np.uint8), model)
-    assert (mask.shape, mask.any(), confidence) == (shape, False, 0)
-
-
-def test_steps_end_with_the_mask(model):
-    steps = []
-    mask = segment(draw_phantom(20, 0).frame, model, steps).mask
-    assert np.array_equal(steps[-1].mask, mask)
-    assert all(step.mask is None or step.mask.shape == step.picture.shape for step in steps)
+def test_a_model_of_the_first_release_gives_the_masks_that_it_gave():
+    """That release wrote both files, from phantoms and with narrow networks. Never write them again."""
+    folder = Path(__file__).with_name("format1")
+    with np.load(folder / "unet-masks.npz") as saved:
+        masks = thermoseg.segment(saved["frames"], "unet", model=folder / "unet.npz")
+        assert iou(masks, saved["masks"]) > 0.999
 
 
 def test_a_saved_model_needs_neither_pickle_nor_torch(model, tmp_path):
@@ -105,8 +107,8 @@ def test_models_are_not_mixed_up(model, summary):
 
 
 def test_a_missing_foreign_or_damaged_model_is_refused(model):
-    for bad in (None, {"face": np.zeros(256)}, model | {"onnx": model["onnx"][:1000]}):
-        with pytest.raises(UsageError, match=r"unet.* model"):
+    for bad in (None, {"face": np.zeros(256)}, model | {"outliner": model["outliner"][:1000]}):
+        with pytest.raises(UsageError, match=r"needs a model|model is damaged"):
             segment(draw_phantom(20, 0).frame, bad)
 
 
@@ -115,7 +117,6 @@ def test_the_seed_decides_the_model_and_threads_do_not(summary, monkeypatch):
     first = fit(summary, steps=3, threads=1)
     assert same(first, fit(summary, steps=3, threads=3))
     assert not same(first, fit(summary, steps=3, seed=1))
-    assert not same(first, fit(examples.add_synthetic(summary, UNet(), labelled([30])), steps=3))
 
 
 def test_training_reports_progress_and_leaves_torch_as_it_was(summary):
@@ -147,44 +148,19 @@ def test_the_summary_is_bounded_and_ignores_order_and_batches(monkeypatch):
         assert same(whole, TRAINER.merge([TRAINER.summarise(pairs[i] for i in part) for part in parts]))
 
 
-def test_a_close_up_holds_the_whole_face_though_glasses_part_it():
-    mask = np.zeros((240, 320), np.uint8)
+def test_a_missed_face_is_framed_whole_though_glasses_part_it():
+    frame, mask = np.zeros((2, 240, 320), np.uint8)
     cv2.ellipse(mask, (90, 120), (50, 80), 0, 0, 360, 1, cv2.FILLED)
-    whole = TRAINER.summarise([(mask, mask > 0)])["faces"][0, 1]
+    whole = TRAINER.summarise([(frame, mask > 0)])["faces"][0, 1]
     mask[95:125] = 0
-    parted = TRAINER.summarise([(mask, mask > 0)])["faces"][0, 1]
+    parted = TRAINER.summarise([(frame, mask > 0)])["faces"][0, 1]
+    assert whole.any()
     assert cv2.boundingRect(parted) == cv2.boundingRect(whole)
 
 
-def test_the_onnx_network_computes_what_torch_does():
-    from thermoseg.segmentation.unet.network import Network, to_onnx
-
-    torch.manual_seed(0)
-    network, pictures = Network((8, 16, 24)), 3 * torch.randn(2, 1, 32, 48) + 1
-    for _ in range(30):
-        network(pictures)  # moves the normalisations' statistics off their start
-    session = onnxruntime.InferenceSession(to_onnx(network), providers=["CPUExecutionProvider"])
-    expected = network.eval()(pictures).numpy(force=True)
-    np.testing.assert_allclose(session.run(None, {"picture": pictures.numpy()})[0], expected, atol=1e-4)
-
-
-def test_orthogonalising_keeps_directions_and_levels_strengths():
-    from thermoseg.segmentation.unet.muon import orthogonalise
-
-    matrix = np.random.default_rng(0).normal(size=(16, 72)) * np.geomspace(1, 10, 16)[:, None]
-    left, _, right = np.linalg.svd(matrix, full_matrices=False)
-    levelled = left.T @ orthogonalise(torch.from_numpy(matrix)).numpy() @ right.T
-    np.testing.assert_allclose(levelled, np.eye(16), atol=0.35)
-
-
-@pytest.mark.parametrize(
-    ("absent", "training", "extra"),
-    [("torch", True, "unet"), ("onnx", True, "unet"), ("onnxruntime", False, "onnx"), ("torch", False, None)],
-)
-def test_a_missing_extra_is_named(monkeypatch, absent, training, extra):
+@pytest.mark.parametrize("absent", ["torch", "onnx"])
+def test_a_missing_extra_is_named_for_training_alone(monkeypatch, absent):
     monkeypatch.setitem(sys.modules, absent, None)
-    if extra is None:
-        unet.check_installed(training)
-    else:
-        with pytest.raises(UsageError, match=rf"needs {absent}: pip install 'thermoseg\[{extra}\]'"):
-            unet.check_installed(training)
+    unet.check_installed(False)
+    with pytest.raises(UsageError, match=rf"needs {absent}: .* pip install '.\[unet\]'"):
+        unet.check_installed(True)

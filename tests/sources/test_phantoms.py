@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from thermoseg.sources.phantoms import draw_phantom, write_dataset
+from thermoseg.phantoms import draw_phantom, write_dataset
 
 
 @pytest.fixture(scope="module")

@@ -59,7 +59,7 @@ def test_void_is_in_neither_histogram_and_does_not_shrink_unets_faces():
     summary = statistics.summarise([(frame, reference)])
     for name, label in (("background", 0), ("face", 1)):
         assert np.array_equal(summary[name], np.bincount(frame[labels == label], minlength=256))
-    areas = [examples.summarise([(frame, each)])["scenes"][0, 1].sum() for each in (reference, face)]
+    areas = [examples.summarise([(frame, each)])["faces"][0, 1].sum() for each in (reference, face)]
     assert areas[0] == pytest.approx(areas[1], rel=0.05)
 
 

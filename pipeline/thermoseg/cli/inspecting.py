@@ -120,7 +120,7 @@ def export(
     from thermoseg.runner.session import store_at
 
     if method is None and form != "zarr":
-        raise UsageError("say whose masks or model to export, as in --method method2")
+        raise UsageError("say whose masks or model to export, as in --method pretrained")
     if form == "model" and "://" in to:
         raise UsageError(f"{to}: a model is exported to a local file")
     results = exporting.run_with(store_at(out), method, run)
@@ -138,7 +138,7 @@ def export(
 @app.command()
 def explain(
     frame: Annotated[Path, Argument(help="A thermogram's file.")],
-    method: Annotated[str, Option()] = "method2",
+    method: Annotated[str, Option()] = "pretrained",
     out: Annotated[
         Path | None,
         Option("--out", "--to", help="A .png, .svg or .pdf file; by default FRAME-METHOD.png, here."),
@@ -158,6 +158,6 @@ def explain(
     values = thermoseg.read_frame(frame, index, polarity=polarity)
     title, fitted = f"{method} on {frame.name}", model or stand_in_model(values, method)
     if fitted is not model:
-        title += ", fitted to method 2's mask of it"
+        title += ", fitted to pretrained's mask of it"
     draw_steps(title, *steps_of(values, method, fitted, polarity), picture)
     print(picture)

@@ -13,7 +13,7 @@ Target = Annotated[
 Stored = Annotated[str, Argument(metavar="OUT", help="A run's OUT, or its job file.")]
 Out = Annotated[str | None, Option("--out", metavar="OUT", help="The folder for the store and the results.")]
 Methods = Annotated[
-    str | None, Option("--methods", metavar="A,B", help="By default the five published ones.")
+    str | None, Option("--methods", metavar="A,B", help="By default the five published ones and pretrained.")
 ]
 External = Annotated[
     list[str] | None, Option("--external", metavar="NAME=DIR", help="Score another program's masks too.")

@@ -2,7 +2,7 @@
 
 import os
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from thermoseg.errors import UsageError
 from thermoseg.job.options import Job, MethodTable
 from thermoseg.segmentation import get_method
-from thermoseg.segmentation.method import Arrays, Frame, Mask, Method, Progress, Trainer, Window
+from thermoseg.segmentation.method import Arrays, Method, Window
 from thermoseg.settings import Settings, unknown
 
 MODEL_FORMAT = 2  # which added the window
@@ -89,17 +89,6 @@ def check_units(values: NDArray[Any], window: Window) -> None:
             f"the model was fitted with the window {list(window)}, and the frame has no value inside it: "
             "give that window in the frame's units"
         )
-
-
-def model_from(trainer: Trainer[Any], summary: Arrays, params: Settings, progress: Progress) -> Arrays:
-    """The last step of fitting, with phantoms on offer to a method that learns from them."""
-
-    def phantoms() -> Iterator[tuple[Frame, Mask]]:
-        from thermoseg.sources.phantoms import training_phantoms
-
-        yield from training_phantoms()
-
-    return trainer.finalise(trainer.enrich(summary, params, phantoms()), params, progress)
 
 
 @dataclass(frozen=True)

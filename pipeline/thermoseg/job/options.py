@@ -9,7 +9,7 @@ from pydantic import AfterValidator, ConfigDict, Field, field_serializer, model_
 
 from thermoseg.cluster.options import Cluster
 from thermoseg.recognition.options import CONFIGURATIONS, Configuration, Eigenfaces, Modality
-from thermoseg.segmentation import NAMES, PUBLISHED
+from thermoseg.segmentation import DEFAULT, NAMES
 from thermoseg.segmentation.method import Window
 from thermoseg.settings import Settings, unknown
 from thermoseg.sources.options import Layout, MaskReading, Reading
@@ -67,7 +67,7 @@ class Recognition(Eigenfaces):
 
 
 class Verification(Settings):
-    masks: tuple[str, ...] = ()  # by default the reference if there is one, or else method 2
+    masks: tuple[str, ...] = ()  # by default the reference if there is one, or else pretrained
     precropped: bool = False
     repeats: int = Field(41, ge=1)
     seed: int = Field(0, ge=0)
@@ -130,7 +130,7 @@ class Job(Settings):
     store: str | None = None
     permissions: Literal["private", "group"] = "private"
     block_frames: int = Field(64, ge=1, le=4096)
-    select: tuple[str, ...] | None = None  # by default the published methods, and all in `methods`
+    select: tuple[str, ...] | None = None  # by default the published methods, pretrained and all in `methods`
     methods: dict[Name, MethodTable] = Field(default_factory=dict)
     recognition: Recognition = Field(default_factory=Recognition)
     verification: Verification | None = None
@@ -149,7 +149,7 @@ class Job(Settings):
 
     @property
     def method_names(self) -> list[str]:
-        chosen = (*PUBLISHED, *self.methods) if self.select is None else self.select
+        chosen = (*DEFAULT, *self.methods) if self.select is None else self.select
         for_crops = self.verification.masks if self.verification and not self.verification.precropped else ()
         return [name for name in dict.fromkeys((*chosen, *for_crops)) if name != REFERENCE]
 

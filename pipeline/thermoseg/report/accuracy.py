@@ -127,7 +127,8 @@ def _histograms(shown: Shown) -> Figure | None:
             level = store.read(str(each.model), "threshold").item()
             style = shown.styles[name]._replace(dashes=DASHED)
             series.append(Series(f"{name}'s threshold, {level}", [level] * 2, [0, y.ticks[-1]], style))
-    masks = "the reference" if any(each.fitted_to == REFERENCE for each in fitted.values()) else "method2's"
+    teacher = next(iter(fitted.values())).fitted_to
+    masks = "the reference" if teacher == REFERENCE else f"{teacher}'s"
     caption = (
         f"Grey levels inside and outside {masks} masks of {counted(note['frames'], 'training frame')}. "
         "Where the two overlap, no threshold can part them. Spikes are cut off at the top."

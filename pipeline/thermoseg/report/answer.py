@@ -7,7 +7,9 @@ from thermoseg.progress import counted
 from thermoseg.report.blocks import Shown
 from thermoseg.report.colours import GREY
 from thermoseg.report.tables import OPTIMISTIC, as_shown
-from thermoseg.stages.illustrate import most_disputed
+from thermoseg.stages.illustrate import advised_method, most_disputed
+
+LOW_CONFIDENCE = 0.8
 
 
 @dataclass
@@ -26,6 +28,8 @@ def answer_for(shown: Shown) -> Answer:
     top = max(rows, key=lambda name: (rows[name]["rank1"], -rows[name]["eer_raw"]), default=None)
     if shown.ranked:
         answer = _best(shown)
+    elif advised := advised_method(shown.view):
+        answer = _advice(shown, advised)
     elif methods := len(figures["methods"]):
         points = {
             "What was done": f"{counted(methods, 'method')} ran on {counted(figures['frames'], 'frame')}.",
@@ -113,6 +117,23 @@ def _best(shown: Shown) -> Answer:
         f"{span[1]:{share}}. "
     ) + (f"These data cannot tell it from {_listed(close)}." if close else "No gap's interval reaches zero.")
     return Answer(headline, points, colour, "too close to call" if close else "a clear lead", sure=not close)
+
+
+def _advice(shown: Shown, method: str) -> Answer:
+    scores = shown.view.scores(method)
+    confidences = scores["confidence"][scores["area"] > 0]
+    if confidences.empty:
+        causes = "Frames must be thermograms with hotter brighter, and a face at least 16 pixels wide."
+        return Answer(f"{method} found no face in any frame", {"What to check": causes})
+    points = {
+        "Why": "No test frame has a reference mask, so no method is scored. The five published methods "
+        f"take neck, ears and warm things for face, which {method} has learnt not to do.",
+        "How sure": f"It found a face in {len(confidences):,} of {counted(len(scores), 'frame')}, with a "
+        f"median confidence of {confidences.median():.2f}. Its confidence is under {LOW_CONFIDENCE} on "
+        f"{counted(int((confidences < LOW_CONFIDENCE).sum()), 'frame')}.",
+        "What next": "Look at the frames of lowest confidence, below. `thermoseg export` writes the masks.",
+    }
+    return Answer(f"Use the masks of {method}", points, shown.styles[method].colour)
 
 
 def _cautions(shown: Shown) -> list[str]:

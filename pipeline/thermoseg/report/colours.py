@@ -7,10 +7,10 @@ from typing import NamedTuple
 from thermoseg.job.options import REFERENCE, UNSEGMENTED
 
 ORANGE, SKY, GREEN, PINK, BLUE, RED = "#e69f00", "#56b4e9", "#009e73", "#cc79a7", "#0072b2", "#d55e00"
-INK, GREY = "#1f2430", "#8a8f99"
+WINE, INK, GREY = "#882255", "#1f2430", "#8a8f99"
 DASHED, DOTTED = "6 3", "1.5 3"
 _FURTHER = (
-    *("#882255", "#999933", "#332288", "#44aa99", "#aa4499"),
+    *("#999933", "#332288", "#44aa99", "#aa4499"),
     *("#117733", "#cc6677", "#ddcc77", "#661100", "#6699cc"),
 )
 
@@ -26,6 +26,7 @@ _FIXED = {
     "chan_vese": Style(GREEN),
     "method1": Style(PINK),
     "method2": Style(BLUE),
+    "pretrained": Style(WINE),
     "unet": Style(RED),
     REFERENCE: Style(INK, DOTTED),
     UNSEGMENTED: Style(GREY, DOTTED),

@@ -9,7 +9,7 @@ from thermoseg.progress import counted
 from thermoseg.report.blocks import Block, Shown
 from thermoseg.report.files import slug
 from thermoseg.report.tables import Cell, Table
-from thermoseg.stages.illustrate import most_disputed
+from thermoseg.stages.illustrate import least_confident, most_disputed
 
 MOST_TAGS, MOST_GROUPS, MOST_FAULTS = 20, 10_000, 1000
 
@@ -25,6 +25,16 @@ def breakdowns(shown: Shown) -> Iterator[Block]:
         yield _breakdown(shown, frames, name, label, column)
     if len(varying) > MOST_TAGS:
         yield f"{counted(len(varying) - MOST_TAGS, 'more tag')} can be grouped from per_frame.csv."
+
+
+def to_check(shown: Shown) -> Iterator[Block]:
+    if len(confidences := least_confident(shown.view)):
+        rows = list(zip(shown.frame_names(confidences.index), confidences.tolist(), strict=True))
+        notes = [
+            "Confidence is the IoU that the method expects of its own mask. per_frame.csv has every frame's."
+        ]
+        title = f"{shown.title}: frames of lowest confidence"
+        yield Table("to-check", title, ["frame", "confidence"], rows, notes, folded=not shown.anonymous)
 
 
 def to_label(shown: Shown) -> Iterator[Block]:

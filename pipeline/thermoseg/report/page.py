@@ -68,6 +68,7 @@ def write_report(results: Results, file: BinaryIO, folder: Path) -> None:
 def _sections(shown: Shown, runs: list[Run]) -> Sections:
     pictures = Pictures(shown)
     return {
+        "The masks to use": chain(pictures.advised(), listings.to_check(shown)),
         "Segmentation": accuracy.accuracy(shown),
         "The masks": chain(pictures.gallery(), pictures.worst()),
         "What to label": chain(pictures.disputed(), listings.to_label(shown)),

@@ -9,7 +9,16 @@ from thermoseg.job.options import REFERENCE
 from thermoseg.report.blocks import Figure, Shown
 from thermoseg.report.charts import Tile, contact_sheet
 from thermoseg.report.colours import GREY
-from thermoseg.stages.illustrate import CROPS, DISPUTED, GALLERY, WORST, Sheet, choose_sheets
+from thermoseg.stages.illustrate import (
+    ADVISED,
+    CROPS,
+    DISPUTED,
+    DOUBTFUL,
+    GALLERY,
+    WORST,
+    Sheet,
+    choose_sheets,
+)
 from thermoseg.stages.tasks.illustrate import EXTRA, MISSED, as_url
 
 COLOURS = [f"#{bytes(colour).hex()}" for colour in (EXTRA, MISSED, (235, 235, 235))]
@@ -39,6 +48,24 @@ class Pictures:
                 else "Each method's mask is outlined, and the rest is dimmed."
             )
             yield self._against_methods(GALLERY, "Frames against methods", caption)
+
+    def advised(self) -> Iterator[Figure]:
+        """The masks to use, where no reference can say which are best."""
+        captions = {
+            ADVISED: ("The masks of {}", "Frames picked by their hashes, and not by their results."),
+            DOUBTFUL: (
+                "Where {} is least sure",
+                "The lowest confidence first. If these are right, the rest likely are.",
+            ),
+        }
+        for purpose, (title, caption) in captions.items():
+            if sheet := self.sheets.get(purpose):
+                (method,), (rows, aspect) = sheet.masks, self._read(purpose)
+                confidences = self.shown.view.scores(method)["confidence"].iloc[sheet.positions]
+                facts = zip(rows, self.shown.frame_names(sheet.positions), confidences, strict=True)
+                tiles = [Tile(row[-1], [name, f"confidence {value:.2f}"]) for row, name, value in facts]
+                svg = contact_sheet([tiles[at : at + 6] for at in range(0, len(tiles), 6)], aspect, width=178)
+                yield Figure(purpose, title.format(method), svg, caption, wide=True)
 
     def disputed(self) -> Iterator[Figure]:
         if DISPUTED in self.sheets:

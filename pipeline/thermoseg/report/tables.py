@@ -131,9 +131,8 @@ def _errors(title: str, figures: Figures) -> Table:
     if taught := [
         name for name, row in methods.items() if row["fitted_to"] not in (None, REFERENCE, "pinned")
     ]:
-        notes.append(
-            f"Fitted to method 2's masks, for want of labelled training frames: {', '.join(taught)}."
-        )
+        teacher, names = methods[taught[0]]["fitted_to"], ", ".join(taught)
+        notes.append(f"Fitted to the masks of {teacher}, for want of labelled training frames: {names}.")
     if gaps and scored:
         notes.append(
             f"Masks are counted over {figures['frames']:,} frames. On a test frame, one that failed or is "

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from thermoseg.job.files import load_job, overridden
 from thermoseg.job.options import Job
+from thermoseg.phantoms import write_dataset
 from thermoseg.progress import log
-from thermoseg.sources.phantoms import write_dataset
 from thermoseg.store.out import claim
 
 NAME = "synthetic"

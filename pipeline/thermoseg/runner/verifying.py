@@ -7,7 +7,7 @@ from thermoseg.job.files import amended
 from thermoseg.job.options import REFERENCE, Job, Verification
 from thermoseg.runner.pipeline import list_datasets
 from thermoseg.runner.session import job_at, out_of
-from thermoseg.stages.tasks.fit import TEACHER
+from thermoseg.segmentation import PRETRAINED
 from thermoseg.store.out import is_out
 
 
@@ -26,6 +26,6 @@ def verification_job(job: Job, masks: list[str], precropped: bool, repeats: int 
         options["precropped"] = False  # whatever the job says
     if not (options.get("masks") or options.get("precropped")) and (bare or not job.method_names):
         labelled = all((listing.files["mask"] != "").any() for listing in list_datasets(job, {}).values())
-        options["masks"] = [REFERENCE if labelled else TEACHER]
+        options["masks"] = [REFERENCE if labelled else PRETRAINED]
     changes = {"select": (), "recognition": {"enabled": False}} if bare else {}
     return amended(job, verification=Verification.parse(options, "verification"), **changes)

@@ -9,7 +9,9 @@ if TYPE_CHECKING:
     from thermoseg.segmentation.method import Method
 
 PUBLISHED: tuple[str, ...] = ("cho", "pavlidis", "chan_vese", "method1", "method2")
-NAMES: tuple[str, ...] = (*PUBLISHED, "unet")
+PRETRAINED = "pretrained"  # the default, which also stands in for missing labels
+DEFAULT: tuple[str, ...] = (*PUBLISHED, PRETRAINED)
+NAMES: tuple[str, ...] = (*DEFAULT, "unet")
 
 
 def get_method(name: str) -> "Method[Any]":

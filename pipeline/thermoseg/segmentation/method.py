@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from thermoseg.settings import Settings
+
+if TYPE_CHECKING:
+    from thermoseg.segmentation.pretrained.faces import Face
 
 Frame = NDArray[np.uint8]  # (y, x) on the working scale: 0 to 255, hotter brighter
 Mask = NDArray[np.bool_]
@@ -22,6 +25,15 @@ SMALLEST_SIDE = 16  # of a frame
 class Segmented(NamedTuple):
     mask: Mask
     confidence: float | None = None
+    faces: "tuple[Face, ...] | None" = None  # the largest first, from a method that tells them apart
+
+    def largest_face(self) -> Mask:
+        """The mask of that face alone, or the whole mask if the method does not tell faces apart."""
+        if not self.faces:
+            return self.mask
+        mask = np.zeros_like(self.mask)
+        mask[self.faces[0].area] = self.faces[0].mask
+        return mask
 
 
 @dataclass(frozen=True)
@@ -43,10 +55,6 @@ class Trainer(Generic[P]):
     finalise: Callable[[Arrays, P, Progress], Arrays]
     optional: bool = False  # the method also runs without a model
     reads: tuple[str, ...] = ()  # the parameters that shape the model; the others act in `segment`
-    # Adds as many drawn examples as it wants to the merged summary, before `finalise`.
-    enrich: Callable[[Arrays, P, Iterable[tuple[Frame, Mask]]], Arrays] = lambda summary, params, drawn: (
-        summary
-    )
 
 
 @dataclass(frozen=True)
@@ -58,6 +66,7 @@ class Method(Generic[P]):
     trainer: Trainer[P] | None = None
     # Raises UsageError, saying what to install, if an extra is missing. Its argument: is training needed?
     check_installed: Callable[[bool], None] = lambda training: None
+    finds_faces: bool = False  # it judges for itself whether there is one, so it also gets `no_face` frames
 
 
 SCENE_VERSION = "3"  # of scaling and flags (scaling.py, extremes.py, scene.py), which all masks depend on

@@ -8,6 +8,8 @@ import numpy as np
 from thermoseg.segmentation import scene_kernels as kernels
 from thermoseg.segmentation.method import Frame, Window
 from thermoseg.segmentation.planes import read_only
+from thermoseg.segmentation.pretrained.inference import find_faces
+from thermoseg.segmentation.pretrained.sessions import shipped
 from thermoseg.segmentation.scaling import Values, to_grey
 
 THUMBNAIL = 60  # the shorter side on which scenes are judged
@@ -17,6 +19,7 @@ MIN_EDGE_TO_RANGE = 0.15
 SHORTEST_OUTLINE = 2  # rows of the thumbnail
 SMALL_RADIUS = 0.135  # of the shorter side; a usual face has about 0.2
 RIVAL_RADIUS = 0.6  # of the largest blob's radius
+POLARITY_MARGIN = 2.0  # log-odds, by which a face must be likelier in the inverted frame
 
 _SQUARE = np.ones((3, 3), np.uint8)
 
@@ -43,8 +46,8 @@ class _Glance(NamedTuple):
 def prepare(values: Values, window: Window | None = None) -> Scene:
     """Scale a frame and flag it."""
     grey = to_grey(values)
-    thumbnail, noise = _shrink(grey), _noise(values, grey)
-    glance = _glance(thumbnail, noise)
+    thumbnail = _shrink(grey)
+    glance = _glance(thumbnail, _noise(values, grey))
     no_face = not glance.has_warm_shape()
     radii = [] if no_face else _warm_blob_radii(glance)
     return Scene(
@@ -52,13 +55,16 @@ def prepare(values: Values, window: Window | None = None) -> Scene:
         no_face,
         small_face=bool(radii) and radii[0] < SMALL_RADIUS * min(thumbnail.shape),
         several_faces=len(radii) > 1,
-        black_hot=_dark_on_bright(thumbnail) and _glance(~thumbnail, noise).has_warm_shape(),
+        black_hot=_is_black_hot(grey, thumbnail),
     )
 
 
-def holds_no_face(values: Values, grey: Frame) -> bool:
-    """`prepare`'s `no_face` alone; `grey` is the frame scaled without a window."""
-    return not _glance(_shrink(grey), _noise(values, grey)).has_warm_shape()
+def glimpse(values: Values) -> Scene:
+    """`prepare` without counting and sizing the faces."""
+    grey = to_grey(values)
+    thumbnail = _shrink(grey)
+    no_face = not _glance(thumbnail, _noise(values, grey)).has_warm_shape()
+    return Scene(grey, no_face, black_hot=_is_black_hot(grey, thumbnail))
 
 
 def _noise(values: Values, grey: Frame) -> float:
@@ -98,11 +104,16 @@ def _warm_blob_radii(glance: _Glance) -> list[float]:
     return [largest, *(radius for radius in beside if radius >= RIVAL_RADIUS * largest)]
 
 
-def _dark_on_bright(thumbnail: Frame) -> bool:
+def _is_black_hot(grey: Frame, thumbnail: Frame) -> bool:
+    """A bright ground may be a street in the sun, so it is the faces that decide."""
     upper = thumbnail[: len(thumbnail) // 2]
     rim = np.sort(np.concatenate([upper[0], upper[:, 0], upper[:, -1]]))
-    border = int(rim[len(rim) // 2])
-    span = int(thumbnail.max()) - int(thumbnail.min())
-    dark = np.count_nonzero(thumbnail < border - 0.4 * span)
-    bright = np.count_nonzero(thumbnail > border + 0.15 * span)
-    return bool(dark > 0.03 * thumbnail.size and bright < 0.2 * dark)
+    darkest, brightest, *_ = cv2.minMaxLoc(thumbnail)
+    if 2 * int(rim[len(rim) // 2]) <= darkest + brightest:
+        return False
+    inverted = _odds_of_a_face(~grey)
+    return inverted > 0 and inverted > _odds_of_a_face(grey) + POLARITY_MARGIN
+
+
+def _odds_of_a_face(grey: Frame) -> float:
+    return max((face.odds for face in find_faces(grey, shipped())), default=0.0)

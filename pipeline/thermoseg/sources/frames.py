@@ -10,7 +10,7 @@ from thermoseg.sources.class_masks import is_class_mask
 from thermoseg.sources.formats.base import MAX_PIXELS, Decoded, Pixels, decoding
 from thermoseg.sources.formats.detect import decode
 from thermoseg.sources.geometry import cropped, upright
-from thermoseg.sources.options import Reading
+from thermoseg.sources.options import Reading, turned_round
 
 __all__ = ["MAX_PIXELS", "READER_VERSION", "FrameFile", "open_frames"]
 
@@ -64,7 +64,7 @@ class FrameFile:
         if not self._decoded.lossy and _is_mask(pixels):
             raise NotThermalError("only black and white: a mask, not a thermogram")
         if self._reading.polarity == "black-hot" and not self._decoded.radiometric:
-            pixels = -pixels if pixels.dtype.kind == "f" else ~pixels
+            pixels = turned_round(pixels)
         return np.require(pixels, pixels.dtype.newbyteorder("="), ["C", "W"])
 
 

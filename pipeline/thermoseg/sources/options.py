@@ -1,7 +1,7 @@
 """The settings of a dataset: which files it holds, and how its frames and masks are read."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
@@ -11,6 +11,11 @@ PALETTE_NAMES = (
     *("auto", "grey", "iron", "rainbow", "jet", "turbo", "hot", "inferno", "magma", "plasma", "viridis"),
     *("cividis", "parula", "spectral", "coolwarm", "bone", "copper", "pink", "ocean"),
 )
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+Polarity = Literal["white-hot", "black-hot"]
 
 
 def _listed(value: Any) -> Any:
@@ -65,7 +70,7 @@ class Reading(Settings):
     """How a file's pixels become a frame."""
 
     palette: str | tuple[str, ...] = "auto"  # a name, or evenly spaced colours from cold to hot
-    polarity: Literal["white-hot", "black-hot"] | None = None
+    polarity: Polarity | None = None
     crop: Crop | None = None
     every: Annotated[int, Field(ge=1)] = 1
 
@@ -113,3 +118,8 @@ class MaskReading(Settings):
             if label in (self.face_labels or ()):
                 raise ValueError(f"{label} is in both face_labels and void_labels")
         return self
+
+
+def turned_round(values: "NDArray[Any]") -> "NDArray[Any]":
+    """Black-hot values as white-hot ones of the same type."""
+    return -values if values.dtype.kind == "f" else ~values

@@ -10,7 +10,6 @@ from thermoseg.measures.ranking import wins_and_rank
 from thermoseg.stages.context import Context
 from thermoseg.stages.recognise import ALL, SUBSETS, recognise
 from thermoseg.stages.view import View
-from thermoseg.store.schema import FLAGS
 
 RECOGNITION_MEASURES = ("auc", "dec", "eer", "rank1", "probes", "failures")
 
@@ -35,7 +34,7 @@ def describe(view: View) -> dict[str, Any]:
         "face_share": mean(labelled["reference_area"] / (labelled["height"] * labelled["width"])),
         "split": {side: int((catalogue["split"] == side).sum()) for side in ("train", "test")}
         | {"rule": view.record.split_rule, "on_both_sides": int(catalogue["leaked"].sum())},
-        "flags": {flag: int(catalogue[flag].sum()) for flag in FLAGS},
+        "flags": {flag: int(frames.sum()) for flag, frames in view.flags.items()},
         "methods": {name: _errors(view, name) for name in view.methods},
         REFERENCE: dict.fromkeys(RECOGNITION_MEASURES),
         UNSEGMENTED: dict.fromkeys(RECOGNITION_MEASURES),

@@ -6,11 +6,11 @@ from typing import Any
 
 from thermoseg.job.methods import Variant, window_for
 from thermoseg.job.options import REFERENCE
-from thermoseg.segmentation import get_method
+from thermoseg.segmentation import PRETRAINED, get_method
 from thermoseg.segmentation.method import SCENE_VERSION
 from thermoseg.stages.context import Context, derived
 from thermoseg.stages.split import training_frames
-from thermoseg.stages.tasks.fit import TEACHER, finalise, save_model, summarise
+from thermoseg.stages.tasks.fit import finalise, save_model, summarise
 from thermoseg.stages.tasks.segment import Fitted
 from thermoseg.stages.view import View
 from thermoseg.store.keys import key_of
@@ -23,7 +23,7 @@ def fit(context: Context, view: View, variants: dict[str, Variant]) -> dict[str,
     """Fit what needs it, and enter every variant in the dataset's record."""
     chosen, labelled = training_frames(view.catalogue)
     positions, masks = view.where(chosen), [REFERENCE] if labelled else []
-    examples = view.content_key(positions, masks), labelled or get_method(TEACHER).version
+    examples = view.content_key(positions, masks), labelled or get_method(PRETRAINED).version
     notes = {
         name: derived("fit", _identity(variant), examples)
         for name, variant in variants.items()
@@ -52,7 +52,7 @@ def fit(context: Context, view: View, variants: dict[str, Variant]) -> dict[str,
         elif name in notes:
             model, fitted_to = (
                 context.store.attributes(notes[name])["model"],
-                REFERENCE if labelled else TEACHER,
+                REFERENCE if labelled else PRETRAINED,
             )
         window = window_for(variant.pinned, view.settings.window, name)
         key = key_of(_identity(variant), model, SCENE_VERSION, window)

@@ -16,9 +16,11 @@ from thermoseg.store.keys import key_of_array, key_of_arrays
 
 # Purposes among a dataset's derived groups. The last two are prefixes.
 INTERVALS, DISAGREEMENT, GALLERY, DISPUTED = "intervals", "disagreement", "gallery", "disputed"
+ADVISED, DOUBTFUL = "advised", "doubtful"
 WORST, CROPS = "worst/", "crops/"
 RESAMPLED = ("e1", "e2", "iou")
 GALLERY_FRAMES, WORST_FRAMES, CROPPED_FRAMES, FRAMES_TO_LABEL = 5, 6, 8, 200
+OUTLINED_FRAMES = 12
 
 
 class Sheet(NamedTuple):
@@ -38,7 +40,8 @@ def illustrate(context: Context, view: View) -> None:
         return
 
     def arguments(sheet: Sheet) -> Arguments:
-        return view.picks(sheet.positions, sheet.masks), sheet.drawing
+        largest_face = sheet.drawing in ("head", "face")
+        return view.picks(sheet.positions, sheet.masks, largest_face), sheet.drawing
 
     calls = {}
     for purpose, sheet in choose_sheets(view).items():
@@ -60,6 +63,11 @@ def choose_sheets(view: View) -> dict[str, Sheet]:
     elif view.methods:
         everything = _distinct(view, catalogue["frame_key"] != "")
         sheets[GALLERY] = Sheet(_varied(view, everything, GALLERY_FRAMES), view.methods, "outlines")
+        if advised := advised_method(view):
+            sheets[ADVISED] = Sheet(_varied(view, everything, OUTLINED_FRAMES), [advised], "outlines")
+            sheets[DOUBTFUL] = Sheet(
+                least_confident(view).index.to_numpy()[:OUTLINED_FRAMES], [advised], "outlines"
+            )
     sheets[DISPUTED] = Sheet(most_disputed(view).index.to_numpy()[:GALLERY_FRAMES], view.methods, "votes")
 
     if rows := view.record.figures["verification"]:
@@ -70,6 +78,25 @@ def choose_sheets(view: View) -> dict[str, Sheet]:
             masks = [row["masks"]] if row["masks"] else []
             sheets[CROPS + ", ".join([row["modality"], *masks])] = Sheet(frames, masks, row["modality"])
     return {purpose: sheet for purpose, sheet in sheets.items() if len(sheet.positions)}
+
+
+def advised_method(view: View) -> str | None:
+    """Whose masks to use when no frame is scored: a `unet` that has learnt from labels, or `pretrained`."""
+    if view.catalogue["scored"].any():
+        return None
+    methods = view.record.methods.items()
+    tuned = (
+        name for name, each in methods if each.base == "unet" and each.fitted_to in (REFERENCE, "pinned")
+    )
+    return next(tuned, view.face_finder)
+
+
+def least_confident(view: View) -> pd.Series:
+    """The advised method's lowest confidences among the frames where it found a face, by their rows."""
+    if (method := advised_method(view)) is None:
+        return pd.Series()
+    scores = view.scores(method)
+    return scores["confidence"].iloc[_distinct(view, scores["area"] > 0)].nsmallest(FRAMES_TO_LABEL)
 
 
 def most_disputed(view: View) -> pd.Series:
@@ -120,6 +147,6 @@ def _distinct(view: View, chosen: pd.Series) -> Positions:
 
 def _varied(view: View, positions: Positions, count: int) -> Positions:
     """The first few, preferring frames with a face, and taking the subjects in turn."""
-    frames = view.catalogue[["subject", "no_face"]].iloc[positions]
+    frames = view.flags.assign(subject=view.catalogue["subject"]).iloc[positions]
     turn = frames.groupby(["subject", "no_face"]).cumcount()
     return positions[np.lexsort((turn, frames["no_face"]))[:count]]

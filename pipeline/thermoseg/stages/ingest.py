@@ -29,6 +29,10 @@ from thermoseg.store.tables import table_of, write_table
 
 TASK_BYTES = 1 << 28
 RANGES_PER_RECORDING = 8  # or two for each worker, if that is more
+_INVERTED = {  # by whether the dataset is read as black-hot
+    False: 'shows a dark face on a bright ground: put it in a dataset with polarity = "black-hot"',
+    True: 'is white-hot already: put it in a dataset without polarity = "black-hot"',
+}
 
 
 def ingest(context: Context, name: str, listing: Listing) -> View:
@@ -52,7 +56,10 @@ def ingest(context: Context, name: str, listing: Listing) -> View:
         first = next(iter([*unread.to_dict("records"), *notes]), None)
         cause = f"; {first['path']}: {first['reason']}" if first else ""
         raise ThermosegError(f"{Location(dataset.path)}: holds no readable thermogram{cause}")
-    _refuse_black_hot(name, dataset, frames)
+    inverted = _inverted(name, dataset, frames)
+    reason = _INVERTED[dataset.polarity == "black-hot"]
+    unread = pd.concat([unread, _told_by_file(frames[inverted].assign(reason=reason, fault=True))])
+    frames = frames[~inverted].reset_index(drop=True)
 
     masks = ingest_masks(context, f"{name}: reading masks", Location(dataset.path), dataset, frames)
     catalogue, rule = assign_split(frames.join(masks.drop(columns="reason")))
@@ -178,13 +185,15 @@ def _batches(files: Iterable[SourceFile], most: int) -> Iterator[list[SourceFile
     yield batch
 
 
-def _refuse_black_hot(name: str, dataset: Dataset, frames: pd.DataFrame) -> None:
-    inverted = frames["black_hot"]
-    judged = np.count_nonzero(inverted | ~frames["no_face"])
-    if dataset.polarity is None and inverted.sum() > judged / 2:
-        example = frames["path"][inverted].iloc[0]
-        raise UsageError(
-            f"{name}: {inverted.sum()} of {len(frames)} frames, such as {example}, show a dark face on a "
-            'bright ground: set polarity = "black-hot" for the dataset in a job file, '
-            'or polarity = "white-hot" if they are right as they are'
-        )
+def _inverted(name: str, dataset: Dataset, frames: pd.DataFrame) -> pd.Series:
+    """The frames that would be segmented inside out. If they are the most, the setting is at fault."""
+    inverted = frames["black_hot"] & (dataset.polarity != "white-hot")
+    if inverted.sum() <= np.count_nonzero(inverted | ~frames["no_face"]) / 2:
+        return inverted
+    which = f"{name}: {inverted.sum()} of {len(frames)} frames, such as {frames['path'][inverted].iloc[0]},"
+    if dataset.polarity == "black-hot":
+        raise UsageError(f'{which} are white-hot already: remove polarity = "black-hot"')
+    raise UsageError(
+        f'{which} show a dark face on a bright ground: set polarity = "black-hot" for the dataset in a job '
+        'file, or polarity = "white-hot" if they are right as they are'
+    )

@@ -14,7 +14,6 @@ from thermoseg.stages.tasks.ingest import BLOCK_PIXELS
 from thermoseg.stages.tasks.picks import Pointers
 from thermoseg.stages.view import Positions, View
 from thermoseg.store.groups import Store
-from thermoseg.store.schema import FLAGS
 
 CHUNK_FRAMES = 64
 METHOD = "algorithm"  # xarray's `sel` has a keyword `method` of its own, and would ignore the label
@@ -55,7 +54,8 @@ def lazy_dataset(view: View, shape: tuple[int, int] | None = None) -> xr.Dataset
     variables: dict[str, Any] = {
         "thermogram": (picture, lazy(picks.frames, np.result_type(*catalogue["dtype"].unique())))
     }
-    variables |= {flag: ("frame", catalogue[flag].to_numpy()) for flag in (*FLAGS, "scored")}
+    flags = view.flags.iloc[positions].assign(scored=catalogue["scored"])
+    variables |= {flag: ("frame", frames.to_numpy()) for flag, frames in flags.items()}
     if (labelled := catalogue["reference"] != "").any():
         variables[REFERENCE] = picture, lazy(picks.masks[REFERENCE], bool)
         variables["labelled"] = "frame", labelled.to_numpy()

@@ -12,7 +12,6 @@ from thermoseg.job.options import REFERENCE, UNSEGMENTED
 from thermoseg.recognition.eigenfaces import VERSION
 from thermoseg.recognition.options import Eigenfaces
 from thermoseg.stages.context import Context, derived
-from thermoseg.stages.tasks.fit import TEACHER
 from thermoseg.stages.tasks.recognise import cut_vectors, validate_rows
 from thermoseg.stages.view import Positions, View
 from thermoseg.store.keys import key_of_array
@@ -32,11 +31,7 @@ def recognise(context: Context, view: View) -> dict[str, Any]:
     if reason := _obstacle(context, view, subjects):
         return {"skipped": reason}
 
-    gallery = (
-        REFERENCE
-        if labelled
-        else options.gallery or (TEACHER if TEACHER in view.methods else view.methods[0])
-    )
+    gallery = REFERENCE if labelled else options.gallery or view.stand_in
     masks = [*view.methods, REFERENCE] if labelled else view.methods
     artifacts = catalogue["artifacts"].iloc[positions].to_numpy()
     subsets = {ALL: np.arange(len(positions))} | {
@@ -94,7 +89,7 @@ def order_within(blocks: list[Positions], positions: Positions) -> Positions:
 
 
 def _picks(view: View, positions: Positions, masks: list[str]) -> Arguments:
-    return (view.picks(positions, masks),)
+    return (view.picks(positions, masks, largest_face=True),)
 
 
 def _obstacle(context: Context, view: View, subjects: Positions) -> str | None:

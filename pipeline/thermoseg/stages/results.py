@@ -12,7 +12,6 @@ from thermoseg.settings import unknown
 from thermoseg.stages.view import View
 from thermoseg.store.groups import FORMAT, Store
 from thermoseg.store.runs import Run, find_run, run_numbers
-from thermoseg.store.schema import FLAGS
 
 
 class Results:
@@ -98,7 +97,7 @@ class Results:
         if method:
             table = table.join(view.measures(method))
             table = table.join(view.scores(method)[["area", "seconds", "confidence", "missing", "error"]])
-        table = table.join(catalogue[list(FLAGS)])
+        table = table.join(view.flags)
         tags = {tag: column for each in self.views.values() for tag, column in each.tags.items()}
         named = {column if tag in table else tag: catalogue.get(column, "") for tag, column in tags.items()}
         return pd.concat([table, pd.DataFrame(named, table.index)], axis=1)

@@ -20,12 +20,12 @@ from thermoseg.store.groups import Kind
 from thermoseg.store.keys import key_of
 from thermoseg.store.ledger import Ledger
 from thermoseg.store.runs import MethodRecord
-from thermoseg.store.schema import LEDGER_KEYS, MEASURED
+from thermoseg.store.schema import FACES, LEDGER_KEYS, MEASURED
 from thermoseg.store.tables import lookup, write_table
 
 MASK = ["frame_key", "method_key"]
 SCORE = LEDGER_KEYS["measured"]
-OF_THE_MASK = ["result", "result_row", "area", "seconds", "confidence"]
+OF_THE_MASK = ["result", "result_row", "area", "seconds", "confidence", *FACES]
 
 
 def segment(context: Context, view: View, methods: dict[str, Variant | External]) -> dict[str, Fitted]:
@@ -84,6 +84,7 @@ def _external(context: Context, view: View, name: str, how: External, frames: pd
         area=masks["reference_area"],
         seconds=np.nan,
         confidence=np.nan,
+        **FACES,
         mask_file_key=masks["mask_file_key"],
         error=(files["mask"] + ": " + masks["reason"]).where(masks["reason"] != "", ""),
         missing=files["mask"] == "",

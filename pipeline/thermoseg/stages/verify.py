@@ -14,7 +14,6 @@ from thermoseg.recognition.sift import VERSION
 from thermoseg.stages.context import Context, derived
 from thermoseg.stages.recognise import order_within
 from thermoseg.stages.tasks import verify as tasks
-from thermoseg.stages.tasks.fit import TEACHER
 from thermoseg.stages.view import Positions, View
 from thermoseg.store.keys import key_of_array
 
@@ -68,7 +67,7 @@ def _sources(view: View, options: Verification) -> list[str | None]:
         raise UsageError(
             f"{view.name}: has no reference masks to crop by; name a method in verification.masks"
         )
-    return [TEACHER if TEACHER in view.methods else view.methods[0]]
+    return [view.stand_in]
 
 
 def _experiment(
@@ -94,7 +93,7 @@ def _experiment(
         return note
 
     def crops(block: Positions) -> Arguments:
-        return view.picks(block, masks), modality, configuration.sift
+        return view.picks(block, masks, largest_face=True), modality, configuration.sift
 
     blocks = view.by_block(positions)
     parts = tuple(derived("features", view.content_key(block, masks), describing) for block in blocks)

@@ -10,14 +10,17 @@ from numpy.typing import NDArray
 
 from thermoseg.job.options import PIXEL_MEASURES, REFERENCE, Dataset
 from thermoseg.measures.pixels import rates
+from thermoseg.segmentation import PRETRAINED
 from thermoseg.segmentation.method import SCENE_VERSION
 from thermoseg.stages.tasks.picks import Picks, Pointers
 from thermoseg.store.groups import Store
 from thermoseg.store.keys import key_of
 from thermoseg.store.runs import DatasetRecord
+from thermoseg.store.schema import FACE_BOX, FLAGS
 from thermoseg.store.tables import read_table
 
 Positions = NDArray[np.intp]  # rows of the catalogue
+SMALL_FACE = 0.35  # its longer side, of the frame's shorter one; in the papers' frames it is about 0.6
 
 
 class View:
@@ -44,6 +47,34 @@ class View:
         """The catalogue's column for each of the user's tags."""
         return {name.removeprefix("tag_"): name for name in self.catalogue if name.startswith("tag_")}
 
+    @property
+    def face_finder(self) -> str | None:
+        """The name that `pretrained` has in this run, if it is there."""
+        return next((name for name, each in self.record.methods.items() if each.base == PRETRAINED), None)
+
+    @property
+    def stand_in(self) -> str:
+        """The method whose masks serve where there are no references."""
+        return self.face_finder or ("method2" if "method2" in self.methods else self.methods[0])
+
+    @property
+    def flags(self) -> pd.DataFrame:
+        """What each frame holds: by `pretrained`'s faces where it ran, or else by the frame's warm shapes."""
+        by_warmth = self.catalogue[list(FLAGS)]
+        if self.face_finder is None:
+            return by_warmth
+        scores = self.scores(self.face_finder)
+        size = scores[["face_width", "face_height"]].max(axis=1) / self.catalogue[["width", "height"]].min(
+            axis=1
+        )
+        faces = scores["faces"]
+        by_faces = {
+            "no_face": faces == 0,
+            "small_face": (faces > 0) & (size < SMALL_FACE),
+            "several_faces": faces > 1,
+        }
+        return pd.DataFrame(by_faces).where(faces >= 0, by_warmth)
+
     def scores(self, method: str) -> pd.DataFrame:
         group = self.record.methods[method].scores
         if group not in self._scores:
@@ -69,8 +100,8 @@ class View:
         blocks = self.catalogue["block"].iloc[positions].reset_index(drop=True)
         return [positions[members] for members in blocks.groupby(blocks).indices.values()]
 
-    def picks(self, positions: Positions, masks: Iterable[str] = ()) -> Picks:
-        """`masks` names methods, or the reference."""
+    def picks(self, positions: Positions, masks: Iterable[str] = (), largest_face: bool = False) -> Picks:
+        """`masks` names methods, or the reference. `largest_face` acts on those that tell faces apart."""
 
         def pointers(name: str, group: str, row: str) -> Pointers:
             return Pointers(self._at(positions, name, group), self._at(positions, name, row))
@@ -81,7 +112,13 @@ class View:
             else pointers(name, "result", "result_row")
             for name in masks
         }
-        return Picks(pointers("", "block", "row"), chosen, self.settings.window)
+        boxes = {
+            name: list(zip(*(self._at(positions, name, side) for side in FACE_BOX), strict=True))
+            for name in chosen
+            if largest_face and name != REFERENCE and "faces" in self.scores(name)
+            if max(self._at(positions, name, "faces"), default=0) > 1
+        }
+        return Picks(pointers("", "block", "row"), chosen, self.settings.window, boxes)
 
     def content_key(self, positions: Positions, masks: Sequence[str] = ()) -> str:
         """The key of what `picks` would load, wherever it is stored."""

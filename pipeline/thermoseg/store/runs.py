@@ -23,7 +23,7 @@ class MethodRecord(Record):
     params: dict[str, Any] = {}
     model: str | None = None
     window: tuple[float, float] | None = None  # the dataset's, or a pinned model's; older runs lack it
-    fitted_to: str | None = None  # 'reference', 'method2' or 'pinned'
+    fitted_to: str | None = None  # 'reference', 'pinned', or the method that stood in for references
     fit: str | None = None  # the derived group that describes the fitting
     computed: int = 0
 

@@ -40,6 +40,10 @@ MASK_FILES: Schema = {
     "reason": "",
 }
 
+# From a method that tells faces apart: their number, and the box round the largest.
+FACE_BOX = ("face_x", "face_y", "face_width", "face_height")
+FACES: Schema = {"faces": -1, **dict.fromkeys(FACE_BOX, 0)}
+
 # One method's mask of one frame, measured against one reference or none.
 MEASURED: Schema = {
     "frame_key": "",
@@ -50,6 +54,7 @@ MEASURED: Schema = {
     "area": 0,
     "seconds": nan,
     "confidence": nan,
+    **FACES,
     "tp": 0,  # pixels of face in both mask and reference
     "in_void": 0,  # pixels of the mask that the reference does not score
     "hd95": nan,

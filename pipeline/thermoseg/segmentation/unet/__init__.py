@@ -1,32 +1,36 @@
-"""`unet`: two small U-Nets, trained from scratch on the user's own labelled frames.
-
-One finds the face in a thumbnail of the frame; the other outlines it in a close-up of fixed size. So neither
-the frame's size nor the face's matters. The layout is after Ronneberger, Fischer and Brox, "U-Net:
-Convolutional Networks for Biomedical Image Segmentation" (2015), with sums in place of concatenation.
-"""
+"""`unet`: the networks of `pretrained`, tuned to the user's own labelled frames."""
 
 from importlib.util import find_spec
 
 from thermoseg.errors import UsageError
-from thermoseg.segmentation.method import Arrays, Method, Progress, Trainer
-from thermoseg.segmentation.unet.examples import add_synthetic, merge, summarise
-from thermoseg.segmentation.unet.inference import segment
+from thermoseg.segmentation import pretrained
+from thermoseg.segmentation.method import Arrays, Frame, Method, Progress, Segmented, Step, Trainer
+from thermoseg.segmentation.unet import format1
+from thermoseg.segmentation.unet.examples import merge, summarise
 from thermoseg.segmentation.unet.params import UNet
 
 
+def segment(frame: Frame, params: UNet, model: Arrays | None, steps: list[Step] | None) -> Segmented:
+    if model and model.keys() >= set(format1.NETWORKS):
+        return format1.segment(frame, model, steps)
+    if not model or not model.keys() >= {"finder", "outliner", "second_outliner"}:
+        raise UsageError("unet needs a model that was fitted for unet")
+    return pretrained.segment(frame, params, model, steps)
+
+
 def check_installed(training: bool) -> None:
-    needed = ("torch", "onnx", "onnxruntime") if training else ("onnxruntime",)
-    if missing := [name for name in needed if find_spec(name) is None]:
-        action, extra = ("training", "unet") if training else ("applying", "onnx")
-        raise UsageError(f"{action} unet needs {', '.join(missing)}: pip install 'thermoseg[{extra}]'")
+    if training and (missing := [name for name in ("torch", "onnx") if find_spec(name) is None]):
+        raise UsageError(
+            f"training unet needs {', '.join(missing)}: in thermoseg's folder, run pip install '.[unet]'"
+        )
 
 
 def _finalise(summary: Arrays, params: UNet, progress: Progress) -> Arrays:
     check_installed(True)
-    from thermoseg.segmentation.unet.training import train
+    from thermoseg.segmentation.unet.tuning import tune
 
-    return train(summary, params, progress)
+    return tune(summary, params, progress)
 
 
-TRAINER = Trainer(summarise, merge, _finalise, reads=tuple(UNet.model_fields), enrich=add_synthetic)
-METHOD = Method("unet", "1", UNet, segment, TRAINER, check_installed)
+TRAINER = Trainer(summarise, merge, _finalise, reads=tuple(UNet.model_fields))
+METHOD = Method("unet", "2", UNet, segment, TRAINER, check_installed, finds_faces=True)

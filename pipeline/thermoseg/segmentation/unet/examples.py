@@ -1,23 +1,27 @@
-"""Labelled frames, cut down to what training needs, as a bounded sample that merges in any order."""
+"""Labelled frames, cut down to what tuning needs, as a bounded sample that merges in any order."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from itertools import islice
 
 import cv2
 import numpy as np
 
 from thermoseg.segmentation.method import Arrays, Frame, Mask
-from thermoseg.segmentation.unet.params import UNet
-from thermoseg.segmentation.unet.views import THUMBNAIL, Picture, Window
+from thermoseg.segmentation.pretrained.inference import find_faces
+from thermoseg.segmentation.pretrained.sessions import shipped
+from thermoseg.segmentation.pretrained.views import Window
 
 MOST_EXAMPLES = 300
-SURROUNDINGS = (144, 128)  # a close-up, with room to turn and shift it
-# Scenes and faces are kept at twice the networks' resolution, each as a picture and its mask.
-_ROW_SHAPES = {
-    "hashes": (16,),
-    "scenes": (2, 2 * THUMBNAIL[0], 2 * THUMBNAIL[1]),
-    "faces": (2, 2 * SURROUNDINGS[0], 2 * SURROUNDINGS[1]),
+MOST_FACES = 8  # of a frame
+DETAIL = 1.5  # a face is kept at this many times a close-up's resolution,
+SURROUNDINGS = (240, 216)  # and with room to turn and shift it
+SCENE = (192, 256)
+_ROWS = {  # the shape and type of what each frame gives
+    "hashes": ((16,), np.uint8),
+    "faces": ((2, *SURROUNDINGS), np.uint8),  # one of its faces, and that face's mask
+    "scenes": (SCENE, np.uint8),
+    "windows": ((MOST_FACES, 4), np.float32),  # on each face in the scene, and then NaN
+    "mistakes": ((), np.uint8),  # faces that `pretrained` missed or invented
 }
 
 
@@ -26,7 +30,7 @@ def summarise(examples: Iterable[tuple[Frame, Mask]]) -> Arrays:
     for frame, labels in examples:
         mask = _without_void(labels)
         key = hashlib.sha256(repr(frame.shape).encode() + frame.tobytes() + mask.tobytes()).digest()[:16]
-        kept[key] = {"hashes": np.frombuffer(key, np.uint8), **_cut_down(frame, mask)}
+        kept[key] = {"hashes": np.frombuffer(key, np.uint8), **_cut_down(frame, mask, choice=key[-1])}
         if len(kept) > MOST_EXAMPLES:
             del kept[max(kept)]
     return _lowest(kept)
@@ -35,21 +39,15 @@ def summarise(examples: Iterable[tuple[Frame, Mask]]) -> Arrays:
 def merge(summaries: Sequence[Arrays]) -> Arrays:
     return _lowest(
         {
-            key.tobytes(): {name: summary[name][row] for name in _ROW_SHAPES}
+            key.tobytes(): {name: summary[name][row] for name in _ROWS}
             for summary in summaries
             for row, key in enumerate(summary["hashes"])
         }
     )
 
 
-def add_synthetic(summary: Arrays, params: UNet, examples: Iterable[tuple[Frame, Mask]]) -> Arrays:
-    """A merged summary with drawn examples beside its own. They add the variety that few subjects lack."""
-    drawn = summarise(islice(examples, params.steps))  # a trial of a few steps need not wait for them all
-    return summary | {f"synthetic_{name}": rows for name, rows in drawn.items()}
-
-
 def _without_void(mask: Mask) -> Mask:
-    """The loss needs a label everywhere, so each pixel that a masked array hides takes the nearest one."""
+    """Each pixel that a masked array hides takes the nearest label."""
     if not np.ma.is_masked(mask):
         return np.asarray(mask)
     from scipy.ndimage import distance_transform_edt
@@ -61,30 +59,60 @@ def _without_void(mask: Mask) -> Mask:
 def _lowest(examples: dict[bytes, Arrays]) -> Arrays:
     rows = [examples[key] for key in sorted(examples)[:MOST_EXAMPLES]]
     return {
-        name: np.array([row[name] for row in rows], np.uint8).reshape(-1, *shape)
-        for name, shape in _ROW_SHAPES.items()
+        name: np.array([row[name] for row in rows], kind).reshape(-1, *shape)
+        for name, (shape, kind) in _ROWS.items()
     }
 
 
-def _cut_down(frame: Frame, mask: Mask) -> Arrays:
+def _cut_down(frame: Frame, mask: Mask, choice: int) -> Arrays:
+    faces, mistakes = _labelled_faces(frame, mask)
     rows, columns = frame.shape
-    skin = np.ascontiguousarray(mask * np.uint8(255))
-    whole_faces, box = _without_gaps(skin)
-    scene = Window((columns - 1) / 2, (rows - 1) / 2, max(rows / THUMBNAIL[0], columns / THUMBNAIL[1]))
-    face = Window.around(*box)
+    scene = Window((columns - 1) / 2, (rows - 1) / 2, max(rows / SCENE[0], columns / SCENE[1]))
+    to_scene = cv2.invertAffineTransform(scene.to_frame(SCENE))
+    windows = np.full((MOST_FACES, 4), np.nan)
+    for row, (window, _) in zip(windows, faces, strict=False):
+        row[:] = *to_scene @ (window.x, window.y, 1), window.scale / scene.scale, window.angle
+
+    pair = np.zeros((2, *SURROUNDINGS), np.uint8)
+    if faces:
+        window, own = faces[choice % len(faces)]
+        window = window._replace(scale=window.scale / DETAIL)
+        pair[:] = [window.cut(picture, SURROUNDINGS) for picture in (frame, own * np.uint8(255))]
     return {
-        "scenes": np.stack([scene.cut(picture, THUMBNAIL) for picture in (frame, whole_faces)]),
-        "faces": np.stack([face.cut(picture, SURROUNDINGS) for picture in (frame, skin)]),
+        "faces": pair,
+        "scenes": scene.cut(frame, SCENE),
+        "windows": windows,
+        "mistakes": np.array(min(mistakes, 255)),
     }
 
 
-def _without_gaps(skin: Picture) -> tuple[Picture, Sequence[int]]:
-    """Each face's convex hull, in which glasses do not part brow from cheeks, and the largest one's box."""
+def _labelled_faces(frame: Frame, mask: Mask) -> tuple[list[tuple[Window, Mask]], int]:
+    """Each face of the mask, with its own part of that; and how many of them `pretrained` got wrong."""
+    found = find_faces(frame, shipped())
+    right = [face for face in found if mask[face.area][face.mask].mean() > 0.1]
+    claimed = np.zeros(mask.shape, bool)
+    for face in right:
+        claimed[face.area] = True
+    missed = [
+        Window.around(x, y, width, height)
+        for x, y, width, height in _boxes(mask)
+        if not claimed[y : y + height, x : x + width].any()
+    ]
+    windows = [face.window for face in right] + missed
+    rows, columns = np.nonzero(mask)
+    owners = np.zeros(mask.shape, int)
+    if windows:
+        distances = [np.hypot(columns - window.x, rows - window.y) / window.scale for window in windows]
+        owners[rows, columns] = 1 + np.argmin(distances, axis=0)
+    faces = [(window, owners == number) for number, window in enumerate(windows[:MOST_FACES], start=1)]
+    return faces, len(found) - len(right) + len(missed)
+
+
+def _boxes(mask: Mask) -> list[Sequence[int]]:
+    """The box round each face, whose brow glasses may have parted from its cheeks. Specks are no faces."""
+    skin = np.ascontiguousarray(mask, np.uint8)
     reach = 1 + 2 * int(0.25 * np.sqrt(cv2.countNonZero(skin)))
-    joined = cv2.morphologyEx(skin, cv2.MORPH_CLOSE, np.ones((reach, 1), np.uint8), borderValue=0) | skin
+    closed = cv2.morphologyEx(skin, cv2.MORPH_CLOSE, np.ones((reach, 1), np.uint8), borderValue=(0,))
+    joined = np.maximum(closed, skin)
     outlines, _ = cv2.findContours(joined, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    for outline in outlines:
-        cv2.fillConvexPoly(joined, cv2.convexHull(outline), (255,))
-    if not outlines:
-        return joined, (0, 0, *skin.shape[::-1])
-    return joined, cv2.boundingRect(max(outlines, key=cv2.contourArea))
+    return [box for box in map(cv2.boundingRect, outlines) if min(box[2:]) >= 8]

@@ -4,21 +4,19 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from thermoseg.cluster.tasks import reporter
-from thermoseg.job.methods import Variant, model_from
+from thermoseg.job.methods import Variant
 from thermoseg.job.options import REFERENCE
-from thermoseg.segmentation import get_method
+from thermoseg.segmentation import PRETRAINED, get_method
 from thermoseg.segmentation.method import Arrays, Frame, Mask
 from thermoseg.stages.tasks.picks import Picks
 from thermoseg.store.groups import Kind, Store
 from thermoseg.store.keys import key_of_arrays
 
-TEACHER = "method2"  # stands in for the references of a dataset that has none
-
 
 def summarise(
     store: Store, summariser: Callable[[Iterable[tuple[Frame, Mask]]], Arrays], picks: Picks
 ) -> Arrays:
-    teacher = get_method(TEACHER)
+    teacher = get_method(PRETRAINED)
     params = teacher.params()
     return summariser(
         (frame, masks[REFERENCE] if masks else teacher.segment(frame, params, None, None).mask)
@@ -34,7 +32,7 @@ def finalise(
         trainer = variant.method.trainer
         assert trainer is not None
         summary = trainer.merge(summaries)
-        model = save_model(store, model_from(trainer, summary, variant.params, reporter(topic)))
+        model = save_model(store, trainer.finalise(summary, variant.params, reporter(topic)))
         facts: dict[str, Any] = {"model": model, "frames": frames}
         if summary.keys() >= {"face", "background"}:
             facts["histograms"] = {name: summary[name].tolist() for name in ("face", "background")}

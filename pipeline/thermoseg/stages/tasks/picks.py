@@ -12,6 +12,8 @@ from thermoseg.segmentation.method import Frame, Mask, Window
 from thermoseg.segmentation.scaling import to_grey
 from thermoseg.store.groups import Store
 
+Box = tuple[int, ...]  # left, top, width and height
+
 
 class Pointers(NamedTuple):
     groups: list[str]  # "" where there is nothing
@@ -22,6 +24,7 @@ class Picks(NamedTuple):
     frames: Pointers
     masks: dict[str, Pointers]
     window: Window | None
+    boxes: dict[str, list[Box]] | None = None  # for some of the masks: the only part to keep
 
     def own_values(
         self, store: Store, hide_void: bool = False
@@ -31,10 +34,15 @@ class Picks(NamedTuple):
         With `hide_void`, a reference may be a masked array that hides its void pixels.
         """
         readers = [store.pictures(*pointers, hide_void) for pointers in (self.frames, *self.masks.values())]
-        for values, *masks in zip(*readers, strict=True):
+        for row, (values, *masks) in enumerate(zip(*readers, strict=True)):
             assert values is not None
             found = (np.zeros(values.shape, bool) if mask is None else mask for mask in masks)
-            yield values, dict(zip(self.masks, found, strict=True))
+            named = dict(zip(self.masks, found, strict=True))
+            yield (
+                values,
+                named
+                | {name: _within(named[name], boxes[row]) for name, boxes in (self.boxes or {}).items()},
+            )
 
     def load(self, store: Store, hide_void: bool = False) -> Iterator[tuple[Frame, dict[str, Mask]]]:
         """The same, on the working scale."""
@@ -46,3 +54,11 @@ class Picks(NamedTuple):
         # A ready crop is stretched by its face alone: its background of 0 would swamp a face in kelvin.
         frames = self.own_values(store) if modality == "precropped" and not self.window else self.load(store)
         return (crop(frame, next(iter(masks.values()), None), modality) for frame, masks in frames)
+
+
+def _within(mask: Mask, box: Box) -> Mask:
+    left, top, width, height = box
+    inside = np.s_[top : top + height, left : left + width]
+    kept = np.zeros_like(mask)
+    kept[inside] = mask[inside]
+    return kept

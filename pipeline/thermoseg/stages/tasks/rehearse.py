@@ -8,12 +8,11 @@ import numpy as np
 
 from thermoseg.job.methods import Variant
 from thermoseg.job.options import Dataset
-from thermoseg.segmentation import PUBLISHED, get_method
+from thermoseg.segmentation import PRETRAINED, PUBLISHED, get_method
 from thermoseg.segmentation.method import Frame
 from thermoseg.segmentation.scene import prepare
 from thermoseg.sources.frames import open_frames
 from thermoseg.sources.location import Location
-from thermoseg.stages.tasks.fit import TEACHER
 from thermoseg.store.groups import Kind, RehearsalStore
 
 
@@ -30,7 +29,7 @@ class Costs(NamedTuple):
 
 
 def sample_costs(dataset: Dataset, places: list[Place], variants: dict[str, Variant]) -> Costs:
-    store, teacher = RehearsalStore(), get_method(TEACHER)
+    store, teacher = RehearsalStore(), get_method(PRETRAINED)
 
     def read(path: str, numbers: list[int]) -> list[Frame]:
         with Location(dataset.path).open(path) as file:

@@ -1,6 +1,5 @@
 """Segment one block by every method that it lacks, and measure the masks."""
 
-import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache, lru_cache
@@ -19,6 +18,9 @@ from thermoseg.stages.tasks.picks import Picks
 from thermoseg.store.groups import Kind, Store
 from thermoseg.store.keys import key_of
 from thermoseg.store.ledger import Ledger, Part, Row
+from thermoseg.store.schema import FACE_BOX, FACES
+
+FROM_THE_METHOD = ("seconds", "confidence", *FACES)
 
 _warmed_up: set[str] = set()
 
@@ -31,19 +33,24 @@ class Fitted(NamedTuple):
     model: str | None
     window: Window | None
 
-    def run(self, store: Store, frame: Frame) -> tuple[Mask, float, float]:
-        """The mask, the method's own seconds, and its confidence."""
+    def run(self, store: Store, frame: Frame) -> tuple[Mask, Row]:
+        """The mask; and the method's own seconds, its confidence and its faces, as far as it has them."""
         model = _read_model(store.url, self.model) if self.model else None
         segment, params = self.variant.method.segment, self.variant.params
         if isinstance(segment, Isolated):
             mask, confidence, seconds = segment.answer(frame)
-            return mask, seconds, math.nan if confidence is None else confidence
+            return mask, {"seconds": seconds, "confidence": confidence}
         if self.key not in _warmed_up:  # compiling is not the method's time
             segment(frame, params, model, None)
             _warmed_up.add(self.key)
         start = perf_counter()
-        mask, confidence = segment(frame, params, model, None)
-        return mask, perf_counter() - start, math.nan if confidence is None else confidence
+        mask, confidence, faces = segment(frame, params, model, None)
+        facts: Row = {"seconds": perf_counter() - start, "confidence": confidence}
+        if faces is not None:
+            facts["faces"] = len(faces)
+        if faces:
+            facts |= dict(zip(FACE_BOX, faces[0].box, strict=True))
+        return mask, facts
 
 
 class Wanted(NamedTuple):
@@ -129,28 +136,29 @@ def _results(
     if columns := store.find(group := group_of(frames)):  # an interrupted run got this far
         masks = store.stack(group)
     else:
-        columns = {"frame_key": [], "seconds": [], "confidence": []}
+        columns = {name: [] for name in ("frame_key", *FROM_THE_METHOD)}
         masks = np.zeros((len(frames), *shape), bool)
         if method.model:
             _read_model(store.url, method.model)  # its damage is no frame's fault
         for key, wanted in frames.items():
-            seconds = confidence = math.nan
+            facts: Row = {}
             try:
-                if not wanted.no_face:
+                if method.variant.method.finds_faces or not wanted.no_face:
                     frame = frame_for(method, wanted.row)
-                    masks[len(columns["frame_key"])], seconds, confidence = method.run(store, frame)
+                    masks[len(columns["frame_key"])], facts = method.run(store, frame)
             except Exception as error:
                 errors[key] = str(error) if isinstance(error, FunctionError) else described(error)
                 continue
-            for name, value in zip(columns, (key, seconds, confidence), strict=True):
-                columns[name].append(value if value == value else None)
+            columns["frame_key"].append(key)
+            for name in FROM_THE_METHOD:
+                value = facts.get(name)
+                columns[name].append(value if value == value else None)  # JSON has no NaN
         if keys := columns["frame_key"]:
             store.write_stack(group := group_of(keys), masks[: len(keys)], **columns)
     results = {}
     for row, key in enumerate(columns["frame_key"]):
-        facts = {
-            name: columns[name][row] for name in ("seconds", "confidence") if columns[name][row] is not None
-        }
+        given = (name for name in FROM_THE_METHOD if name in columns and columns[name][row] is not None)
+        facts = {name: columns[name][row] for name in given}
         place = {"method_key": method.key, "result": group, "result_row": row}
         results[key] = masks[row], facts | place | {"area": np.count_nonzero(masks[row])}
     return results, errors
@@ -161,5 +169,5 @@ def time_afresh(store: Store, method: Fitted, picks: Picks) -> float | None:
     seconds = []
     for frame, _ in picks._replace(window=method.window).load(store):
         with suppress(Exception):  # the run has listed such frames as failed
-            seconds.append(method.run(store, frame)[1])
+            seconds.append(method.run(store, frame)[1]["seconds"])
     return float(np.mean(seconds)) if seconds else None

@@ -1,6 +1,6 @@
 """The Muon optimiser (Keller Jordan and others, 2024), which needs fewer steps than Adam.
 
-torch's own takes no convolutions, and computes in bfloat16, which most CPUs only emulate.
+torch's own takes no convolutions, and always computes in bfloat16, which most CPUs only emulate.
 """
 
 import torch
@@ -12,7 +12,7 @@ DECAY = 0.02
 class Muon:
     """Moves each convolution's weights along the orthogonal matrix nearest to their momentum."""
 
-    def __init__(self, weights: list[torch.nn.Parameter]) -> None:
+    def __init__(self, weights: list[torch.Tensor]) -> None:
         self._weights = weights
         self._momenta = [torch.zeros_like(weight) for weight in weights]
 

@@ -1,0 +1,129 @@
+"""What else a camera sees: walls, streets, hot things, and what its own software draws."""
+
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from thermoseg.phantoms.surfaces import ROOM, Field, log_uniform, mottle
+
+Prop = Callable[[Generator, Field, Field, float], None]  # paints on a picture, at a place and of a size
+
+
+def plain_wall(rng: Generator, shape: tuple[int, int]) -> Field:
+    """An uneven wall with a few things, out of focus, that are a little warmer or colder."""
+    wall = rng.uniform(6, 30) + 2.5 * mottle(rng, shape, (3, 4))
+    return _cluttered(rng, wall, count=int(rng.integers(4)), contrast=8, blur=min(shape) / 120)
+
+
+def surroundings(rng: Generator, shape: tuple[int, int], face_width: float) -> Field:
+    """A cool room, a warm one, or a street in the sun that is as hot as skin; and the things in it."""
+    kind = rng.choice(["cool", "warm", "street"], p=[0.6, 0.22, 0.18])
+    level, contrast = {
+        "cool": (ROOM + rng.uniform(-15, 25), log_uniform(rng, 2, 30)),
+        "warm": (rng.uniform(50, 135), log_uniform(rng, 4, 45)),
+        "street": (rng.uniform(90, 245), rng.uniform(15, 70)),
+    }[str(kind)]
+    picture = level + 0.5 * contrast * mottle(rng, shape, rng.integers(2, 6, 2))
+    if kind == "street":  # ground, kerbs and lawns recede in bands
+        bands = np.tanh(3 * mottle(rng, shape, (rng.integers(3, 12), 2)))
+        picture += 0.7 * contrast * bands + rng.uniform(0, 9) * mottle(rng, shape, np.array(shape) // 3)
+    count = int(log_uniform(rng, 1, 70 if kind == "street" else 30))
+    picture = _cluttered(rng, picture, count, contrast, blur=log_uniform(rng, 0.3, 2))
+    for _ in range(rng.poisson(min(0.35 * max(shape) / face_width, 2))):
+        add_prop(rng, picture, rng.uniform(0, shape[::-1]), face_width * log_uniform(rng, 0.25, 2))
+    return np.maximum(picture, 0)
+
+
+def add_prop(rng: Generator, picture: Field, place: Field, size: float) -> None:
+    props: list[Prop] = [_reference_disc, _reference_disc, _lamp, _mug, _radiator, _blob, _blob]
+    props[rng.integers(len(props))](rng, picture, place, size)
+
+
+def add_lettering(rng: Generator, picture: Field, face_width: float) -> None:
+    """A scale bar, readings or a cross-hair, as cameras burn into their pictures."""
+    rows, columns = picture.shape
+    ink = float(rng.choice([0, 250], p=[0.2, 0.8]))
+    if rng.random() < 0.5:
+        left, width = int(rng.choice([0.03, 0.9]) * columns), max(2, int(rng.uniform(0.02, 0.07) * columns))
+        bar = picture[rows // 8 : -rows // 8, left : left + width]
+        bar[:] = np.linspace(250, 0, len(bar))[:, None]
+    strokes = np.zeros(picture.shape, np.uint8)
+    for _ in range(rng.integers(1, 4)):
+        x, y = rng.integers((0, 0), (columns, rows)).tolist()
+        text = f"{rng.choice(['', 'Max ', 'SP1 ', 'e='])}{rng.uniform(10, 40):.1f}{rng.choice(['', ' C'])}"
+        cv2.putText(strokes, text, (x - 20, y), cv2.FONT_HERSHEY_SIMPLEX, rng.uniform(0.25, 0.6), (255,))
+    if rng.random() < 0.4:
+        middle = rng.normal((columns / 2, rows / 2), 0.08 * rows).astype(int).tolist()
+        cv2.drawMarker(strokes, middle, (255,), cv2.MARKER_CROSS, int(np.clip(0.3 * face_width, 6, 24)))
+    picture[strokes > 127] = ink
+
+
+def _cluttered(rng: Generator, picture: Field, count: int, contrast: float, blur: float) -> Field:
+    """Boxes, poles and round things of all sizes, heaped on one another."""
+    things = np.zeros(picture.shape, np.float32)
+    for _ in range(count):
+        size = max(picture.shape) * log_uniform(rng, 0.03, 0.7) * np.exp(rng.normal(0, 0.7, 2))
+        angle = rng.uniform(0, 180) if rng.random() < 0.3 else rng.normal(0, 3)
+        paint = _oval if rng.random() < 0.25 else _box
+        paint(things, rng.uniform(0, picture.shape[::-1]), size, rng.normal(0, contrast), angle)
+    return np.asarray(picture + cv2.GaussianBlur(things, (0, 0), blur), np.float32)
+
+
+def _box(picture: Field, place: Field, size: Field, heat: float, angle: float = 0) -> None:
+    corners = cv2.boxPoints((place.tolist(), size.tolist(), float(angle)))
+    cv2.fillConvexPoly(picture, corners.astype(np.int32), (float(heat),))
+
+
+def _oval(picture: Field, place: Field, size: Field, heat: float, angle: float = 0) -> None:
+    cv2.ellipse(picture, (place.tolist(), size.tolist(), float(angle)), (float(heat),), cv2.FILLED)
+
+
+def _reference_disc(rng: Generator, picture: Field, place: Field, size: float) -> None:
+    case = place + size * rng.uniform(-0.4, 0.4, 2)
+    _box(picture, case, size * rng.uniform((1.5, 1.5), (2.5, 3.5)), rng.uniform(25, 110))
+    paint = _oval if rng.random() < 0.7 else _box
+    paint(picture, place, size * rng.uniform(0.8, 1, 2), rng.uniform(170, 300))
+
+
+def _lamp(rng: Generator, picture: Field, place: Field, size: float) -> None:
+    extent, angle, heat = size * rng.uniform((0.5, 0.15), (4, 0.8)), rng.normal(0, 40), rng.uniform(120, 330)
+    for grow, share in ((1.6, 0.4), (1.3, 0.65), (1, 1)):
+        _oval(picture, place, grow * extent, share * heat, angle)
+
+
+def _mug(rng: Generator, picture: Field, place: Field, size: float) -> None:
+    heat, body = rng.uniform(150, 330), size * rng.uniform((0.7, 0.8), (1, 1.5))
+    handle = (place + body * (rng.choice([-0.55, 0.55]), 0)).astype(int).tolist()
+    cv2.circle(picture, handle, int(0.3 * size), (0.6 * heat,), max(1, int(0.1 * size)))
+    _box(picture, place, body, heat)
+    _oval(picture, place + body * (0, 0.5), body[0] * np.array([1, 0.3]), heat)
+    _oval(picture, place - body * (0, 0.5), body[0] * np.array([1, 0.3]), heat * rng.uniform(0.6, 1.1))
+
+
+def _radiator(rng: Generator, picture: Field, place: Field, size: float) -> None:
+    heat, pitch, height = rng.uniform(140, 320), size * rng.uniform(0.2, 0.5), size * rng.uniform(1, 3.5)
+    for rib in range(-int(rng.integers(2, 7)), 4):
+        _box(
+            picture,
+            place + np.array([rib * pitch, 0]),
+            np.array([0.7 * pitch, height]),
+            heat + rng.normal(0, 6),
+        )
+
+
+def _blob(rng: Generator, picture: Field, place: Field, size: float) -> None:
+    """Something of a head's size and heat, with blotches but no features: a kettle, a pet or a warm seat."""
+    inside = np.zeros(picture.shape, np.float32)
+    for _ in range(rng.integers(1, 4)):
+        _oval(
+            inside,
+            place + rng.normal(0, 0.3 * size, 2),
+            size * rng.uniform(0.6, 1.6, 2),
+            1,
+            rng.uniform(0, 180),
+        )
+    cells = np.clip(np.array(picture.shape) / size * rng.uniform(1, 5), 2, 80).astype(int)
+    heat = rng.uniform(60, 230) + rng.uniform(0, 35) * mottle(rng, picture.shape, cells)
+    np.copyto(picture, heat, where=inside > 0)

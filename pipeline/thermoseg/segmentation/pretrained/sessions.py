@@ -1,0 +1,52 @@
+"""ONNX networks, loaded once for each process."""
+
+from functools import cache, lru_cache
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+from thermoseg.errors import UsageError
+from thermoseg.segmentation.method import Arrays
+from thermoseg.segmentation.pretrained.views import Picture
+
+MOST_SESSIONS = 16
+
+_recent: dict[int, tuple[Picture, Any]] = {}  # holding each array keeps its id from being reused
+
+
+@cache
+def shipped() -> Arrays:
+    """The bytes of the two networks that come with thermoseg."""
+    folder = files(__package__)
+    return {
+        name: np.frombuffer((folder / f"{name}.onnx").read_bytes(), np.uint8)
+        for name in ("finder", "outliner")
+    }
+
+
+def predict(onnx: Picture, view: Picture) -> list[Picture]:
+    """The outputs of the network in these bytes, for one picture."""
+    return [output[0] for output in _session(onnx).run(None, {"picture": view[None, None]})]
+
+
+def _session(onnx: Picture) -> Any:
+    """Found by the array's identity where possible: reading its bytes would cost as much as running it."""
+    known = _recent.get(id(onnx))
+    if known is None:
+        if len(_recent) >= MOST_SESSIONS:
+            _recent.clear()
+        known = _recent[id(onnx)] = onnx, _load(onnx.tobytes())
+    return known[1]
+
+
+@lru_cache(maxsize=MOST_SESSIONS)
+def _load(onnx: bytes) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    try:
+        return onnxruntime.InferenceSession(onnx, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # onnxruntime's errors share no other base
+        raise UsageError("the model is damaged: onnxruntime cannot load it") from error

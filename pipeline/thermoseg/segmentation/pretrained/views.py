@@ -1,0 +1,125 @@
+"""The two views of a frame that the networks see, the same in training and in use."""
+
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Picture = NDArray[Any]
+Shape = tuple[int, int]
+
+CLOSE_UP: Shape = (112, 96)
+FACE_WIDTH = 57.0  # in a close-up's pixels
+
+STRIDE = 4  # the finder answers once for each square of so many pixels
+FINDABLE = (7.5, 22.0)  # the widths of face that it knows, in a level's pixels
+USUAL_WIDTH = 13.0
+_SMALLEST_LEVEL = 10  # pixels on the shorter side, which a face may then more than fill
+_GAP = 8  # between levels
+
+
+class Window(NamedTuple):
+    """Where a close-up lies in a frame."""
+
+    x: float  # of its centre
+    y: float
+    scale: float  # frame pixels to a pixel of the close-up
+    angle: float = 0.0  # clockwise, in radians
+
+    @classmethod
+    def around(cls, left: float, top: float, width: float, height: float) -> "Window":
+        """An upright close-up of a face with this bounding box."""
+        scale = 1.28 * max(height / CLOSE_UP[0], width / CLOSE_UP[1])
+        return cls(left + (width - 1) / 2, top + (height - 1) / 2, scale)
+
+    def to_frame(self, shape: Shape = CLOSE_UP, zoom: float = 1.0, mirrored: bool = False) -> Picture:
+        """The affine map to the frame's pixels, from those of a view of `shape` magnified by `zoom`."""
+        cos, sin = self.scale / zoom * np.cos(self.angle), self.scale / zoom * np.sin(self.angle)
+        flip = -1 if mirrored else 1
+        x, y = (shape[1] * zoom - 1) / 2, (shape[0] * zoom - 1) / 2
+        return np.array(
+            [
+                [flip * cos, -sin, self.x - flip * cos * x + sin * y],
+                [flip * sin, cos, self.y - flip * sin * x - cos * y],
+            ]
+        )
+
+    def cut(self, picture: Picture, shape: Shape = CLOSE_UP, mirrored: bool = False) -> Picture:
+        """The view, averaged where it shrinks the picture. Past the frame's edge, the edge is repeated."""
+        zoom = min(max(round(self.scale), 1), 4)
+        size = zoom * shape[1], zoom * shape[0]
+        view = sample(picture, self.to_frame(shape, zoom, mirrored), size)
+        return view if zoom == 1 else cv2.resize(view, shape[::-1], interpolation=cv2.INTER_AREA)
+
+    def moved(self, step: Picture) -> "Window":
+        """The window after a `step` as the outliner gives it: x, y, scale and angle, in `STEP_UNITS`."""
+        right, down, grow, turn = (step * STEP_UNITS).tolist()
+        x, y = self.to_frame((1, 1)) @ (right, down, 1)
+        return Window(float(x), float(y), self.scale * float(np.exp(grow)), self.angle + turn)
+
+    def step_to(self, other: "Window") -> Picture:
+        """The inverse of `moved`."""
+        right, down = cv2.invertAffineTransform(self.to_frame((1, 1))) @ (other.x, other.y, 1)
+        step = right, down, np.log(other.scale / self.scale), other.angle - self.angle
+        return np.asarray(step / STEP_UNITS)
+
+
+STEP_UNITS = np.array([8, 8, 0.15, 0.2])
+
+
+def sample(picture: Picture, to_picture: Picture, size: Shape) -> Picture:
+    """A view of `size`, as width and height, whose pixels `to_picture` maps into the picture."""
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(picture, to_picture, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+
+
+class Level(NamedTuple):
+    """Where one size of a frame lies on the sheet."""
+
+    top: int
+    left: int
+    rows: int
+    columns: int
+
+    @property
+    def area(self) -> tuple[slice, slice]:
+        return np.s_[self.top : self.top + self.rows, self.left : self.left + self.columns]
+
+    @property
+    def cells(self) -> tuple[slice, slice]:
+        """The same in the finder's answer."""
+        rows, columns = (slice(part.start // STRIDE, -(-part.stop // STRIDE)) for part in self.area)
+        return rows, columns
+
+
+def pyramid(picture: Picture) -> tuple[Picture, list[Level]]:
+    """The picture at its own size, a half, a quarter and so on, on one sheet for one pass of the finder."""
+    levels = [Level(0, 0, *picture.shape)]
+    wide = picture.shape[1] >= picture.shape[0]
+    # The smaller levels line up along the first one's shorter side.
+    top, left = (0, _beyond(picture.shape[1])) if wide else (_beyond(picture.shape[0]), 0)
+    while min(levels[-1][2:]) >= 2 * _SMALLEST_LEVEL:
+        level = Level(top, left, levels[-1].rows // 2, levels[-1].columns // 2)
+        if len(levels) == 2:  # from the third on, they lie side by side
+            wide = not wide
+        levels.append(level)
+        top, left = (top + _beyond(level.rows), left) if wide else (top, left + _beyond(level.columns))
+    ends = np.max([(level.top + level.rows, level.left + level.columns) for level in levels], axis=0)
+    sheet = np.zeros(-(-ends // 16) * 16, np.float32)
+    view = standardise(picture)
+    for level in levels:
+        if view.shape != (level.rows, level.columns):
+            view = cv2.resize(view, (level.columns, level.rows), interpolation=cv2.INTER_AREA)
+        sheet[level.area] = view
+    return sheet, levels
+
+
+def _beyond(length: int) -> int:
+    return -(-length // STRIDE) * STRIDE + _GAP
+
+
+def standardise(view: Picture) -> Picture:
+    """Remove the camera's gain and offset, without blowing an empty room's noise up into shapes."""
+    mean, deviation = (value.item() for value in cv2.meanStdDev(view))
+    return (view.astype(np.float32) - np.float32(mean)) / np.float32(deviation + 4)

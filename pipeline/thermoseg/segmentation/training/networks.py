@@ -1,0 +1,102 @@
+"""The finder and the outliner: small U-Nets (Ronneberger, Fischer and Brox, 2015) that add their skips."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from thermoseg.segmentation.pretrained.faces import POINTS, REGIONS
+from thermoseg.segmentation.pretrained.views import CLOSE_UP
+
+
+def _convolve(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, outputs, size, stride, (size - 1) // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+def _encoder(widths: Sequence[int], depths: Sequence[int]) -> nn.ModuleList:
+    """Each stage halves the picture, the first too, so that no layer pays for the full size."""
+    return nn.ModuleList(
+        nn.Sequential(_convolve(a, b, 4 if a == 1 else 3, stride=2), *(_Residual(b) for _ in range(depth)))
+        for (a, b), depth in zip(pairwise([1, *widths]), depths, strict=True)
+    )
+
+
+def _head(inputs: int, biases: Sequence[float]) -> nn.Conv2d:
+    head = nn.Conv2d(inputs, len(biases), 1)
+    head.bias = nn.Parameter(torch.tensor(biases))
+    return head
+
+
+class _Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.layer = _convolve(width, width)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + self.layer(features)  # type: ignore[no-any-return]
+
+
+class _Rise(nn.Module):
+    """Doubles coarse features, and joins them with the encoder's of that size."""
+
+    def __init__(self, coarse: int, fine: int) -> None:
+        super().__init__()
+        self.up = nn.Sequential(_convolve(coarse, fine, 1), nn.Upsample(scale_factor=2))
+        self.join = _convolve(fine, fine)
+
+    def forward(self, coarse: Tensor, fine: Tensor) -> Tensor:
+        return self.join(self.up(coarse) + fine)  # type: ignore[no-any-return]
+
+
+class Finder(nn.Module):
+    """For each cell of a sheet: the log-odds of a face, its offset, log width, and sine and cosine."""
+
+    OUTPUTS = ("cells",)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.down = _encoder((16, 32, 48, 64), (0, 1, 1, 2))
+        self.rise = _Rise(64, 48)
+        self.head = nn.Sequential(_head(48, [-5.0] * 4 + [0.0] * 20), nn.PixelShuffle(2))
+
+    def forward(self, picture: Tensor) -> tuple[Tensor]:
+        eighth = self.down[2](self.down[1](self.down[0](picture)))
+        return (self.head(self.rise(self.down[3](eighth), eighth)),)
+
+
+class Outliner(nn.Module):
+    """A close-up in; out come log-odds about the face in its middle.
+
+    `face` is the mask. `parts` has each region and then each point, at half the size. `facts` says whether
+    there is a face and whether each point is seen, and ends with the step to a better window.
+    """
+
+    OUTPUTS = ("face", "parts", "facts")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.down = _encoder((16, 32, 64, 96), (0, 1, 1, 1))
+        whole = nn.Conv2d(16, 96, (CLOSE_UP[0] // 16, CLOSE_UP[1] // 16))
+        self.gist = nn.Sequential(_convolve(96, 16, 1), whole, nn.ReLU())
+        self.context = nn.Conv2d(96, 96, 1)
+        self.bottom = _Residual(96)
+        self.rise = nn.ModuleList(_Rise(a, b) for a, b in pairwise((96, 64, 32, 16)))
+        self.face = nn.Sequential(_head(16, [-1.0] * 4), nn.PixelShuffle(2))
+        parts = _head(48, [-4.0] * 4 * (len(REGIONS) + len(POINTS)))
+        self.parts = nn.Sequential(_convolve(32, 48, 1), parts, nn.PixelShuffle(2))
+        self.facts = _head(96, [0.0] * (1 + len(POINTS) + 4))
+
+    def forward(self, picture: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        half = self.down[0](picture)
+        quarter = self.down[1](half)
+        eighth = self.down[2](quarter)
+        coarse = self.down[3](eighth)
+        gist = self.gist(coarse)
+        coarse = self.bottom(coarse + self.context(gist))
+        quarter = self.rise[1](self.rise[0](coarse, eighth), quarter)
+        return self.face(self.rise[2](quarter, half)), self.parts(quarter), self.facts(gist)
+
+
+Network = Finder | Outliner
