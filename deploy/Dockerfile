@@ -2,7 +2,7 @@
 FROM python:3.11-slim
 WORKDIR /source
 COPY . .
-RUN pip install --no-cache-dir -c requirements.lock ".[video,onnx]" \
+RUN pip install --no-cache-dir -c requirements.lock ".[video]" \
     && useradd --uid 10001 --create-home thermoseg
 USER 10001
 WORKDIR /home/thermoseg

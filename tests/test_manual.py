@@ -34,7 +34,7 @@ def test_the_tutorial_ends_in_a_table(tmp_path):
         else:
             (tmp_path / text.split()[1]).write_text(text)
     assert "(synthetic)" in printed[0]
-    assert "computed 120 masks and reused 600" in printed[-2]
+    assert "computed 120 masks and reused 720" in printed[-2]
     assert re.search(r"warmest & .*0\.\d{3}", printed[-1])
 
 

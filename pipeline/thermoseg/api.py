@@ -129,6 +129,10 @@ def _prepared(
     name: str, model: AnyModel, params: dict[str, Any]
 ) -> tuple[Method[Any], Settings, Model | None]:
     method, defaults = _with_defaults(name)
+    if params and name == PRETRAINED:
+        raise UsageError(
+            f'{name} has no parameters: for {next(iter(params))}, name a method, as in "method2"'
+        )
     if model is None and method.trainer and not method.trainer.optional:
         raise UsageError(f"{name} needs a model: fit one with thermoseg.fit, or export one from a run")
     fitted = None if model is None else model_for(method, model, params)

@@ -30,7 +30,7 @@ def test_a_day_with_the_commands(faces, tmp_path):
     assert "12 frames" in succeeds("ingest", faces, "--out", out, "--dry-run")
     assert not out.exists()
     succeeds("ingest", faces, "--out", out)
-    assert "computed 60 masks" in succeeds("segment", "--out", out)
+    assert "computed 72 masks" in succeeds("segment", "--out", out)
     assert "eigenface validation" in succeeds("evaluate", out)
     succeeds("report", out)
     assert "nothing to compute" in succeeds("run", faces, "--out", out)

@@ -27,7 +27,7 @@ def fragile(frame):
 
 
 def rich_job(root):
-    """The external masks are the references, shifted by a pixel: they lead, though one is missing."""
+    """The external masks are the references, with a few rows shifted: they lead, though one is missing."""
     rows = []
     for subject, number in np.ndindex(len(SUBJECTS), 5):
         frame, mask, tags = draw_phantom(subject, number, shape=SHAPE)
@@ -35,7 +35,10 @@ def rich_job(root):
         save(root / "labelled/images" / name, frame)
         save(root / "labelled/masks" / name, mask)
         if name != "secret0/0.png":
-            save(root / "external" / name, np.roll(mask, 1, axis=1))
+            save(
+                root / "external" / name,
+                np.where(np.arange(len(mask))[:, None] % 8, mask, np.roll(mask, 1, axis=1)),
+            )
         if subject < 3:
             save(root / "unlabelled" / name, frame)
         rows.append(

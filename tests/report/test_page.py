@@ -67,7 +67,7 @@ def test_the_answers_come_first(rich, browser):
     assert "a clear lead" in labelled
     assert "These frames are synthetic" in labelled
     assert f"Missing masks, which count as empty: 1 of {METHOD} (0 on test frames)" in labelled
-    assert "no method can be called best" in unlabelled
+    assert "Use the masks of pretrained" in unlabelled
     assert "1 file could not be read" in unlabelled
     assert "5 subjects or more, and these frames name none" in single
     assert "tie for the lowest error" in empty
@@ -113,7 +113,7 @@ def test_tables_agree_with_the_frames(rich):
 
     expected = bootstrap(dict(errors.items()), errors.index.get_level_values("subject"))["differences"]
     rows = rows_of(rich[1], DATASET, "differences")
-    assert len(rows) == 14
+    assert len(rows) == 15
     for row in rows:
         gap = expected[row["method"]][METHOD]
         assert float(row["E1 gap"]) == pytest.approx(gap["mean"])

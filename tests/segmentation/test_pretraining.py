@@ -41,7 +41,7 @@ def test_the_command_trains_the_same_weights_from_the_same_seed(tmp_path):
 def test_drawn_points_lie_in_their_regions_and_in_their_order():
     hits = []
     for example in islice(drawn.close_ups(np.random.default_rng(0)), 60):
-        if (example.chances == 1).all():
+        if (example.chances == 1).all() and np.ptp(example.points[1:, 0]) > 4:  # not a profile
             assert example.points[1, 0] < example.points[2, 0]
             x, y = example.points.round().astype(int).T
             hits += [REGIONS[int(number) - 1] for number in example.regions[y, x]]

@@ -58,7 +58,7 @@ def test_per_frame_csv_holds_no_formula_and_keeps_text(study):
     study.run()
     with (study.out / "per_frame.csv").open() as file:
         rows = list(csv.DictReader(file))
-    assert len(rows) == 60
+    assert len(rows) == 72
     assert (rows[0]["subject"], rows[0]["'@note"], rows[0]["tag_e1"], rows[0]["e1"]) == (
         "'=1+1",
         "'-2+3",

@@ -41,7 +41,7 @@ def test_masks_land_at_the_frames_paths_and_an_export_resumes(study):
     results, to = study.run(), study.root / "exported"
     assert export(results, to) == {"written": 12}
     path = to / "images/person1/2.png"
-    assert np.array_equal(Image.open(path), 255 * thermoseg.segment(phantom(1, 2).frame))
+    assert np.array_equal(Image.open(path), 255 * thermoseg.segment(phantom(1, 2).frame, "method2"))
     path.unlink()
     assert export(results, to) == {"written": 1, "already there": 11}
     assert export(results, to, method="cho") == {"written": 12}

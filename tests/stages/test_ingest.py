@@ -27,7 +27,7 @@ def test_mixed_sizes_and_depths_keep_their_own_values(study):
         thermoseg.open(study.out)
     opened = thermoseg.open(study.out, shape=(120, 160))
     assert np.array_equal(opened["thermogram"][0], celsius)
-    assert np.array_equal(opened["mask"].sel(algorithm="method2")[0], thermoseg.segment(celsius))
+    assert np.array_equal(opened["mask"].sel(algorithm="method2")[0], thermoseg.segment(celsius, "method2"))
 
 
 def test_a_recording_is_read_by_range_and_thinned(study):
@@ -60,13 +60,13 @@ def test_a_bad_frame_of_a_recording_costs_no_other(study, block_frames):
     assert view.skipped["reason"][1].startswith("1 of its frames, from number 2: cannot be decoded")
 
 
-def test_without_masks_errors_are_absent_and_methods_learn_from_method2(study):
+def test_without_masks_errors_are_absent_and_methods_learn_from_pretrained(study):
     unlabel(study, "mask", "split")
     results = study.run()
-    assert figures(results, "pavlidis")["fitted_to"] == "method2"
+    assert figures(results, "pavlidis")["fitted_to"] == "pretrained"
     assert figures(results, "chan_vese")["fitted_to"] is None
     assert (figures(results, "method2")["scored"], figures(results, "method2")["e1"]) == (0, None)
-    assert figures(results)["recognition"]["gallery"] == "method2"
+    assert figures(results)["recognition"]["gallery"] == "pretrained"
     assert figures(results, "cho")["auc"] is not None
     assert results.summary["ranking"] == {}
 

@@ -83,7 +83,7 @@ def test_probabilities_are_not_taken_for_a_mask(study):
 def test_variants_are_rows_of_their_own(study):
     variants = {"short": {"base": "method2", "contour": {"iterations": 3}}, "same": {"base": "method2"}}
     rows = figures(study.run(methods=variants))["methods"]
-    assert list(rows)[-3:] == ["method2", "short", "same"]
+    assert list(rows)[-3:] == ["pretrained", "short", "same"]
     assert rows["same"]["e1"] == rows["method2"]["e1"] != rows["short"]["e1"]
 
 

@@ -1,3 +1,5 @@
+import shutil
+
 import cv2
 import numpy as np
 import pytest
@@ -47,6 +49,7 @@ def test_recognition_takes_the_largest_face(study):
 
 def test_without_labels_it_teaches_the_others_and_the_report_opens_with_it(study):
     study.rows = [{"image": row["image"], "subject": row["subject"]} for row in study.rows]
+    shutil.rmtree(study.folder / "masks")
     results = study.run(stage="report")
     assert (
         figures(results, "pavlidis")["fitted_to"]

@@ -58,10 +58,11 @@ def pushed_up(rng: Generator, glasses: list[Surface]) -> list[Surface]:
     return [part.turned(turn) for part in glasses]
 
 
-def model_headwear(rng: Generator, head: Head, kind: str, warmest: float) -> list[Surface]:
-    level, grow = rng.uniform(35, warmest), 1.07 + 1.2 * head.hair_depth
+def model_headwear(rng: Generator, head: Head, kind: str, plain: bool = False) -> list[Surface]:
+    """`plain` headwear is cool, and leaves the throat bare."""
+    level, grow = rng.uniform(35, 85 if plain else 140), 1.07 + 1.2 * head.hair_depth
     if kind in ("hood", "scarf"):
-        return [_hood(rng, level, grow, tight=kind == "scarf")]
+        return [_hood(rng, level, grow, tight=kind == "scarf", plain=plain)]
 
     shape, brow = (36, 71), rng.uniform(-68, -24)
     crown = rings(
@@ -88,7 +89,7 @@ def model_headwear(rng: Generator, head: Head, kind: str, warmest: float) -> lis
     return [part.turned(rotation(*askew)) for part in parts]
 
 
-def _hood(rng: Generator, level: float, grow: float, tight: bool) -> Surface:
+def _hood(rng: Generator, level: float, grow: float, tight: bool, plain: bool) -> Surface:
     shape = (50, 81)
     if tight:
         sections = [*SKULL[:9] * grow, (118, 62, 90, -75), (150, 72, 60, -85), (215, 135, 95, -118)]
@@ -103,6 +104,8 @@ def _hood(rng: Generator, level: float, grow: float, tight: bool) -> Surface:
         if tight
         else rng.uniform((-120, 120, 66), (-60, 200, 100))
     )
+    if plain:
+        bottom, half = 230, 92
     hole = np.abs(x / half) ** 2.3 + np.abs((2 * y - top - bottom) / (bottom - top)) ** 2.3 - 1
     heat = fabric(rng, shape, level) + rng.uniform(-10, 35) * np.exp(-4 * np.abs(hole))
     return Surface(points, heat, solid=np.maximum(hole, -z / 30))

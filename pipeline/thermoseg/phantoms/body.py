@@ -19,12 +19,12 @@ from thermoseg.phantoms.surfaces import (
 
 def model_body(rng: Generator, skin: float, plain: bool) -> list[Surface]:
     """`skin` is the neck's heat. A `plain` body is well covered, and keeps its hands down."""
-    girth, span = rng.uniform((46, 165), (68, 230))
+    girth, span = rng.uniform((48, 165), (70, 230))
     cloth = rng.uniform(45, 110) if plain else rng.uniform(35, 180)
     bare = not plain and rng.random() < 0.07
-    drop = rng.uniform(-5, 10) if plain else rng.uniform(-18, 40)  # a long neck, or hunched shoulders
+    drop = rng.uniform(12, 24) if plain else rng.uniform(-18, 40)  # a long neck, or hunched shoulders
     parts = [_neck(rng, girth, skin), *_torso(rng, girth, span, drop, skin, cloth, bare)]
-    if not bare and rng.random() < 0.5:
+    if not bare and rng.random() < (0.25 if plain else 0.5):
         parts += _collar(rng, girth, drop, cloth)
     if not plain and rng.random() < 0.07:
         parts.append(_muffler(rng, girth))
@@ -51,6 +51,7 @@ def _neck(rng: Generator, girth: float, skin: float) -> Surface:
         (215, girth + 10, throat - 6, -90),
     ]
     points = rings(sections, shape)
+    points[..., 2] -= rng.uniform(0, 0.3) * np.maximum(points[..., 1] - 60, 0)  # the head is held forward
     x, y, _ = coordinates(points)
     heat = skin + rng.uniform(1, 8) * mottle(rng, shape, (4, 14))
     heat -= rng.uniform(-4, 16) * np.exp(-((x / 22) ** 2))  # the arteries run at the sides

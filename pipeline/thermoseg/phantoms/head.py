@@ -42,7 +42,7 @@ SKULL = np.array(  # y, half width, front, back
 )
 # Where scalp, ear and neck begin, seen from the side: y, z
 FACE_EDGE = np.array(
-    [(-62, 47), (-40, 44), (-22, 40), (-8, 31), (15, 21), (45, 12), (70, 11), (90, 21), (121, 50)], float
+    [(-62, 49), (-40, 46), (-22, 42), (-8, 31), (15, 21), (45, 10), (70, 8), (90, 15), (121, 42)], float
 )
 BALD_LINE = -75.0  # a bald head's face ends about a nose's length above the brows
 
@@ -63,23 +63,23 @@ def model_head(rng: Generator, plain: bool) -> Head:
     """A `plain` head has well-marked skin and short hair, as a sitter for recognition might."""
     sections = SKULL.copy()
     heights = sections[:, 0]
-    sections[:, 1] *= 1 + rng.uniform(-0.17, 0.2) * np.clip(heights / 90, 0, 1)  # the jaw
+    sections[:, 1] *= 1 + rng.uniform(-0.2, 0.15) * np.clip(heights / 90, 0, 1)  # the jaw
     sections[:, 1] *= 1 + rng.uniform(-0.05, 0.06) * np.exp(-(((heights - 40) / 35) ** 2))  # the cheeks
     sections[1:-1, 2] += rng.uniform(-10, 4) * np.clip(np.abs(heights[1:-1]) / 100, 0, 1) ** 2
     points = rings(sections, GRID, squareness=rng.uniform(0.01, 0.07))
     at = Features.draw(rng)
     canvas = Canvas(points, at)
     points[..., 2] += skin.relief(rng, canvas)
-    chin = rng.uniform(104, 119)
+    chin = rng.uniform(106, 122) + at.gape
     points[..., 1] = canvas.along([-200, 0, at.mouth, 121], [-200, 0, min(at.mouth, chin - 36), chin])
     landmarks = _landmarks(points, canvas)
 
     base = SKIN + rng.uniform(-14, 6)
-    contrast = rng.uniform(0.9, 1.15) if plain else log_uniform(rng, 0.25, 1.6)
+    contrast = rng.uniform(0.9, 1.15) if plain else 0.25 + 1.45 * rng.random() ** 1.5
     nose = canvas.nose(rng.uniform(-18, 18), rng.uniform(3, 10))
     cheeks = skin.cheeks(rng, canvas) * (1 - nose)
     pattern = skin.warmth(rng, canvas, 1.3 if plain else rng.uniform(0, 1) ** 1.5)
-    heat = base + contrast * (pattern - rng.uniform(0, 45) * cheeks - rng.uniform(-5, 35) * nose)
+    heat = base + contrast * (pattern - rng.uniform(5, 48) * cheeks - rng.uniform(-5, 35) * nose)
 
     edge = canvas.z - canvas.along(*FACE_EDGE.T.tolist()) + rng.uniform(-3, 3)
     # Often heat runs smoothly from jaw to neck, so that no edge gives the outline away.
@@ -90,9 +90,9 @@ def model_head(rng: Generator, plain: bool) -> Head:
 
     attached = _ears(rng, base, contrast)
     if rng.random() < 0.3:
-        chill = rng.uniform(15, 50) if plain else log_uniform(rng, 14, 170)
+        chill = rng.uniform(15, 50) if plain else 12 + 160 * rng.random() ** 1.7
         heat -= chill * skin.beard(rng, canvas)
-        if chill > 60 and rng.random() < 0.3:
+        if chill > 70 and rng.random() < 0.35:
             attached.append(_long_beard(rng, max(base - chill - 10, 35)))
 
     hair = _Hair(rng, canvas, edge, plain)
@@ -126,13 +126,15 @@ class _Hair:
         nape = np.interp(z, [-70, -35, -12, 8, 20], [62, 30, -14, -8, rng.uniform(-8, 25)]).astype(np.float32)
         scalp = ramp(nape - y, 14)
         self.cover = ramp(-self.face - 1.5, log_uniform(rng, 3, 16)) * scalp
+        tufts = np.tanh(mottle(rng, GRID, rng.integers((14, 20), (34, 50))))
+        self.cover *= 1 - rng.random() * (0.5 + 0.5 * tufts) * ramp(y + 45, 40)  # skin shows round the ears
         self.bulk = ramp(-self.face - 14, 24) * ramp(nape - y - 10, 30)
         self.bulk *= 1 + rng.uniform(0.1, 0.45) * mottle(rng, GRID, rng.integers((4, 8), (16, 50)))
         if self.bald:  # stubble, or a fringe round the back
             crown = ramp(y + rng.uniform(45, 75), 30) * ramp(-edge - 10, 25)
             self.cover = scalp * np.maximum(rng.random() ** 2 * crown, 0.15 * rng.random() * self.cover)
         roots = rng.uniform(0.1, 0.7) * np.exp(-np.abs(self.face) / rng.uniform(5, 25))
-        temples = rng.uniform(0, 0.7) * ramp(y + 55, 40)  # cut shorter there
+        temples = rng.uniform(0, 0.6) * ramp(y + 55, 40)  # cut shorter there
         self.heat = self._strands(rng, GRID)
         self.heat += np.maximum(roots, temples) * (190 - self.heat)
 
@@ -204,17 +206,17 @@ def _landmarks(points: Field, canvas: Canvas) -> Field:
 def _ears(rng: Generator, warmth: float, contrast: float) -> list[Surface]:
     """A cold rim and ridge round a hot canal."""
     radius, angle = np.meshgrid(np.linspace(0, 1, 14), np.linspace(0, 2 * np.pi, 28))
-    height, breadth, flare, chill, drop = rng.uniform((25, 15, 0.12, 5, 8), (35, 21, 0.6, 115, 22))
+    height, breadth, flare, chill, drop = rng.uniform((26, 16, 0.12, 10, 8), (37, 23, 0.6, 135, 22))
     down = height * radius * np.sin(angle)
     back = breadth * radius * np.cos(angle) * (1 - 0.008 * down) - 0.2 * down + breadth - 2
     rim = radius**3 * ramp(back - rng.uniform(-4, 8), 14)
     ridge = np.exp(-(((radius - rng.uniform(0.4, 0.65)) / 0.14) ** 2)) * ramp(back - rng.uniform(-5, 12), 10)
     canal = np.exp(-((back - 8) ** 2 + (down - 3) ** 2) / 70)
-    pattern = 8 - chill * rim - rng.uniform(0, 70) * ridge + rng.uniform(0, 35) * canal
-    pattern += rng.uniform(0, 0.35) * chill * radius * mottle(rng, radius.shape, (9, 4))
+    pattern = 8 - chill * rim - rng.uniform(10, 90) * ridge + rng.uniform(0, 35) * canal
+    pattern += rng.uniform(0.1, 0.6) * chill * radius * mottle(rng, radius.shape, (9, 4))
     heat = np.maximum(warmth + contrast**0.5 * pattern, 40)
     across = 75 + flare * back - 0.08 * down
-    return [Surface(nodes(side * across, drop + down, 5 - back), heat) for side in (-1, 1)]
+    return [Surface(nodes(side * across, drop + down, 3 - back), heat) for side in (-1, 1)]
 
 
 def _long_beard(rng: Generator, heat: float) -> Surface:

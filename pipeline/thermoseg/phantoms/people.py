@@ -43,4 +43,4 @@ class Person:
 
 
 def draw_build(rng: Generator) -> Field:
-    return rng.uniform((0.89, 0.94, 0.93), (1.08, 1.06, 1.06)).astype(np.float32)
+    return rng.uniform((0.88, 0.94, 0.94), (1.07, 1.06, 1.16)).astype(np.float32)

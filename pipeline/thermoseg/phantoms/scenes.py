@@ -77,13 +77,13 @@ class Studio:
         person = replace(self._cast[rng.integers(len(self._cast))], build=draw_build(rng))
         if rng.random() < 0.4:
             cold = log_uniform(rng, 15, 135)
-            person = person.chilled(cold, cold * rng.uniform(0, 0.75))
+            person = person.chilled(cold, cold * rng.uniform(0, 0.65))
         if rng.random() < 0.35:
             glasses = model_glasses(rng, warmest=135 if rng.random() < 0.4 else 80)
             person = person.wearing(*(pushed_up(rng, glasses) if rng.random() < 0.07 else glasses))
         if rng.random() < 0.27:
             kind = str(rng.choice(HEADWEAR, p=[0.37, 0.25, 0.28, 0.1]))
-            person = person.wearing(*model_headwear(rng, person.head, kind, warmest=140))
+            person = person.wearing(*model_headwear(rng, person.head, kind))
         if rng.random() < 0.11:
             person = person.wearing(*model_face_mask(rng, person.head))
         return person
@@ -91,14 +91,14 @@ class Studio:
     def _pose(self, place: Field, width: float, away: bool, upright: bool = False) -> Pose:
         """A face `width` pixels wide at `place`; with `away`, the back of a head."""
         rng = self._rng
-        yaw = rng.normal(0, 17) if rng.random() < 0.58 else rng.uniform(-92, 92)
+        yaw = rng.normal(0, 20) if rng.random() < 0.62 else rng.choice([-1, 1]) * rng.uniform(25, 95)
         if away:
             yaw = rng.uniform(125, 235)
         pitch, tilt = rng.normal(0, (9, 5) if rng.random() < 0.75 else (20, 16))
-        lean = 0.0 if upright else rng.normal(0, 4) if rng.random() < 0.92 else rng.uniform(-100, 100)
+        lean = 0.0 if upright else rng.normal(0, 4) if rng.random() < 0.89 else rng.uniform(-105, 105)
         # The camera may look from above or below, which tips head and body alike.
         view = rotation(0, np.clip(rng.normal(0, 7), -20, 20), lean)
-        head = rotation(yaw, np.clip(pitch, -42, 35), tilt) @ view
+        head = rotation(yaw, np.clip(pitch, -48, 35), tilt) @ view
         shoulders = yaw - np.clip(yaw * rng.uniform(0, 1) + rng.normal(0, 10), -65, 65)
         body = rotation(shoulders, rng.normal(-3, 5), rng.normal(0, 3)) @ view
         distance = log_uniform(rng, 450, 4000)

@@ -38,7 +38,7 @@ class _Subject(NamedTuple):
 def _model_subject(subject: int, seed: int) -> _Subject:
     rng = np.random.default_rng([seed, subject, 0])
     person, kind = Person.draw(rng, plain=True), ("cap", "hat", "cap", "hood")[subject % 4]
-    return _Subject(person, model_glasses(rng, 70), model_headwear(rng, person.head, kind, 85), kind)
+    return _Subject(person, model_glasses(rng, 70), model_headwear(rng, person.head, kind, plain=True), kind)
 
 
 def draw_phantom(subject: int, frame: int, seed: int = 0, shape: tuple[int, int] = (240, 320)) -> Phantom:

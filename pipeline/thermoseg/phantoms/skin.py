@@ -26,7 +26,7 @@ class Features(NamedTuple):
         canthus, brow, tip, wings, lip, lips = rng.uniform(
             (14, -23, 31, 14, 27, 20), (19, -14, 44, 22, 35, 29)
         )
-        gape = rng.uniform(2, 11) if rng.random() < 0.2 else 0
+        gape = rng.uniform(2, 14) if rng.random() < 0.2 else 0
         return cls(*map(float, (canthus, brow, tip, wings, tip + lip + 0.5 * gape, lips, gape)))
 
 
@@ -97,7 +97,7 @@ def warmth(rng: Generator, canvas: Canvas, detail: float) -> Field:
         (-40 if at.gape else -12, 40, spot(0, at.mouth, at.lips, 2.2 + at.gape, smile) ** 0.8),
         (-32, 8, spot(0, at.mouth + lip + 1, at.lips - 4, 4, smile - 2)),
         (-28, 8, spot(0, at.mouth - lip, at.lips - 3, 3, smile + 2)),
-        (-30, 6, spot(0, 107, 24, 13)),  # chin
+        (-30, 12, spot(0, 107, 24, 13)),  # chin
         (0, 10, mottle(rng, shape, (5, 8))),
         (-14, 6, ramp(canvas.y - rng.uniform(5, 30), 20) * canvas.front),
         (0, 16 * detail, np.tanh(2.5 * mottle(rng, shape, (8, 12)))),
@@ -111,11 +111,11 @@ def warmth(rng: Generator, canvas: Canvas, detail: float) -> Field:
 
 def cheeks(rng: Generator, canvas: Canvas) -> Field:
     """From 0 to about 1: where fat keeps the cheeks cool, from beside the nose round towards the jaw."""
-    forward, down, depth, height = rng.uniform((48, 32, 20, 18), (75, 58, 42, 42))
+    forward, down, depth, height = rng.uniform((40, 32, 20, 18), (72, 62, 48, 48))
     distance = np.hypot((canvas.z - forward) / depth, (canvas.y - down) / height)
     distance += rng.uniform(0.05, 0.25) * mottle(rng, canvas.shape, (9, 14))
     beside_the_mouth = ramp(canvas.side - rng.uniform(12, 26) - rng.uniform(0, 0.25) * canvas.y, 14)
-    return np.asarray(ramp(1 - distance, rng.uniform(0.25, 1.3)) * beside_the_mouth)
+    return np.asarray(ramp(1 - distance, rng.uniform(0.2, 1.1)) * beside_the_mouth)
 
 
 def beard(rng: Generator, canvas: Canvas) -> Field:

@@ -19,6 +19,7 @@ MIN_EDGE_TO_RANGE = 0.15
 SHORTEST_OUTLINE = 2  # rows of the thumbnail
 SMALL_RADIUS = 0.135  # of the shorter side; a usual face has about 0.2
 RIVAL_RADIUS = 0.6  # of the largest blob's radius
+DARK_GROUND = 0.35  # of the range; a frame whose rim is darker is white-hot, and needs no closer look
 POLARITY_MARGIN = 2.0  # log-odds, by which a face must be likelier in the inverted frame
 
 _SQUARE = np.ones((3, 3), np.uint8)
@@ -109,7 +110,7 @@ def _is_black_hot(grey: Frame, thumbnail: Frame) -> bool:
     upper = thumbnail[: len(thumbnail) // 2]
     rim = np.sort(np.concatenate([upper[0], upper[:, 0], upper[:, -1]]))
     darkest, brightest, *_ = cv2.minMaxLoc(thumbnail)
-    if 2 * int(rim[len(rim) // 2]) <= darkest + brightest:
+    if rim[len(rim) // 2] <= darkest + DARK_GROUND * (brightest - darkest):
         return False
     inverted = _odds_of_a_face(~grey)
     return inverted > 0 and inverted > _odds_of_a_face(grey) + POLARITY_MARGIN

@@ -17,6 +17,7 @@ POINTS = (
 
 Area = tuple[slice, slice]
 _SURELY_NOT = -20.0  # as log-odds
+_PROFILE = 2.5  # between the eye corners, in the pixels of `parts`; face on, it is about 7
 
 
 class Face(NamedTuple):
@@ -45,12 +46,16 @@ class Face(NamedTuple):
     def points(self) -> dict[str, tuple[float, float] | None]:
         """Each point's x and y in the frame, or None where it is hidden."""
         to_frame = self.window.to_frame(zoom=0.5)
+        peaks, visible = [_peak(logits) for logits in self.parts[len(REGIONS) :]], self.seen > 0
+        nose, left, right = (x for x, _ in peaks)
+        if right - left < _PROFILE:  # the corner on the nose's side lies behind the other
+            visible[1 if nose < left else 2] = False
         points: dict[str, tuple[float, float] | None] = {}
-        for name, logits, seen in zip(POINTS, self.parts[len(REGIONS) :], self.seen, strict=True):
-            x, y = (to_frame @ (*_peak(logits), 1)).tolist()
+        for name, peak, seen in zip(POINTS, peaks, visible, strict=True):
+            x, y = (to_frame @ (*peak, 1)).tolist()
             rows, columns = self.area
             inside = columns.start <= round(x) < columns.stop and rows.start <= round(y) < rows.stop
-            points[name] = (x, y) if seen > 0 and inside else None
+            points[name] = (x, y) if seen and inside else None
         return points
 
 

@@ -22,7 +22,9 @@ from thermoseg.segmentation.pretrained.views import (
 
 FINDER_PIXELS = (120 * 160, 256 * 320)  # the finder sees a frame at half its size, within these bounds
 LEAST_ODDS = -1.5  # of the finder, for the outliner to have a look
+HOPELESS_ODDS = -4.0
 MOST_LOOKS = 100
+MOST_STEPS = 3  # towards a face that the finder has framed badly
 PRIOR_ODDS = 2.0  # most close-ups in training show a face, which the outliner's log-odds must not count on
 _SQUARE = np.ones((3, 3), np.uint8)
 
@@ -77,20 +79,24 @@ def _same_face(one: Window, other: Window) -> bool:
     return larger < 2 * smaller and np.hypot(one.x - other.x, one.y - other.y) < 0.45 * FACE_WIDTH * smaller
 
 
-def _outline(frame: Frame, rough: Window, odds: float, networks: Arrays) -> Face | None:
+def _outline(frame: Frame, window: Window, odds: float, networks: Arrays) -> Face | None:
     """The second look is mirrored and better framed, so its errors differ from the first's."""
-    (first,), _, facts = predict(networks["outliner"], standardise(rough.cut(frame)))
-    first_odds, step = facts.item(0) - PRIOR_ODDS, facts.ravel()[-4:]
-    if odds + first_odds < -3:
-        return None
-    window = rough.moved(step)
+    for _ in range(MOST_STEPS):
+        framed = window
+        (first,), _, facts = predict(networks["outliner"], standardise(framed.cut(frame)))
+        first_odds, step = facts.item(0) - PRIOR_ODDS, facts.ravel()[-4:]
+        if odds + first_odds < HOPELESS_ODDS:
+            return None
+        window = framed.moved(step)
+        if np.abs(step).max() < 1:
+            break
     outliner = networks.get("second_outliner", networks["outliner"])
     (second,), parts, facts = predict(outliner, standardise(window.cut(frame, mirrored=True)))
     odds += (first_odds + facts.item(0) - PRIOR_ODDS) / 2
     if odds < 0:
         return None
 
-    to_first = cv2.invertAffineTransform(rough.to_frame()) @ np.vstack([window.to_frame(), (0, 0, 1)])
+    to_first = cv2.invertAffineTransform(framed.to_frame()) @ np.vstack([window.to_frame(), (0, 0, 1)])
     logits = 0.4 * sample(first, to_first, CLOSE_UP[::-1]) + 0.6 * second[:, ::-1]
     area = area_of(window, logits, frame.shape)
     if not frame[area].size:

@@ -9,12 +9,12 @@ from numpy.random import Generator
 from thermoseg.phantoms.camera import Scene, TrueFace
 from thermoseg.phantoms.scenes import Studio
 from thermoseg.phantoms.sensor import any_camera
-from thermoseg.phantoms.surfaces import log_uniform
+from thermoseg.phantoms.surfaces import log_uniform, mottle
 from thermoseg.segmentation.pretrained.views import CLOSE_UP, FACE_WIDTH, Picture, Window, sample, standardise
 from thermoseg.segmentation.training.lessons import CloseUp, Sheet, sheet_of
 
 FINDER_VIEW = (96, 128)
-PORTRAIT = (164, 148)  # a close-up, with room to turn and shift it
+PORTRAIT = (168, 156)  # a close-up, with room to turn and shift it
 SHOWINGS = 12  # of each scene, in another crop and through another camera: drawing costs more than learning
 KEPT = 2500  # scenes to choose from
 LEAST_SEEN = 0.08  # of a face's width squared, for it to count as one; all of it is about 1
@@ -44,6 +44,12 @@ def stray_window(rng: Generator, true: Window, amount: float) -> tuple[Picture, 
     return np.column_stack([linear, (window.x, window.y) - linear @ middle]), step
 
 
+def blotched(rng: Generator, heat: Picture) -> Picture:
+    """Warmer and colder patches that follow no outline, so that a network learns to trust shapes."""
+    patches = np.tanh(1.5 * mottle(rng, heat.shape, rng.integers(3, 22, 2)))
+    return np.asarray(heat * (1 + 0.12 * rng.random() ** 2 * patches), np.float32)
+
+
 def _revisited(rng: Generator, draw: Callable[[], Scene]) -> Iterator[Scene]:
     kept: list[Scene] = []
     while True:
@@ -67,8 +73,8 @@ def _is_absent(face: TrueFace) -> bool:
 def _close_up(rng: Generator, scene: Scene) -> CloseUp:
     number = int(np.argmin([abs(face.x - PORTRAIT[1] / 2) for face in scene.faces]))
     face, size = scene.faces[number], CLOSE_UP[::-1]
-    to_scene, step = stray_window(rng, _window(face), 0.3 if rng.random() < 0.65 else 0.9)
-    picture = any_camera(rng, sample(scene.heat, to_scene, size), coarsest=4)
+    to_scene, step = stray_window(rng, _window(face), rng.choice([0.3, 0.8, 1.3], p=[0.6, 0.3, 0.1]))
+    picture = any_camera(rng, blotched(rng, sample(scene.heat, to_scene, size)), coarsest=4)
     if rng.random() < 0.015:  # black-hot
         return _nothing(~picture)
     if _is_absent(face):
@@ -95,6 +101,10 @@ def _cut_by_the_frame(rng: Generator, picture: Picture) -> tuple[Picture, Pictur
     inside = np.s_[top : CLOSE_UP[0] - bottom, left : CLOSE_UP[1] - right]
     counted = np.zeros(CLOSE_UP, np.float32)
     counted[inside] = 1
+    if bottom and rng.random() < 0.2:  # some cameras leave rubbish in the last row
+        picture[-bottom - 1] = np.clip(
+            rng.normal(120, 60) + 60 * mottle(rng, picture.shape, (1, 12))[0], 0, 255
+        )
     return cv2.copyMakeBorder(picture[inside], top, bottom, left, right, cv2.BORDER_REPLICATE), counted
 
 
@@ -132,7 +142,7 @@ def _sheet(rng: Generator, scene: Scene) -> Sheet:
     rows, columns = (np.array(scene.heat.shape) * rng.uniform(0.7, 1) * rng.uniform(0.93, 1, 2)).astype(int)
     top, left = rng.integers(0, np.subtract(scene.heat.shape, (rows, columns)) + 1)
     part = np.s_[top : top + rows, left : left + columns]
-    picture = any_camera(rng, scene.heat[part], coarsest=2)
+    picture = any_camera(rng, blotched(rng, scene.heat[part]), coarsest=2)
     if rng.random() < 0.02:  # black-hot
         return shrunk_sheet(rng, ~picture, [], [])
     areas = np.bincount(scene.owner[part].ravel(), minlength=len(scene.faces) + 1)[1:]

@@ -26,8 +26,8 @@ class Course(NamedTuple):
 
 
 COURSES = {
-    "finder": Course(Finder, drawn.sheets, batch=16, steps=20_000),
-    "outliner": Course(Outliner, drawn.close_ups, batch=24, steps=25_000),
+    "finder": Course(Finder, drawn.sheets, batch=16, steps=15_000),
+    "outliner": Course(Outliner, drawn.close_ups, batch=24, steps=20_000),
 }
 
 

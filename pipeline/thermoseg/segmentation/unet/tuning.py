@@ -11,7 +11,6 @@ from numpy.random import Generator
 
 from thermoseg.errors import ThermosegError
 from thermoseg.phantoms.sensor import any_camera
-from thermoseg.phantoms.surfaces import mottle
 from thermoseg.segmentation.method import Arrays, Progress
 from thermoseg.segmentation.pretrained.sessions import shipped
 from thermoseg.segmentation.pretrained.views import CLOSE_UP, Picture, Window, sample, standardise
@@ -101,7 +100,7 @@ def _own_sheets(rng: Generator, summary: Arrays) -> Iterator[Sheet]:
 
 def _varied(rng: Generator, picture: Picture) -> Picture:
     """As on another day or, at times, through another camera."""
-    heat = picture * (1 + rng.uniform(0, 0.08) * mottle(rng, picture.shape, rng.integers(3, 12, 2)))
+    heat = drawn.blotched(rng, picture)
     if rng.random() < 0.4:
         return any_camera(rng, heat * np.float32(0.85), coarsest=2)
     return np.asarray(255 * (np.maximum(heat, 0) / 255) ** np.exp(rng.normal(0, 0.15)))
