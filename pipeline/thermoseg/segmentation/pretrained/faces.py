@@ -9,11 +9,7 @@ from thermoseg.segmentation.method import Mask
 from thermoseg.segmentation.pretrained.views import CLOSE_UP, Picture, Shape, Window
 
 REGIONS = ("forehead", "nose", "cheeks", "canthus")
-POINTS = (
-    "nose_tip",
-    "canthus_a",
-    "canthus_b",
-)  # a is the inner eye corner on an upright face's left in the picture
+POINTS = ("nose_tip", "canthus_a", "canthus_b")  # a is the eye corner on the left of an upright close-up
 
 Area = tuple[slice, slice]
 _SURELY_NOT = -20.0  # as log-odds
