@@ -8,8 +8,8 @@ from thermoseg.segmentation import distance_kernels
 from thermoseg.segmentation.box import Box
 from thermoseg.segmentation.contour import evolve_contour
 from thermoseg.segmentation.parameters import Contour, Region
-from thermoseg.segmentation.planes import pixels, plane
 from thermoseg.segmentation.region import find_face_region
+from thermoseg.segmentation.scratch_buffers import pixels, scratch_buffer
 
 CENTRED = Box(50, 190, 115, 205)
 BOUNDS = [(0.1, 0.998), (1, 0.995)]
@@ -53,7 +53,7 @@ def test_without_its_shortcuts_it_is_the_plain_contour(shape, mu):
 
 @pytest.mark.parametrize("box", [Box(20, 171, 100, 200), Box(0, 90, 0, 255), Box(150, 240, 230, 320)])
 def test_distances_to_an_ellipse_match_a_search_along_it(box):
-    psi, shape = plane("first", (240, 320)), (240, 320)
+    psi, shape = scratch_buffer("first", (240, 320)), (240, 320)
     distance_kernels.to_ellipse(*box, psi)
     angles = np.linspace(0, 2 * np.pi, 4000)
     outline = (1 + np.column_stack([np.sin(angles), np.cos(angles)])) / 2

@@ -21,16 +21,20 @@ def blend_rows(frame: Bytes, mask: Bytes, top: int, left: int, weights: Singles,
     for cell in range(cells):
         sums = blended[cell]
         for y in range(cell * height // cells, -(-(cell + 1) * height // cells)):
-            weight, values, inside = weights[cell, y], frame[top + y, left:right], mask[top + y, left:right]
+            weight = weights[cell, y]
+            values = frame[top + y, left:right]
+            inside = mask[top + y, left:right]
             for x in range(len(sums)):
                 sums[x] += weight * np.float32(np.uint8(values[x] * inside[x]))
 
 
 @kernel
 def _nearest(descriptor: Bytes, centres: Bytes, first: int, count: int) -> int:
-    best, least = first, np.int32(1 << 30)
+    best = first
+    least = np.int32(1 << 30)
     for node in range(first, first + count):
-        centre, distance = centres[node], np.int32(0)
+        centre = centres[node]
+        distance = np.int32(0)
         for i in range(len(descriptor)):
             step = np.int32(descriptor[i]) - np.int32(centre[i])
             distance = np.int32(distance + step * step)  # 32 bits throughout, so that it vectorises
@@ -46,7 +50,9 @@ def cluster(descriptors: Bytes, bounds: Indices, branches: int, centres: Bytes) 
     labels = np.zeros(len(descriptors), np.int64)
     totals = np.zeros((branches, width + 1), np.int64)  # the last column counts
     for run in range(len(bounds) - 1):
-        start, stop, first = bounds[run], bounds[run + 1], run * branches
+        start = bounds[run]
+        stop = bounds[run + 1]
+        first = run * branches
         for branch in range(branches):
             for i in range(width):
                 centres[first + branch, i] = descriptors[start + branch, i]
@@ -85,7 +91,8 @@ def descend(
         for level in range(paths.shape[1]):
             if child:
                 node = _nearest(descriptors[row], centres, child, branches)
-                paths[row, level], child = node, first_child[node]
+                paths[row, level] = node
+                child = first_child[node]
 
 
 @kernel

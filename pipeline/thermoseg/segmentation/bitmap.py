@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from thermoseg.segmentation import bitmap_kernels as kernels
 from thermoseg.segmentation.bitmap_kernels import LABEL, ROW, START, STOP, Runs, Words
 from thermoseg.segmentation.method import Mask
-from thermoseg.segmentation.planes import Shape, plane
+from thermoseg.segmentation.scratch_buffers import Shape, scratch_buffer
 
 Footprint = NDArray[np.int64]  # rows of (down, left, right), narrowest first
 Bytes = NDArray[np.uint8]  # a mask as `np.packbits(bitorder="little")` packs it, padded to whole words
@@ -18,6 +18,7 @@ Bytes = NDArray[np.uint8]  # a mask as `np.packbits(bitorder="little")` packs it
 
 @lru_cache(maxsize=64)
 def disk(radius: float) -> Footprint:
+    """The footprint of all pixels within `radius` of the centre."""
     limit = int(radius * radius + 1e-9)
     rows = sorted(range(-isqrt(limit), isqrt(limit) + 1), key=abs, reverse=True)
     return np.array([(y, isqrt(limit - y * y), isqrt(limit - y * y)) for y in rows], np.int64)
@@ -30,6 +31,7 @@ def square(before: int, after: int) -> Footprint:
 
 
 def blank_bytes(shape: Shape) -> Bytes:
+    """An empty mask of this shape, for a kernel to fill and `Bitmap.from_bytes` to take."""
     return np.zeros((shape[0], -(-shape[1] // 64) * 8), np.uint8)
 
 
@@ -91,7 +93,8 @@ class Bitmap:
         return _border(self.words.shape[1], self.width, bottom)
 
     def runs(self, *, diagonal: bool = True) -> Runs:
-        room = plane("runs", (self.words.shape[1], 2 * self.width), np.int32).reshape(-1, 4)
+        """The horizontal runs of set pixels, each labelled with its component: 8-connected if `diagonal`."""
+        room = scratch_buffer("runs", (self.words.shape[1], 2 * self.width), np.int32).reshape(-1, 4)
         return room[: kernels.find_runs(self.words, self.width, diagonal, room)].copy()
 
     def _paint(self, runs: Runs, chosen: NDArray[np.bool_]) -> "Bitmap":
@@ -107,7 +110,8 @@ class Bitmap:
         return self._paint(runs, chosen)
 
     def component_at(self, point: tuple[int, int]) -> "Bitmap":
-        (y, x), seed = point, self._blank()
+        y, x = point
+        seed = self._blank()
         seed.words[x // 64, y] = 1 << x % 64
         return self.connected_to(seed)
 
@@ -122,7 +126,8 @@ class Bitmap:
 
     def nearest(self, point: tuple[int, int], least_share: float) -> "Bitmap":
         """The component nearest to `point`, among those with at least that share of the largest's pixels."""
-        (y, x), runs = point, self.runs()
+        y, x = point
+        runs = self.runs()
         if not len(runs):
             return self
         areas = _areas(runs)

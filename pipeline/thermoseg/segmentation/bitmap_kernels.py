@@ -4,12 +4,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thermoseg.compiled import kernel
-from thermoseg.segmentation.lanes import lowest_bit
+from thermoseg.segmentation.simd import lowest_bit
 
 Words = NDArray[np.uint64]
 Runs = NDArray[np.int32]  # a row for each horizontal run of set pixels, with these columns:
 ROW, START, STOP, LABEL = range(4)
-_NONE, _ONE, _LAST, _ALL = np.uint64(0), np.uint64(1), np.uint64(63), np.uint64(2**64 - 1)
+_NONE = np.uint64(0)
+_ONE = np.uint64(1)
+_LAST = np.uint64(63)
+_ALL = np.uint64(2**64 - 1)
 
 
 @kernel
@@ -55,10 +58,9 @@ def dilate(
                     for y in range(height):
                         column[y] |= column[y] << _ONE
         down = footprint[entry, 0]
-        to, origin = (
-            np.uint64(max(down, 0)),
-            np.uint64(max(-down, 0)),
-        )  # unsigned, so that the loop vectorises
+        # Unsigned, so that the loop vectorises.
+        to = np.uint64(max(down, 0))
+        origin = np.uint64(max(-down, 0))
         for k in range(count):
             for y in range(height - abs(down)):
                 out[k, to + np.uint64(y)] |= grown[k, origin + np.uint64(y)]
@@ -76,7 +78,8 @@ def find_runs(words: Words, width: int, diagonal: bool, runs: Runs) -> int:
         first, carry = count, _NONE
         for k in range(len(words)):
             word = words[k, y]
-            changes, carry = word ^ (word << _ONE | carry), word >> _LAST
+            changes = word ^ (word << _ONE | carry)
+            carry = word >> _LAST
             while changes:
                 bit = lowest_bit(changes)
                 ends = 0 if word >> bit & _ONE else 1
@@ -87,7 +90,9 @@ def find_runs(words: Words, width: int, diagonal: bool, runs: Runs) -> int:
             runs[count, STOP] = width
             count += 1
         for run in range(first, count):
-            runs[run, ROW], runs[run, LABEL], label = y, run, run
+            runs[run, ROW] = y
+            runs[run, LABEL] = run
+            label = run
             while above < first and runs[above, STOP] + diagonal <= runs[run, START]:
                 above += 1
             neighbour = above

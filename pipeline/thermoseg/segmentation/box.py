@@ -35,5 +35,6 @@ class Box(NamedTuple):
             unit = (1 + np.column_stack([np.cos(angles), np.sin(angles)])) / 2
         else:
             unit = np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)])
-        size, corner = (self.right - self.left, self.bottom - self.top), (self.left - 0.5, self.top - 0.5)
+        size = (self.right - self.left, self.bottom - self.top)
+        corner = (self.left - 0.5, self.top - 0.5)
         return np.asarray(unit * size + corner)

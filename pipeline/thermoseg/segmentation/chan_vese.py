@@ -1,7 +1,4 @@
-"""Chan and Vese's contour from a centred rectangle, as Filipe and Alexandre (2014) run it.
-
-With a model, the rectangle has the training faces' mean size; without, the paper's.
-"""
+"""Chan and Vese's active contour, grown from a centred rectangle."""
 
 import numpy as np
 from pydantic import Field
@@ -22,21 +19,34 @@ class ChanVese(Shrinking):
 
 
 def finalise(summary: Arrays, params: ChanVese, progress: Progress) -> Arrays:
+    """Turn the training frames' `statistics` into a model: `box`, a face's mean share of each side."""
     return {"box": np.round(statistics.mean_box(summary) * _BOX_PARTS) / _BOX_PARTS}
 
 
 def starting_box(shape: tuple[int, ...], params: ChanVese, model: Arrays | None) -> Box:
+    """The centred rectangle in a frame of this shape: of the model's size, or else of that in `params`."""
     if model is None:
         size = [params.start_height * scale_of(shape), params.start_width * scale_of(shape)]
     else:
         size = np.multiply(statistics.required(model, "box", "chan_vese"), shape).tolist()
     # Some pixels must stay outside, or the outside would have no mean.
     height, width = (min(max(round(side), 1), limit - 2) for side, limit in zip(size, shape, strict=True))
-    top, left = (shape[0] - height) // 2, (shape[1] - width) // 2
+    top = (shape[0] - height) // 2
+    left = (shape[1] - width) // 2
     return Box(top, top + height, left, left + width)
 
 
 def segment(frame: Frame, params: ChanVese, model: Arrays | None, steps: list[Step] | None) -> Segmented:
+    """Grow an active contour from the frame's centre, and keep its warmer side.
+
+    Takes a 2-D uint8 `frame`, hotter brighter, and returns a boolean mask of the same shape. If `steps` is a
+    list, a picture of each step is appended to it. `model` comes from `finalise`, and may be None.
+
+    This is Chan and Vese's contour without edges (2001), as it is run in Filipe and Alexandre, "Algorithms
+    for invariant long-wave infrared face segmentation: evaluation and comparison", Pattern Analysis and
+    Applications 17(4), 2014. With a model we depart from that paper's starting rectangle, and take the
+    training faces' mean size. `evolve_contour` says where the iteration departs.
+    """
     from thermoseg.segmentation.contour import evolve_contour
 
     small = shrink(frame, params.working_size)

@@ -1,7 +1,4 @@
-"""Cho, Wang and Ong's contours and morphology, as Filipe and Alexandre (2014) describe them.
-
-They give no constants, so all are ours.
-"""
+"""Cho, Wang and Ong's method: contours and morphology."""
 
 from pydantic import Field
 
@@ -19,6 +16,16 @@ class Cho(Shrinking):
 
 
 def segment(frame: Frame, params: Cho, model: Arrays | None, steps: list[Step] | None) -> Segmented:
+    """Fill the largest contour of strong Sobel gradients, and remove its thin parts.
+
+    Takes a 2-D uint8 `frame`, hotter brighter, and returns a boolean mask of the same shape. If `steps` is a
+    list, a picture of each step is appended to it. `model` is not used.
+
+    This is Cho, Wang and Ong's method as described in Filipe and Alexandre, "Algorithms for invariant
+    long-wave infrared face segmentation: evaluation and comparison", Pattern Analysis and Applications 17(4),
+    2014. That paper gives no constants, so all the defaults of `Cho` are ours. So is letting the frame's
+    lower border complete a contour.
+    """
     from thermoseg.segmentation.bitmap import disk
     from thermoseg.segmentation.edges import Edges, gaussian
 

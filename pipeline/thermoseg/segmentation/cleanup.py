@@ -21,7 +21,14 @@ def _scaled_squares(dilate: int, erode: int, scale: float) -> tuple[Footprint, F
 def isolate_face(
     frame: Frame, warm: Bitmap, centre: tuple[int, int], params: Cleanup, steps: list[Step] | None = None
 ) -> Bitmap:
-    """The paper traces outlines with Canny; here they are a region's outermost pixels."""
+    """Return the filled outline of `warm` that surrounds `centre` (y, x), less the lenses of spectacles.
+
+    If no outline surrounds the centre, the nearest long one is taken. `frame` sets the scale of all lengths,
+    and is the background of the pictures that are appended to `steps`, if that is a list.
+
+    The paper traces outlines with Canny's detector. Ours are a region's outermost pixels, which can leave the
+    mask one pixel smaller all round.
+    """
     scale = scale_of(frame.shape)
     grow, trim = _scaled_squares(params.dilate, params.erode, scale)
     thicken, thin = _scaled_squares(params.outline_dilate, params.filled_erode, scale)

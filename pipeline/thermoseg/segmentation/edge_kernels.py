@@ -1,27 +1,27 @@
-"""Compiled smoothing, Sobel gradients and thinning, on the padded images of `planes`."""
+"""Compiled smoothing, Sobel gradients and thinning, on images in `scratch_buffers`."""
 
 import numpy as np
 
 from thermoseg.compiled import kernel
 from thermoseg.segmentation.bitmap_kernels import Words
-from thermoseg.segmentation.lanes import (
+from thermoseg.segmentation.method import Frame
+from thermoseg.segmentation.scratch_buffers import MARGIN, STRIDE, Floats, repeat_border
+from thermoseg.segmentation.simd import (
     WIDTH,
-    Lanes,
+    Vector,
     absolute,
     bits_above,
+    broadcast,
     counting_from,
     if_above,
-    larger,
-    largest,
     load,
-    root,
-    smaller,
-    spread,
+    maximum,
+    minimum,
+    reduce_max,
+    reduce_sum,
+    sqrt,
     store,
-    total,
 )
-from thermoseg.segmentation.method import Frame
-from thermoseg.segmentation.planes import MARGIN, STRIDE, Floats, repeat_border
 
 
 @kernel
@@ -41,10 +41,11 @@ def _weigh(
     Four sums run side by side, to hide the latency of addition.
     """
     radius = len(weights) // 2
-    a = b = c = d = spread(0)
+    a = b = c = d = broadcast(0)
     for tap in range(radius + 1):
-        back, forth = at - step * min(radius - tap, room[0]), at + step * min(radius - tap, room[1])
-        weight = spread(weights[tap] if tap < radius else weights[tap] * np.float32(0.5))
+        back = at - step * min(radius - tap, room[0])
+        forth = at + step * min(radius - tap, room[1])
+        weight = broadcast(weights[tap] if tap < radius else weights[tap] * np.float32(0.5))
         a += weight * (load(source, 0, back) + load(source, 0, forth))
         b += weight * (load(source, 0, back + WIDTH) + load(source, 0, forth + WIDTH))
         c += weight * (load(source, 0, back + 2 * WIDTH) + load(source, 0, forth + 2 * WIDTH))
@@ -58,8 +59,11 @@ def _weigh(
 @kernel
 def smooth(image: Floats, width: int, weights: Floats, zero_padded: bool, line: Floats, out: Floats) -> None:
     """Convolve with symmetric weights, a row at a time: down into `line`, then across into `out`."""
-    height, stride, radius = len(image) - 2, image.shape[1], len(weights) // 2
-    start, kept = -(-radius // WIDTH) * WIDTH, np.float32(not zero_padded)
+    height = len(image) - 2
+    stride = image.shape[1]
+    radius = len(weights) // 2
+    start = -(-radius // WIDTH) * WIDTH
+    kept = np.float32(not zero_padded)
     for x in range(0, stride, WIDTH):
         store(image, 0, x, if_above(kept, 0, load(image, 1, x), 0))
         store(image, height + 1, x, if_above(kept, 0, load(image, height, x), 0))
@@ -76,7 +80,7 @@ def smooth(image: Floats, width: int, weights: Floats, zero_padded: bool, line: 
 
 
 @kernel
-def _sobel(image: Floats, y: int, x: int) -> tuple[Lanes, Lanes]:
+def _sobel(image: Floats, y: int, x: int) -> tuple[Vector, Vector]:
     falling = load(image, y + 1, x + 1) - load(image, y - 1, x - 1)
     rising = load(image, y - 1, x + 1) - load(image, y + 1, x - 1)
     down = falling - rising + 2 * (load(image, y + 1, x) - load(image, y - 1, x))
@@ -87,19 +91,21 @@ def _sobel(image: Floats, y: int, x: int) -> tuple[Lanes, Lanes]:
 @kernel
 def measure_gradient(image: Floats, width: int, magnitude: Floats) -> tuple[float, float]:
     """Store the gradient's magnitude, and return its root mean square and its maximum."""
-    height, energy, strongest = len(image) - 2, 0.0, spread(0)
+    height = len(image) - 2
+    energy = 0.0
+    strongest = broadcast(0)
     for y in range(1, height + 1):
-        in_row = spread(0)
+        in_row = broadcast(0)
         for x in range(0, width, WIDTH):
             down, across = _sobel(image, y, MARGIN + x)
             squared = down * down + across * across
             if x + WIDTH > width:
                 squared = if_above(width, counting_from(x), squared, 0)
-            store(magnitude, y, MARGIN + x, root(squared))
+            store(magnitude, y, MARGIN + x, sqrt(squared))
             in_row += squared
-            strongest = larger(strongest, squared)
-        energy += total(in_row)
-    return (energy / (height * width)) ** 0.5, largest(strongest) ** 0.5
+            strongest = maximum(strongest, squared)
+        energy += reduce_sum(in_row)
+    return (energy / (height * width)) ** 0.5, reduce_max(strongest) ** 0.5
 
 
 @kernel
@@ -117,16 +123,20 @@ def keep_ridges(image: Floats, magnitude: Floats, width: int, marks: Words) -> N
     """Unmark each pixel whose magnitude is exceeded one step along or against its gradient."""
     for y in range(2, marks.shape[1]):
         for column in range(0, width, WIDTH):
-            word, shift, x = np.int64(marks[column >> 6, y - 1]), column & 63, MARGIN + column
+            word = np.int64(marks[column >> 6, y - 1])
+            shift = column & 63
+            x = MARGIN + column
             if not word >> shift & 255:
                 continue
             down, across = _sobel(image, y, x)
-            steep, flat, falls = absolute(down), absolute(across), down * across
-            slant = smaller(steep, flat) / larger(steep, flat)
-            rival = spread(0)
+            steep = absolute(down)
+            flat = absolute(across)
+            falls = down * across
+            slant = minimum(steep, flat) / maximum(steep, flat)
+            rival = broadcast(0)
             for s in range(-1, 2, 2):
                 straight = if_above(steep, flat, load(magnitude, y + s, x), load(magnitude, y, x + s))
                 sideways = if_above(steep, flat, load(magnitude, y + s, x - s), load(magnitude, y - s, x + s))
                 diagonal = if_above(falls, 0, load(magnitude, y + s, x + s), sideways)
-                rival = larger(rival, straight + slant * (diagonal - straight))
+                rival = maximum(rival, straight + slant * (diagonal - straight))
             marks[column >> 6, y - 1] = word & ~(bits_above(rival, load(magnitude, y, x)) << shift)

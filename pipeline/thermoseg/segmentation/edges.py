@@ -7,12 +7,12 @@ import numpy as np
 from thermoseg.segmentation import edge_kernels as kernels
 from thermoseg.segmentation.bitmap import Bitmap
 from thermoseg.segmentation.method import Frame
-from thermoseg.segmentation.planes import STRIDE, Floats, Shape, plane, read_only
+from thermoseg.segmentation.scratch_buffers import STRIDE, Floats, Shape, read_only, scratch_buffer
 
 
 @lru_cache(maxsize=64)
 def gaussian(sigma: float, radius: int | None = None) -> Floats:
-    """Weights that sum to 1, reaching four sigmas unless told."""
+    """A 1-D Gaussian's weights, which sum to 1. They reach `radius` pixels, or by default four sigmas."""
     reach = int(4 * sigma + 0.5) if radius is None else radius
     weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) / max(sigma, 1e-3)) ** 2)
     weights[weights < 1e-12] = 0  # subnormal products are slow
@@ -20,16 +20,17 @@ def gaussian(sigma: float, radius: int | None = None) -> Floats:
 
 
 class Edges:
-    """A picture, reduced to `levels` greys, on its way to edges. Use one at a time: they share planes."""
+    """Finds edges in a picture reduced to `levels` greys. A thread's instances share scratch buffers."""
 
     def __init__(self, picture: Frame, levels: int = 256) -> None:
         self.shape: Shape = picture.shape
         self.width = picture.shape[1]
-        self._image, self._spare = plane("first", self.shape), plane("second", self.shape)
+        self._image, self._spare = scratch_buffer("first", self.shape), scratch_buffer("second", self.shape)
         kernels.quantise(read_only(picture), levels, self._image)
 
     def smooth(self, weights: Floats, *, zero_padded: bool = False) -> "Edges":
-        line = plane("line", (0, self.width + len(weights) + STRIDE))
+        """Convolve both ways with symmetric weights. The border is repeated unless `zero_padded`."""
+        line = scratch_buffer("line", (0, self.width + len(weights) + STRIDE))
         kernels.smooth(self._image, self.width, weights, zero_padded, line, self._spare)
         self._image, self._spare = self._spare, self._image
         return self

@@ -50,7 +50,8 @@ def extremes(grid: Grid, valid: Mask) -> Mask | None:
 
 
 def _without_hot(grid: Grid, valid: Mask) -> Mask:
-    scene, level = valid, _warmest(grid, valid)
+    scene = valid
+    level = _warmest(grid, valid)
     if level.is_skin() or np.count_nonzero(level.warm) > _LARGEST_HOT_THING * grid.size:
         return valid
     best = valid
@@ -60,7 +61,8 @@ def _without_hot(grid: Grid, valid: Mask) -> Mask:
         scene = scene & ~_with_halo(level.warm)
         if not things[-1].any() or not scene.any():
             break
-        hotter, level = level, _warmest(grid, scene)
+        hotter = level
+        level = _warmest(grid, scene)
         head = _head(grid, scene, level)
         is_apart = level.peak - level.ground < _GAP * (hotter.peak - level.ground)
         if head is not None and level.is_skin() and (is_apart or len(things) == 1):
@@ -91,7 +93,8 @@ def _without_cold(grid: Grid, valid: Mask) -> Mask:
 def _warmest(grid: Grid, scene: Mask) -> _Level:
     samples = grid[scene]
     samples.partition(middle := samples.size // 2)
-    ground, peak = float(samples[middle]), float(samples.max())
+    ground = float(samples[middle])
+    peak = float(samples.max())
     return _Level(ground, peak, scene & (grid > (ground + peak) / 2))
 
 

@@ -15,9 +15,10 @@ class Method1(Shrinking):
 
 
 def crossing(summary: Arrays) -> int:
-    """The level that, as the last of the background, gives the least FPR + FNR.
+    """The grey level at which the normalised histograms of face and background in `summary` cross.
 
-    There the two normalised histograms cross. If a gap lies between them, this is its middle.
+    They may cross several times. We take the level that, as the last of the background, gives the least sum
+    of the false positive and false negative rates. If a gap lies between the histograms, that is its middle.
     """
     face, background = (counts.cumsum() / counts.sum() for counts in statistics.histograms(summary))
     errors = face - background
@@ -26,10 +27,20 @@ def crossing(summary: Arrays) -> int:
 
 
 def finalise(summary: Arrays, params: Method1, progress: Progress) -> Arrays:
+    """Turn the training frames' `statistics` into a model: `threshold`, a multiple of the `crossing`."""
     return {"threshold": np.array(int(params.threshold_factor * crossing(summary)), np.int64)}
 
 
 def segment(frame: Frame, params: Method1, model: Arrays | None, steps: list[Step] | None) -> Segmented:
+    """Mark the pixels of the region of interest that are above the fitted threshold.
+
+    Takes a 2-D uint8 `frame`, hotter brighter, and returns a boolean mask of the same shape. If `steps` is a
+    list, a picture of each step is appended to it. `model` comes from `finalise`, and is required.
+
+    This is method 1 of Filipe and Alexandre, "Algorithms for invariant long-wave infrared face segmentation:
+    evaluation and comparison", Pattern Analysis and Applications 17(4), 2014. `crossing` settles what the
+    paper leaves open about the threshold, and `find_face_region` says where the region departs.
+    """
     from thermoseg.segmentation.region import find_face_region
 
     threshold = statistics.required(model, "threshold", "method1").item()

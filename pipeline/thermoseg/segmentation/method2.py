@@ -14,6 +14,16 @@ class Method2(Shrinking):
 
 
 def segment(frame: Frame, params: Method2, model: Arrays | None, steps: list[Step] | None) -> Segmented:
+    """Cut off the shoulders, grow a contour from an ellipse in the region of interest, and clean it up.
+
+    Takes a 2-D uint8 `frame`, hotter brighter, and returns a boolean mask of the same shape. If `steps` is a
+    list, a picture of each step is appended to it. `model` is not used.
+
+    This is method 2 of Filipe and Alexandre, "Algorithms for invariant long-wave infrared face segmentation:
+    evaluation and comparison", Pattern Analysis and Applications 17(4), 2014. Where the paper is silent, or
+    differs from the authors' program, we follow the program. `find_face_region`, `evolve_contour` and
+    `isolate_face` each say where they depart.
+    """
     from thermoseg.segmentation.cleanup import isolate_face
     from thermoseg.segmentation.contour import evolve_contour
     from thermoseg.segmentation.region import find_face_region

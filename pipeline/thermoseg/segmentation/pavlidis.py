@@ -1,7 +1,4 @@
-"""Pavlidis et al.'s Bayesian pixel classifier, as Filipe and Alexandre (2014) describe it.
-
-Their listing starts both normals alike, which EM can never pull apart; ours start at the quartiles.
-"""
+"""Pavlidis et al.'s method: a Bayesian classifier of grey levels."""
 
 from typing import Any, NamedTuple
 
@@ -27,6 +24,8 @@ class Pavlidis(Settings):
 
 
 class Mixture(NamedTuple):
+    """A weighted sum of normal distributions over the grey levels, with one entry for each normal."""
+
     weights: Doubles
     means: Doubles
     variances: Doubles
@@ -37,21 +36,28 @@ class Mixture(NamedTuple):
         return np.asarray(peaks - (_GREY[:, None] - self.means) ** 2 / (2 * self.variances))
 
     def log_density(self) -> Doubles:
+        """The logarithm of the mixture's density at each of the 256 grey levels."""
         return np.asarray(np.logaddexp.reduce(self.log_parts(), axis=1))
 
     def density(self) -> Doubles:
-        """At each of the 256 grey levels."""
+        """The mixture's density at each of the 256 grey levels."""
         return np.exp(self.log_density())
 
 
 def fit_mixture(histogram: NDArray[Any], params: Pavlidis) -> Mixture:
-    """EM on the levels, weighted by their counts, which equals EM on the pixels."""
-    shares, count = histogram / histogram.sum(), params.components
+    """Fit a mixture of normals to the counts of the 256 grey levels, by expectation-maximisation (EM).
+
+    EM on the levels, weighted by their counts, equals EM on the pixels. The paper starts all normals alike,
+    which EM can never pull apart; ours start at evenly spaced quantiles.
+    """
+    shares = histogram / histogram.sum()
+    count = params.components
     means = _GREY[np.searchsorted(shares.cumsum(), (np.arange(count) + 0.5) / count)]
     variance = max((shares * (_GREY - (shares * _GREY).sum()) ** 2).sum(), params.min_variance)
     if len(set(means)) < count:  # one level holds both quartiles, as in a saturated background
         means = means + np.linspace(-0.5, 0.5, count) * np.sqrt(variance)
-    mixture, last = Mixture(np.full(count, 1 / count), means, np.full(count, variance)), -np.inf
+    mixture = Mixture(np.full(count, 1 / count), means, np.full(count, variance))
+    last = -np.inf
     for _ in range(params.iterations):
         parts = mixture.log_parts()
         whole = np.logaddexp.reduce(parts, axis=1)
@@ -62,11 +68,13 @@ def fit_mixture(histogram: NDArray[Any], params: Pavlidis) -> Mixture:
         weights = np.maximum(claims.sum(axis=0), np.finfo(np.float32).tiny)
         means = (claims * _GREY[:, None]).sum(axis=0) / weights
         variances = (claims * (_GREY[:, None] - means) ** 2).sum(axis=0) / weights
-        mixture, last = Mixture(weights, means, np.maximum(variances, params.min_variance)), likelihood
+        mixture = Mixture(weights, means, np.maximum(variances, params.min_variance))
+        last = likelihood
     return mixture
 
 
 def finalise(summary: Arrays, params: Pavlidis, progress: Progress) -> Arrays:
+    """Turn the training frames' `statistics` into a model: `is_face`, a verdict for each grey level."""
     face, background = (
         fit_mixture(counts, params).log_density() for counts in statistics.histograms(summary)
     )
@@ -74,6 +82,17 @@ def finalise(summary: Arrays, params: Pavlidis, progress: Progress) -> Arrays:
 
 
 def segment(frame: Frame, params: Pavlidis, model: Arrays | None, steps: list[Step] | None) -> Segmented:
+    """Mark each pixel whose grey level is likelier to be face than background.
+
+    Takes a 2-D uint8 `frame`, hotter brighter, and returns a boolean mask of the same shape. If `steps` is a
+    list, a picture of each step is appended to it. `model` comes from `finalise` and is required; `params`
+    act there, and not here.
+
+    This is Pavlidis et al.'s method as described in Filipe and Alexandre, "Algorithms for invariant long-wave
+    infrared face segmentation: evaluation and comparison", Pattern Analysis and Applications 17(4), 2014. We
+    depart from it in learning from whole masks instead of chosen regions, in keeping the prior fixed from
+    frame to frame, and in how `fit_mixture` starts.
+    """
     is_face = statistics.required(model, "is_face", "pavlidis")
     if is_flat(frame):
         return nothing(frame)

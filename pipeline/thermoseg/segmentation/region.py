@@ -11,8 +11,8 @@ from thermoseg.segmentation.box import Box
 from thermoseg.segmentation.edges import Edges, gaussian
 from thermoseg.segmentation.method import Frame, Step
 from thermoseg.segmentation.parameters import Region
-from thermoseg.segmentation.planes import Floats, read_only
 from thermoseg.segmentation.region_kernels import Doubles, Sums
+from thermoseg.segmentation.scratch_buffers import Floats, read_only
 from thermoseg.segmentation.sizing import scale_of
 
 
@@ -30,7 +30,16 @@ class FaceRegion(NamedTuple):
 
 
 def find_face_region(frame: Frame, params: Region, steps: list[Step] | None = None) -> FaceRegion:
-    (height, width), scale = frame.shape, scale_of(frame.shape)
+    """Find the rectangle around the face in a uint8 frame, and the parabola along its chin or shoulders.
+
+    The sides lie at the steepest rise and fall of the column sums, the top at the steepest rise of the row
+    sums, and the bottom on the parabola. If `steps` is a list, a picture of each step is appended to it.
+
+    Beyond the paper, the face may run out of the frame's side, and the top must lie in the frame's upper
+    part. The least size, Canny's thresholds and the blur's zero padding follow the authors' program.
+    """
+    height, width = frame.shape
+    scale = scale_of(frame.shape)
     left, right = _find_sides(frame, params, steps)
     top = _find_top(frame, left, right, params, steps)
     parabola, opens_downwards = _fit_lower_outline(frame, params, steps)
@@ -60,7 +69,9 @@ def _find_sides(frame: Frame, params: Region, steps: list[Step] | None) -> tuple
     left = int(slope[: right - 1].argmax()) + 1 if right > 1 else 0
     rise = int(slope.argmax())
     if rise >= right - 1 and -slope[right - 1] < params.least_fall * slope[rise]:
-        left, right = rise + 1, len(sums)  # the face runs out of the frame, so the fall was only noise
+        # The face runs out of the frame, so the fall was only noise.
+        left = rise + 1
+        right = len(sums)
     if steps is not None:
         steps.append(_plot_signature("Column signature", sums, slope, {"left": left, "right": right}))
     return left, right
@@ -79,7 +90,8 @@ def _find_top(frame: Frame, left: int, right: int, params: Region, steps: list[S
 
 def _fit_lower_outline(frame: Frame, params: Region, steps: list[Step] | None) -> tuple[Doubles, bool]:
     """The parabola through the lower part's edges, and whether it has the shape of shoulders."""
-    (height, width), scale = frame.shape, scale_of(frame.shape)
+    height, width = frame.shape
+    scale = scale_of(frame.shape)
     start = height - max(round(params.lower_part * height), 1)
     edges = (
         Edges(frame[start:], params.grey_levels)

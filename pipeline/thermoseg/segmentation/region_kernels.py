@@ -5,9 +5,9 @@ from numpy.typing import NDArray
 
 from thermoseg.compiled import kernel
 from thermoseg.segmentation.bitmap_kernels import Words
-from thermoseg.segmentation.lanes import lowest_bit
 from thermoseg.segmentation.method import Frame
-from thermoseg.segmentation.planes import Floats
+from thermoseg.segmentation.scratch_buffers import Floats
+from thermoseg.segmentation.simd import lowest_bit
 
 Sums = NDArray[np.int32]
 Doubles = NDArray[np.float64]
@@ -42,21 +42,31 @@ def smoothed_slope(signature: Sums, weights: Floats, slope: Doubles) -> None:
 def fit_parabola(edges: Words, middle: int, least_pixels: int) -> tuple[float, float, float]:
     """Least squares for row = a u^2 + b u + c, with u = column - middle; NaN from too few pixels."""
     n = u1 = u2 = u3 = u4 = r0 = r1 = r2 = 0.0
-    lowest, highest = np.inf, -np.inf
+    lowest = np.inf
+    highest = -np.inf
     for k in range(len(edges)):
         for row in range(edges.shape[1]):
             word = np.int64(edges[k, row])
             while word:
                 u = np.float64(64 * k + lowest_bit(word) - middle)
                 word &= word - 1
-                n, u1, u2, u3, u4 = n + 1, u1 + u, u2 + u * u, u3 + u * u * u, u4 + u * u * u * u
-                r0, r1, r2 = r0 + row, r1 + row * u, r2 + row * u * u
+                n = n + 1
+                u1 = u1 + u
+                u2 = u2 + u * u
+                u3 = u3 + u * u * u
+                u4 = u4 + u * u * u * u
+                r0 = r0 + row
+                r1 = r1 + row * u
+                r2 = r2 + row * u * u
                 lowest, highest = min(lowest, u), max(highest, u)
     # This sums (u - lowest) (highest - u), which is zero unless there is a third column.
     if n < least_pixels or (lowest + highest) * u1 - u2 - n * lowest * highest <= 0:
         return np.nan, np.nan, np.nan
-    linear, mixed, quadratic = u2 - u1 * u1 / n, u3 - u1 * u2 / n, u4 - u2 * u2 / n
-    with_linear, with_quadratic = r1 - r0 * u1 / n, r2 - r0 * u2 / n
+    linear = u2 - u1 * u1 / n
+    mixed = u3 - u1 * u2 / n
+    quadratic = u4 - u2 * u2 / n
+    with_linear = r1 - r0 * u1 / n
+    with_quadratic = r2 - r0 * u2 / n
     a = (with_quadratic * linear - with_linear * mixed) / (quadratic * linear - mixed * mixed)
     b = (with_linear - a * mixed) / linear
     return a, b, (r0 - a * u2 - b * u1) / n

@@ -78,7 +78,8 @@ def _bulk(floats: Floats) -> Window:
 
 def _widened(samples: Floats, share: float) -> tuple[np.float64, np.float64]:
     """The samples' range, with this share of it added at each end."""
-    low, high = np.float64(samples.min()), np.float64(samples.max())
+    low = np.float64(samples.min())
+    high = np.float64(samples.max())
     return low - share * (high - low), high + share * (high - low)
 
 

@@ -11,7 +11,8 @@ Counts = NDArray[np.int32]
 
 @kernel
 def _level(counts: Counts, share: float) -> int:
-    wanted, seen = share * counts.sum(), 0
+    wanted = share * counts.sum()
+    seen = 0
     for level in range(256):
         seen += counts[level]
         if seen >= wanted:
@@ -63,7 +64,8 @@ def has_sharp_outline(thumbnail: Frame, warm: float, step: float, length: int) -
         line = thumbnail[y]
         for x in range(last):
             if (line[x] > warm) != (line[x + 1] > warm):
-                before, after = line[max(x - 1, 0)], line[min(x + 2, last)]
+                before = line[max(x - 1, 0)]
+                after = line[min(x + 2, last)]
                 if (
                     max(before, after, line[x], line[x + 1]) - min(before, after, line[x], line[x + 1])
                     >= step

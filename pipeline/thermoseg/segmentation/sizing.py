@@ -10,17 +10,18 @@ _USUAL_SIDE = 240  # the shorter side for which lengths are stated
 
 
 def scale_of(shape: Sequence[int]) -> float:
-    """What to multiply a length by."""
+    """The factor from lengths stated for a shorter side of 240 pixels to those in a frame of this shape."""
     return min(shape) / _USUAL_SIDE
 
 
 def is_flat(frame: Frame) -> bool:
-    """A constant frame shows nothing. Most others differ within a few samples."""
+    """Whether all pixels are equal. Three are compared first, which settles it for most frames."""
     first = frame.item(0)
     return first == frame.item(frame.size // 3) == frame.item(-1) and bool((frame == first).all())
 
 
 def nothing(frame: Frame) -> Segmented:
+    """The result for a frame without a face: an empty mask of its shape."""
     return Segmented(np.zeros(frame.shape, np.bool_))
 
 

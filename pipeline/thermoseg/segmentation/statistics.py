@@ -20,10 +20,12 @@ def summarise(examples: Iterable[tuple[Frame, Mask]]) -> Arrays:
 
     What a masked array hides is void, and in neither histogram.
     """
-    from thermoseg.segmentation.planes import read_only
+    from thermoseg.segmentation.scratch_buffers import read_only
     from thermoseg.segmentation.statistics_kernels import count_levels
 
-    counts, box, faces = np.zeros((4, 2, LEVELS), np.int64), np.zeros(2, np.int64), np.zeros(1, np.int64)
+    counts = np.zeros((4, 2, LEVELS), np.int64)
+    box = np.zeros(2, np.int64)
+    faces = np.zeros(1, np.int64)
     for frame, mask in examples:
         if frame.shape != mask.shape:
             raise UsageError(f"a training frame has shape {frame.shape}, but its mask has {mask.shape}")
@@ -33,7 +35,8 @@ def summarise(examples: Iterable[tuple[Frame, Mask]]) -> Arrays:
         if np.ma.is_masked(mask):  # void pixels hold False, so they were counted as background
             counts[0, 0] -= np.bincount(levels[np.ma.getmaskarray(mask)], minlength=LEVELS)
         mask = np.asarray(mask)
-        rows, columns = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
+        rows = np.flatnonzero(mask.any(axis=1))
+        columns = np.flatnonzero(mask.any(axis=0))
         if rows.size:
             box += (
                 np.array([rows[-1] - rows[0] + 1, columns[-1] - columns[0] + 1]) * _WHOLE_SIDE // mask.shape
@@ -44,13 +47,14 @@ def summarise(examples: Iterable[tuple[Frame, Mask]]) -> Arrays:
 
 
 def merge(summaries: Sequence[Arrays]) -> Arrays:
+    """Add up results of `summarise`."""
     if not summaries:
         return summarise([])
     return {name: np.sum([summary[name] for summary in summaries], axis=0) for name in summaries[0]}
 
 
 def histograms(summary: Arrays) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Those of face and background, neither of which may be empty."""
+    """The histograms of face and background in a summary. Raises if either is empty."""
     for name in ("face", "background"):
         if not summary[name].any():
             raise ThermosegError(f"the training masks mark no pixel as {name}, so nothing can be fitted")

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thermoseg.compiled import kernel
-from thermoseg.segmentation.lanes import WIDTH, load, store
+from thermoseg.segmentation.simd import WIDTH, load, store
 
 Floats = NDArray[np.float32]
 Shape = tuple[int, ...]
-MARGIN = WIDTH  # pixel (y, x) lies at plane[y + 1, x + MARGIN]
+MARGIN = WIDTH  # pixel (y, x) lies at buffer[y + 1, x + MARGIN]
 STRIDE = 4 * WIDTH  # the most pixels that a kernel takes at once
 _ALIGNMENT = 64
 
@@ -25,17 +25,21 @@ def _buffer(thread: int, name: str, shape: tuple[int, int], dtype: type) -> NDAr
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
-def plane(name: str, shape: Shape, dtype: type = np.float32) -> NDArray[Any]:
-    """This thread's plane of that name, holding whatever its last user left: fresh pages are slow."""
+def scratch_buffer(name: str, shape: Shape, dtype: type = np.float32) -> NDArray[Any]:
+    """This thread's buffer of that name, for an image of `shape` and a margin around it.
+
+    It holds whatever its last user left there, since fresh memory is slow to touch.
+    """
     return _buffer(get_ident(), name, (shape[0] + 2, -(-shape[1] // STRIDE) * STRIDE + 2 * MARGIN), dtype)
 
 
 def pixels(padded: NDArray[Any], shape: Shape) -> NDArray[Any]:
+    """A view of the image in a scratch buffer, without the margin."""
     return padded[1:-1, MARGIN : MARGIN + shape[1]]
 
 
 def read_only(image: NDArray[Any]) -> NDArray[Any]:
-    """Kernels always get frames this way, or numba would compile each twice."""
+    """A read-only view. numba compiles a kernel again for writable arrays, so frames are passed this way."""
     view = image.view()
     view.flags.writeable = False
     return view
