@@ -1,4 +1,5 @@
 import sys
+from contextlib import suppress
 
 import psutil
 
@@ -18,6 +19,14 @@ print(psutil.Process().children(), psutil.Process().net_connections())
 # dask keeps one idle thread for the whole process.
 print([each.name for each in threading.enumerate() if not each.name.startswith("Dask-Offload")])
 """
+# A method runs in a child of its worker.
+KILLS_ITS_WORKER = """
+import os
+
+def crash(frame):
+    os.kill(os.getppid(), 9)
+    os._exit(9)
+"""
 
 
 def test_nothing_listens_beyond_loopback(tmp_path, dataset):
@@ -25,12 +34,15 @@ def test_nothing_listens_beyond_loopback(tmp_path, dataset):
         command.reach(tmp_path / "begun")
 
         def addresses():
-            return [
-                {each.laddr.ip for each in process.net_connections() if each.status == psutil.CONN_LISTEN}
-                for process in command.family()
-            ]
+            """Of each process that listens at all: the method's own processes do not."""
+            found = []
+            for process in command.family():
+                with suppress(psutil.NoSuchProcess):
+                    sockets = process.net_connections()
+                    found.append({each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN})
+            return list(filter(None, found))
 
-        wait_for(lambda: all(addresses()), "both workers to listen")
+        wait_for(lambda: len(addresses()) >= 3, "both workers to listen")
         assert addresses() == [{"127.0.0.1"}] * 3
         (tmp_path / "go").touch()
         assert command.finish() == []
@@ -48,7 +60,7 @@ def test_a_script_needs_no_guard_and_a_notebook_no_care(tmp_path, dataset, monke
 
 
 def test_a_method_that_kills_its_worker_ends_the_run(tmp_path, dataset):
-    (tmp_path / "crashing.py").write_text("import os\n\ndef crash(frame):\n    os._exit(9)\n")
+    (tmp_path / "crashing.py").write_text(KILLS_ITS_WORKER)
     methods = {"select": ["crash"], "methods": {"crash": {"function": "crashing:crash"}}}
     job = write_job(tmp_path, dataset, block_frames=64, **methods)
     assert "killed every worker that tried it" in Command("segment", job).failure()

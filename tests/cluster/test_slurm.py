@@ -1,4 +1,6 @@
+import os
 import re
+import shutil
 import sys
 
 import pytest
@@ -8,6 +10,7 @@ from tests.servers import output_of, wait_for
 from thermoseg.cluster import slurm as slurm_module
 from thermoseg.cluster.options import Cluster
 from thermoseg.cluster.pool import Pool
+from thermoseg.errors import ThermosegError
 
 pytestmark = pytest.mark.usefixtures("slurm")
 
@@ -19,6 +22,41 @@ def jobs():
 def assert_nothing_is_left(out):
     wait_for(lambda: not jobs(), "the queue to empty", 40)
     assert not list(out.glob(".slurm*"))
+
+
+def meeting():
+    """A task that waits until so many jobs have run one. It is nested so that it travels whole."""
+
+    def meet(folder, count):
+        import os
+        import time
+
+        (folder / os.environ["SLURM_JOB_ID"]).touch()
+        while len(list(folder.glob("[0-9]*"))) < count:
+            time.sleep(0.05)
+        return os.environ["SLURM_JOB_ID"]
+
+    return meet
+
+
+def pool_of(out, workers=1, **settings):
+    return Pool(Cluster.parse({"workers": workers, "slurm": {"interface": "lo"} | settings}, ""), out)
+
+
+@pytest.fixture
+def wrap(tmp_path, monkeypatch):
+    """Put a shell script before one of Slurm's programs. `$real` is that program, and `$0.calls` a log."""
+    (folder := tmp_path / "bin").mkdir()
+    path = os.environ["PATH"]
+    monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{path}")
+
+    def wrap(program, script):
+        real = shutil.which(program, path=path)
+        (folder / program).write_text(f'#!/bin/bash\nreal={real}\necho "$*" >> "$0.calls"\n{script}\n')
+        (folder / program).chmod(0o755)
+        return folder / f"{program}.calls"
+
+    return wrap
 
 
 def test_slurm_gives_the_local_figures_and_passes_settings_on(tmp_path, dataset, clean):
@@ -66,14 +104,7 @@ def test_jobs_that_cannot_work_are_explained(tmp_path, dataset, settings, cause)
 def test_jobs_follow_the_backlog_and_ended_ones_are_replaced(tmp_path, monkeypatch):
     monkeypatch.setattr(slurm_module, "IDLE_SECONDS", 1)
 
-    def meet(folder, count):
-        import os
-        import time
-
-        (folder / os.environ["SLURM_JOB_ID"]).touch()
-        while len(list(folder.glob("[0-9]*"))) < count:
-            time.sleep(0.05)
-        return os.environ["SLURM_JOB_ID"]
+    meet = meeting()
 
     def outlast_the_other():
         import subprocess
@@ -90,4 +121,51 @@ def test_jobs_follow_the_backlog_and_ended_ones_are_replaced(tmp_path, monkeypat
         output_of("scancel", *jobs())
         wait_for(lambda: not jobs(), "the job to end")
         assert pool.call("going on", meet, tmp_path, 0) not in first
+    assert_nothing_is_left(tmp_path)
+
+
+def test_hidden_partitions_other_clusters_and_the_users_variables_lose_no_job(tmp_path, monkeypatch, wrap):
+    """Root sees every partition, and a second cluster needs a database, so scripts play both."""
+    elsewhere = '[ "$1" = --clusters=far ] || exit 0; shift; '
+    wrap("sbatch", 'number=$($real "$@") && echo "$number;far"')
+    queries = wrap("squeue", elsewhere + 'echo "CLUSTER: far"; [[ "$*" = *--all* ]] || exit 0; $real "$@"')
+    wrap("scancel", elsewhere + '$real "$@"')
+    for name in ("SQUEUE_PARTITION", "SCANCEL_PARTITION", "SBATCH_PARTITION"):
+        monkeypatch.setenv(name, "short")
+    monkeypatch.setenv("SQUEUE_STATES", "SUSPENDED")
+    # The trap keeps the job alive after its worker, so that only scancel can end it.
+    with pool_of(tmp_path, queue="long", prologue=["trap 'sleep 600' EXIT; trap 'kill -9 $$' TERM"]) as pool:
+        assert pool.call("asking", os.getenv, "SLURM_JOB_PARTITION") == "long"
+    assert queries.exists()
+    monkeypatch.undo()
+    assert_nothing_is_left(tmp_path)
+
+
+def test_passing_refusals_by_sbatch_cost_no_capacity(tmp_path, wrap):
+    refusal = 'echo "sbatch: error: Socket timed out on send/recv operation" >&2; exit 1'
+    calls = wrap("sbatch", f'case $(wc -l < "$0.calls") in 1|3) {refusal};; esac; $real "$@"')
+    with pool_of(tmp_path, workers=2) as pool:
+        assert len(set(pool.map("meeting", meeting(), [(tmp_path, 2)] * 6))) == 2
+    assert len(calls.read_text().splitlines()) == 4
+    assert_nothing_is_left(tmp_path)
+
+
+def test_a_worker_near_its_memory_limit_goes_on_and_one_beyond_it_ends_the_run(tmp_path):
+    def fill(share):
+        import time
+
+        import psutil
+        from distributed import get_worker
+
+        worker = get_worker()
+        room = int(share * worker.memory_manager.memory_limit) - psutil.Process().memory_info().rss
+        worker.ballast = [getattr(worker, "ballast", None), b"x" * max(room, 0)]
+        time.sleep(1 if share < 1 else 60)
+        return worker.status.name
+
+    with pool_of(tmp_path, memory_per_core="500MB") as pool:
+        assert pool.call("filling", fill, 0.86) == "running"
+        assert pool.call("adding", sum, [1, 2]) == 3
+        with pytest.raises(ThermosegError, match="ran out of memory"):
+            pool.call("overfilling", fill, 1.0)
     assert_nothing_is_left(tmp_path)

@@ -10,8 +10,11 @@ from inspect import isawaitable
 from typing import Any
 
 import dask
-from distributed import Client, Scheduler, Security
+from distributed import Client, Scheduler
 from distributed.utils import silence_logging_cmgr
+from distributed.utils_comm import retry_operation
+
+from thermoseg.cluster.tls import Security
 
 SECONDS_TO_GREET = 5
 SECONDS_TO_CLOSE = 2
@@ -25,6 +28,18 @@ QUIET = {
     "distributed.admin.system-monitor.disk": False,
     "distributed.admin.large-graph-warning-threshold": "1GB",
 }
+# By default dask gives up a request at the first broken connection.
+RETRIES = {
+    "distributed.comm.retry.count": 3,
+    "distributed.comm.retry.delay.min": "100ms",
+    "distributed.comm.retry.delay.max": "1s",
+}
+
+
+class _PatientClient(Client):
+    def run(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        """Tried again if the connection breaks, as dask's `gather` is. So `function` may run twice."""
+        return retry_operation(super().run, function, *arguments, **options)
 
 
 class Connection:
@@ -34,9 +49,10 @@ class Connection:
 
     def __init__(self, stack: ExitStack) -> None:
         self.stack = stack
-        stack.enter_context(dask.config.set(QUIET))
+        stack.enter_context(dask.config.set(QUIET | RETRIES))
         stack.enter_context(silence_logging_cmgr(logging.CRITICAL))  # faults are explained in our own words
-        self.loop, stop = asyncio.new_event_loop(), asyncio.Event()
+        self.loop = asyncio.new_event_loop()
+        stop = asyncio.Event()
 
         def run() -> None:
             with asyncio.Runner(loop_factory=lambda: self.loop) as runner:
@@ -76,7 +92,7 @@ class Connection:
 
     def connect(self, address: str, security: Security | None, timeout: float) -> None:
         def create() -> Client:
-            self.client = Client(
+            self.client = _PatientClient(  # type: ignore[no-untyped-call]
                 address, security=security, timeout=timeout, asynchronous=True, set_as_default=False
             )
             self.stack.callback(self._disconnect)

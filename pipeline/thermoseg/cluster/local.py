@@ -1,6 +1,7 @@
 """A dask cluster that only this user can reach, and whose workers cannot outlive the client.
 
-Its workers are plain subprocesses: dask's own re-import `__main__`, which breaks scripts without a guard.
+Its workers are plain subprocesses. Those of dask's `LocalCluster` import `__main__` again, which breaks a
+script without a guard, and those of its `SubprocessCluster` outlive a client that is killed.
 """
 
 import json
@@ -26,11 +27,12 @@ class LocalWorkers:
         stack.callback(self._stop)
 
         from dask.system import CPU_COUNT
-        from distributed import Security
 
-        from thermoseg.cluster.connection import QUIET, Connection
+        from thermoseg.cluster.connection import QUIET, RETRIES, Connection
+        from thermoseg.cluster.tls import Security
 
-        self.capacity, self.restarts = options.workers or CPU_COUNT, 0
+        self.capacity = options.workers or CPU_COUNT
+        self.restarts = 0
         self.connection = Connection(stack)
         security = Security.temporary()  # other users of this machine can reach 127.0.0.1
         address = self.connection.serve(security, self.scratch, host="127.0.0.1").address
@@ -38,7 +40,7 @@ class LocalWorkers:
         self.invitation = {
             "address": address,
             "security": {name: getattr(security, name) for name in keys},
-            "config": QUIET | {"temporary-directory": self.scratch},
+            "config": QUIET | RETRIES | {"temporary-directory": self.scratch},
         }
         self.connection.connect(address, security, options.timeout)
         self._invite(self.processes[0])  # only now, or the client would warn that it names no versions

@@ -22,7 +22,9 @@ def follow_the_client(invitations: SimpleQueue[dict[str, Any]], scratch: str) ->
 
 async def serve(invitation: dict[str, Any]) -> None:
     import dask
-    from distributed import Security, Worker
+    from distributed import Worker
+
+    from thermoseg.cluster.tls import Security
 
     dask.config.set(invitation["config"])
     worker = await Worker(
@@ -42,8 +44,6 @@ def main() -> None:
     invitations: SimpleQueue[dict[str, Any]] = SimpleQueue()
     threading.Thread(target=follow_the_client, args=(invitations, sys.argv[1]), daemon=True).start()
     gc.disable()  # imports leave no garbage worth looking for
-    # dask would import pandas just to compare its version with the client's, which is this same one.
-    import_module("distributed.versions").optional_packages.clear()
     import_module("thermoseg.stages.tasks.segment")  # while the client is still starting its scheduler
     gc.freeze()
     gc.enable()

@@ -1,0 +1,48 @@
+"""dask's TLS settings, with sockets whose failures stay their own.
+
+OpenSSL keeps one queue of errors for each thread, and all of dask's sockets share a thread. When a peer has
+gone, Python 3.13 leaves that error in the queue, and the next socket to wait for data fails with it
+(https://github.com/python/cpython/issues/148594). One worker that left would so cut off the client.
+"""
+
+import ssl
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import distributed
+
+
+def _clearing_errors(operation: Callable[..., Any]) -> Callable[..., Any]:
+    def operate(*arguments: Any, **options: Any) -> Any:
+        try:
+            return operation(*arguments, **options)
+        except ssl.SSLError:  # Python has emptied the queue
+            raise
+        except OSError:
+            # Python has no call that just empties the queue, but does so when it refuses a list of ciphers.
+            with suppress(ssl.SSLError):
+                ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).set_ciphers("no-such-cipher")
+            raise
+
+    return operate
+
+
+class _Socket(ssl.SSLSocket):
+    do_handshake = _clearing_errors(ssl.SSLSocket.do_handshake)
+    read = _clearing_errors(ssl.SSLSocket.read)
+    send = _clearing_errors(ssl.SSLSocket.send)
+
+
+class Security(distributed.Security):
+    def get_connection_args(self, role: str) -> dict[str, Any]:
+        return _with_our_sockets(super().get_connection_args(role))  # type: ignore[no-untyped-call]
+
+    def get_listen_args(self, role: str) -> dict[str, Any]:
+        return _with_our_sockets(super().get_listen_args(role))  # type: ignore[no-untyped-call]
+
+
+def _with_our_sockets(arguments: dict[str, Any]) -> dict[str, Any]:
+    if context := arguments["ssl_context"]:
+        context.sslsocket_class = _Socket
+    return arguments
