@@ -1,4 +1,8 @@
-"""The one way that thermoseg compiles a function."""
+"""The one way that thermoseg compiles a function.
+
+The cache builds on private parts of numba. So pyproject.toml caps numba's version: before raising the cap,
+run tests/segmentation/test_compiled.py with the new one.
+"""
 
 import hashlib
 import inspect
@@ -10,6 +14,7 @@ from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import config
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.runtime.nrt import rtsys
 
@@ -28,10 +33,14 @@ class _FilePerKey:
     """Stands in for numba's shared index, in which racing workers can file one's code under another's key."""
 
     def __init__(self, folder: str, name: str, sources: str) -> None:
-        self.folder, self.name, self.sources = folder, name, sources
+        self.folder = folder
+        self.name = name
+        self.sources = sources
 
     def _file(self, key: Any) -> Any:
-        digest = hashlib.sha256(repr((key, self.sources, numba.__version__)).encode()).hexdigest()
+        # numba's own key leaves bounds checks out, so NUMBA_BOUNDSCHECK would load code without them.
+        facts = (key, self.sources, numba.__version__, bool(config.BOUNDSCHECK))  # type: ignore[attr-defined]
+        digest = hashlib.sha256(repr(facts).encode()).hexdigest()
         return IndexDataCacheFile(self.folder, f"{self.name}-{digest[:16]}", self.sources)
 
     def load(self, key: Any) -> Any:

@@ -1,10 +1,17 @@
 """The kernels' disk cache, in fresh processes."""
 
+import inspect
 import os
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
+import numba
 import pytest
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+from packaging.requirements import Requirement
+from packaging.version import Version
 
 HEADER = "import numpy as np\nfrom thermoseg.compiled import kernel\n"
 INNER = HEADER + "@kernel\ndef factor(): return {}\n"
@@ -17,13 +24,28 @@ import sys
 print(scaled(eval(sys.argv[1])), "loaded" if scaled.stats.cache_hits else "compiled")
 """
 )
+PEEK = (
+    HEADER
+    + """from thermoseg.segmentation.simd import load, reduce_sum
+@kernel
+def plain(values, at): return values[at]
+@kernel
+def vector(values, at): return reduce_sum(load(values, at))
+values = np.zeros(30, np.float32)[10:20]  # so that a stray read is harmless
+for function, at in ((plain, 9), (plain, 10), (vector, 2), (vector, 3), (vector, -1)):
+    try:
+        print(int(function(values, at)), end=" ")
+    except IndexError:
+        print("refused", end=" ")
+"""
+)
 
 
 @pytest.fixture
 def start(tmp_path):
     (tmp_path / "inner.py").write_text(INNER.format(2))
     (tmp_path / "outer.py").write_text(OUTER)
-    inherited = {key: value for key, value in os.environ.items() if key != "NUMBA_CACHE_DIR"}
+    inherited = {key: value for key, value in os.environ.items() if not key.startswith("NUMBA_")}
 
     def start(argument, **environment):
         command = [sys.executable, "-B", "-W", "error", tmp_path / "outer.py", argument]
@@ -50,3 +72,36 @@ def test_it_runs_where_nothing_is_writable(start, tmp_path):
     blocked = tmp_path / "__pycache__"
     blocked.touch()  # a file in a folder's place stops root too
     assert said(start("3", HOME=str(blocked), XDG_CACHE_HOME=str(blocked))) == "6 compiled"
+
+
+def test_bounds_checks_cover_vectors_and_are_not_lost_to_the_cache(start, tmp_path):
+    (tmp_path / "outer.py").write_text(PEEK)
+    assert said(start("")) == "0 0 0 0 0"
+    assert said(start("", NUMBA_BOUNDSCHECK="1")) == "0 refused 0 refused refused"
+
+
+def test_the_private_parts_of_numba_are_where_the_cache_expects_them():
+    """Were one renamed, replacing it would silently do nothing."""
+
+    def parameters(function):
+        return list(inspect.signature(function).parameters)[1:]
+
+    dispatcher = numba.njit(cache=True)(said)
+    assert type(dispatcher._cache) is FunctionCache
+    assert type(dispatcher._cache._cache_file) is IndexDataCacheFile
+    assert "said" in dispatcher._cache._impl.filename_base
+    assert parameters(FunctionCache.load_overload) == ["sig", "target_context"]
+    assert parameters(FunctionCache._load_overload) == ["sig", "target_context"]
+    assert parameters(IndexDataCacheFile.__init__) == ["cache_path", "filename_base", "source_stamp"]
+    assert parameters(IndexDataCacheFile.load) == ["key"]
+    assert parameters(IndexDataCacheFile.save) == ["key", "data"]
+
+
+def test_numba_is_capped_at_the_release_that_the_lock_file_tests():
+    root = Path(__file__).parents[2]
+    needs = tomllib.loads((root / "pyproject.toml").read_text())["project"]["dependencies"]
+    (allowed,) = (each.specifier for each in map(Requirement, needs) if each.name == "numba")
+    lines = (root / "requirements.lock").read_text().splitlines()
+    (locked,) = (Version(line.removeprefix("numba==")) for line in lines if line.startswith("numba=="))
+    assert locked in allowed
+    assert f"{locked.major}.{locked.minor + 1}" not in allowed
