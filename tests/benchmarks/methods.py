@@ -9,9 +9,10 @@ import cv2
 import thermoseg
 from tests.benchmarks.frames import SIZES, as_camera, labelled, seconds_each, unseen, yardstick
 from thermoseg.runner.exporting import export_model
-from thermoseg.segmentation import PUBLISHED, get_method
+from thermoseg.segmentation import DEFAULT, get_method
 
-TARGETS = {"cho": 250, "pavlidis": 800, "chan_vese": 250, "method1": 800, "method2": 120, "unet": 80}
+TARGETS = {"cho": 250, "pavlidis": 800, "chan_vese": 250, "method1": 800, "method2": 120}
+TARGETS |= {"pretrained": 60, "unet": 60}
 ROUNDS = 5
 
 
@@ -39,7 +40,7 @@ def against_the_yardstick(data, models):
 
 
 def published(data):
-    return against_the_yardstick(data, fitted(data, PUBLISHED))
+    return against_the_yardstick(data, fitted(data, DEFAULT))
 
 
 def unet(data, scratch):
@@ -48,13 +49,13 @@ def unet(data, scratch):
     results = thermoseg.run(data / "terravic", scratch / "unet", methods=["unet"])
     row = results.summary["datasets"]["terravic"]["methods"]["unet"]
     measured = f"{results.run.seconds:.0f} s, E1 {row['e1']:.4f}, IoU {row['iou']:.4f}"
-    yield "a whole run that trains on 57 frames", measured, "300 s"
+    yield "a whole run that trains on 57 frames", measured, "90 s"
     export_model(results, None, "unet", scratch / "unet.npz")
     yield from against_the_yardstick(data, {"unet": thermoseg.Model.load(scratch / "unet.npz")})
 
 
 def sizes(data):
-    models, originals = fitted(data, PUBLISHED), unseen(data, 60)
+    models, originals = fitted(data, DEFAULT), unseen(data, 60)
     for bits in (8, 16):
         for size in SIZES:
             frames, times = [as_camera(frame, size, bits) for frame in originals], []
