@@ -18,8 +18,9 @@ CROWD_ODDS = (0.1, 0.38, 0.2, 0.12, 0.09, 0.06, 0.05)  # of no people, one, two 
 class Studio:
     """Draws scene after scene from one seed. Modelling a person is slow, so each sits several times."""
 
-    def __init__(self, rng: Generator, sittings: int) -> None:
-        self._rng, self._sittings = rng, sittings
+    def __init__(self, rng: Generator, sittings: int, hard: bool = False) -> None:
+        """`hard` favours what is most often got wrong: profiles, cold cheeks, and a jaw against a neck."""
+        self._rng, self._sittings, self._hard = rng, sittings, hard
         self._cast: deque[Person] = deque(maxlen=48)
         self._called = 0
 
@@ -75,7 +76,11 @@ class Studio:
             self._cast.append(Person.draw(rng))
         self._called += 1
         person = replace(self._cast[rng.integers(len(self._cast))], build=draw_build(rng))
-        if rng.random() < 0.4:
+        if self._hard:
+            person = person.with_a_slimmer_jaw(rng.uniform(0, 0.14))
+        if self._hard and rng.random() < 0.35:
+            person = person.weathered(rng)
+        elif rng.random() < 0.4:
             cold = log_uniform(rng, 15, 135)
             person = person.chilled(cold, cold * rng.uniform(0, 0.65))
         if rng.random() < 0.35:
@@ -92,6 +97,8 @@ class Studio:
         """A face `width` pixels wide at `place`; with `away`, the back of a head."""
         rng = self._rng
         yaw = rng.normal(0, 20) if rng.random() < 0.62 else rng.choice([-1, 1]) * rng.uniform(25, 95)
+        if self._hard and rng.random() < 0.15:
+            yaw = rng.choice([-1, 1]) * rng.uniform(55, 90)
         if away:
             yaw = rng.uniform(125, 235)
         pitch, tilt = rng.normal(0, (9, 5) if rng.random() < 0.75 else (20, 16))

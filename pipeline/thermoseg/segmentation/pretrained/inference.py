@@ -1,6 +1,6 @@
 """From a frame to its faces: the finder proposes windows, and the outliner looks into each of them twice."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
@@ -22,9 +22,12 @@ from thermoseg.segmentation.pretrained.views import (
 
 FINDER_PIXELS = (120 * 160, 256 * 320)  # the finder sees a frame at half its size, within these bounds
 LEAST_ODDS = -1.5  # of the finder, for the outliner to have a look
-HOPELESS_ODDS = -4.0
+HOPELESS_ODDS, SURE_ODDS = -2.0, 2.5  # of both networks together: after the first look, and after the second
+FIRST_SHARE = 0.4  # of the first look, in what is said of a face
+SURE_IOU = 0.88  # of a look whose window need not be exact
+SETTLED = 0.4  # after any other look, only a step so small, in `STEP_UNITS`, is the last
 MOST_LOOKS = 100
-MOST_STEPS = 3  # towards a face that the finder has framed badly
+MOST_STEPS = 4  # towards a face that the finder has framed badly
 PRIOR_ODDS = 2.0  # most close-ups in training show a face, which the outliner's log-odds must not count on
 _SQUARE = np.ones((3, 3), np.uint8)
 
@@ -83,29 +86,40 @@ def _outline(frame: Frame, window: Window, odds: float, networks: Arrays) -> Fac
     """The second look is mirrored and better framed, so its errors differ from the first's."""
     for _ in range(MOST_STEPS):
         framed = window
-        (first,), _, facts = predict(networks["outliner"], standardise(framed.cut(frame)))
+        (first,), first_parts, facts = predict(networks["outliner"], standardise(framed.cut(frame)))
         first_odds, step = facts.item(0) - PRIOR_ODDS, facts.ravel()[-4:]
         if odds + first_odds < HOPELESS_ODDS:
             return None
         window = framed.moved(step)
-        if np.abs(step).max() < 1:
+        is_sure = expected_iou(chance(first), first > 0) > SURE_IOU
+        if np.abs(step).max() < (1 if is_sure else SETTLED):
             break
     outliner = networks.get("second_outliner", networks["outliner"])
     (second,), parts, facts = predict(outliner, standardise(window.cut(frame, mirrored=True)))
     odds += (first_odds + facts.item(0) - PRIOR_ODDS) / 2
-    if odds < 0:
+    if odds < SURE_ODDS:
         return None
 
-    to_first = cv2.invertAffineTransform(framed.to_frame()) @ np.vstack([window.to_frame(), (0, 0, 1)])
-    logits = 0.4 * sample(first, to_first, CLOSE_UP[::-1]) + 0.6 * second[:, ::-1]
+    logits = FIRST_SHARE * _reframed([first], framed, window)[0] + (1 - FIRST_SHARE) * second[:, ::-1]
     area = area_of(window, logits, frame.shape)
     if not frame[area].size:
         return None
     mask = pasted(logits, window, area) > 0
     seen = facts.ravel()[1 : 1 + len(POINTS)][[0, 2, 1]]  # the mirror swapped the eyes
-    parts = np.ascontiguousarray(parts[[*range(len(parts) - 2), -1, -2], :, ::-1])
+    parts = parts[[*range(len(parts) - 2), -1, -2], :, ::-1]
+    parts = FIRST_SHARE * _reframed(first_parts, framed, window) + (1 - FIRST_SHARE) * parts
     confidence = float(chance(np.array(odds))) * expected_iou(chance(logits), logits > 0)
     return Face(window, area, mask, odds, confidence, parts, seen) if mask.any() else None
+
+
+def _reframed(maps: Sequence[Picture] | Picture, old: Window, new: Window) -> Picture:
+    """A close-up's maps, as another window would show them."""
+    shape = maps[0].shape
+    zoom = shape[0] / CLOSE_UP[0]
+    to_old = cv2.invertAffineTransform(old.to_frame(zoom=zoom)) @ np.vstack(
+        [new.to_frame(zoom=zoom), (0, 0, 1)]
+    )
+    return np.array([sample(each, to_old, (shape[1], shape[0])) for each in maps])
 
 
 def expected_iou(chances: Picture, mask: Picture) -> float:

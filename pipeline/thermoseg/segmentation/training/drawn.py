@@ -20,8 +20,8 @@ KEPT = 2500  # scenes to choose from
 LEAST_SEEN = 0.08  # of a face's width squared, for it to count as one; all of it is about 1
 
 
-def close_ups(rng: Generator) -> Iterator[CloseUp]:
-    studio = Studio(rng, sittings=4)
+def close_ups(rng: Generator, hard: bool = False) -> Iterator[CloseUp]:
+    studio = Studio(rng, sittings=4, hard=hard)
     portraits = _revisited(rng, lambda: studio.portrait(PORTRAIT, 1.08 * FACE_WIDTH))
     scenes = _revisited(rng, lambda: studio.scene((160, 192), 14))
     while True:
