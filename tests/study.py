@@ -8,9 +8,9 @@ from functools import cache
 import numpy as np
 from PIL import Image
 
+from thermoseg.commands.pipeline import execute
 from thermoseg.job.files import load_job
 from thermoseg.phantoms import draw_phantom
-from thermoseg.runner.pipeline import execute
 
 SHAPE = (96, 128)
 OF_THE_RUN = ("seconds_per_frame", "computed", "reused", "build_seconds", "verify_seconds")

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from thermoseg.api import fit, segment
+    from thermoseg.commands.api import open, run
     from thermoseg.errors import ThermosegError
     from thermoseg.job.methods import Model
-    from thermoseg.runner.api import open, run
     from thermoseg.sources.reading import read_frame
     from thermoseg.verifier import Verifier
 
@@ -19,9 +19,9 @@ _HOMES = {
     "ThermosegError": "errors",
     "Verifier": "verifier",
     "fit": "api",
-    "open": "runner.api",
+    "open": "commands.api",
     "read_frame": "sources.reading",
-    "run": "runner.api",
+    "run": "commands.api",
     "segment": "api",
 }
 

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import chain, islice
@@ -15,6 +15,7 @@ from thermoseg.errors import UsageError
 from thermoseg.job.methods import Model, check_units, model_for, window_for
 from thermoseg.progress import progress
 from thermoseg.segmentation import PRETRAINED, PUBLISHED, get_method
+from thermoseg.segmentation.apply import Input, apply_method, is_spared
 from thermoseg.segmentation.method import SMALLEST_SIDE, Arrays, Frame, Mask, Method, Step, Window
 from thermoseg.segmentation.scaling import to_grey
 from thermoseg.segmentation.scene import glimpse
@@ -46,7 +47,7 @@ def segment(
     if polarity not in (None, *get_args(Polarity)):
         raise UsageError(unknown("polarity", str(polarity), list(get_args(Polarity))))
     window = window_for(fitted, _checked_window(window), method)
-    each = partial(_segment_stack, partial(_segment_one, chosen, settings, fitted, window, polarity))
+    each = partial(_segment_stack, chosen, settings, fitted, window, polarity)
     if plane := _plane_of(frame):
         whole = frame.chunk(dict.fromkeys(plane, -1)) if frame.chunks else frame
         masks = sys.modules["xarray"].apply_ufunc(
@@ -101,13 +102,12 @@ def steps_of(
         raise UsageError(
             "the frame shows a dark face on a bright ground: give --polarity black-hot or white-hot"
         )
-    if (
-        scene.no_face and not get_method(method).finds_faces
-    ):  # then no model is needed, nor could one stand in
+    if is_spared(get_method(method), scene.no_face):  # then no model is needed, nor could one stand in
         return scene.grey, np.zeros(scene.grey.shape, bool), steps
     chosen, params, fitted = _prepared(method, model, {})
     grey = _in_window(values, fitted.window, fitted) if fitted and fitted.window else scene.grey
-    return grey, chosen.segment(grey, params, fitted.arrays if fitted else None, steps).mask, steps
+    (applied,) = apply_method(chosen, params, fitted.arrays if fitted else None, [Input(values, grey)], steps)
+    return grey, applied.result.mask, steps
 
 
 def stand_in_model(frame: ArrayLike, method: str) -> Model | None:
@@ -146,24 +146,38 @@ def _with_defaults(name: str) -> tuple[Method[Any], Settings]:
     return method, method.params()
 
 
-def _segment_stack(segment_one: Callable[[NDArray[Any]], Mask], frames: ArrayLike) -> Mask:
-    stack = _checked(frames)
-    if stack.ndim == 2:
-        return segment_one(stack)
-    masks = np.empty(stack.shape, bool)
-    for index in np.ndindex(stack.shape[:-2]):
-        masks[index] = segment_one(stack[index])
-    return masks
-
-
-def _segment_one(
+def _segment_stack(
     method: Method[Any],
     params: Settings,
     model: Model | None,
     window: Window | None,
     polarity: Polarity | None,
-    values: NDArray[Any],
+    frames: ArrayLike,
 ) -> Mask:
+    def masks_of(part: Iterable[NDArray[Any]]) -> list[Mask]:
+        inputs = [_as_input(method, model, window, polarity, values) for values in part]
+        found = apply_method(method, params, model.arrays if model else None, inputs)
+        return [applied.result.mask for applied in found]
+
+    stack = _checked(frames)
+    if stack.ndim == 2:
+        return masks_of([stack])[0]
+    flat = stack.reshape(-1, *stack.shape[-2:])
+    masks = np.empty(flat.shape, bool)
+    size = PART if method.batched else 1  # a frame is best segmented while it is in the processor's cache
+    for start in range(0, len(flat), size):
+        for position, mask in enumerate(masks_of(flat[start : start + size]), start):
+            masks[position] = mask
+    return masks.reshape(stack.shape)
+
+
+def _as_input(
+    method: Method[Any],
+    model: Model | None,
+    window: Window | None,
+    polarity: Polarity | None,
+    values: NDArray[Any],
+) -> Input:
     if polarity == "black-hot":
         values = turned_round(values)
     scene = glimpse(values)
@@ -172,12 +186,9 @@ def _segment_one(
             'a frame shows a dark face on a bright ground: pass polarity="black-hot", '
             'or polarity="white-hot" if it is right as it is'
         )
-    if scene.no_face and not method.finds_faces:
-        return np.zeros(values.shape, bool)
-    grey = scene.grey
-    if window:
-        grey = _in_window(values, window, model)
-    return method.segment(grey, params, model.arrays if model else None, None).mask
+    if window and not is_spared(method, scene.no_face):
+        return Input(values, _in_window(values, window, model), scene.no_face)
+    return Input(values, scene.grey, scene.no_face)
 
 
 def _in_window(values: NDArray[Any], window: Window, model: Model | None) -> Frame:
@@ -196,7 +207,9 @@ def _checked(frames: Any) -> NDArray[Any]:
     if values.dtype.kind not in "uif":
         raise UsageError(f"a frame must hold numbers, not {values.dtype}; thermoseg.read_frame reads a file")
     if values.ndim < 2 or min(values.shape[-2:]) < SMALLEST_SIDE:
-        colour = "; thermoseg.read_frame turns false colour into values" * (values.shape[-1:] in ((3,), (4,)))
+        colour = ""
+        if values.shape[-1:] in ((3,), (4,)):
+            colour = "; thermoseg.read_frame turns false colour into values"
         raise UsageError(
             f"a frame is (y, x), at least {SMALLEST_SIDE} pixels a side, not {values.shape}{colour}"
         )

@@ -19,6 +19,7 @@ PARTS = {
     "formats": lambda scratch: formats.run(DATA, scratch),
     "recognition": lambda scratch: recognition.run(DATA),
     "start": lambda scratch: pipeline.start(DATA, scratch),
+    "jpeg": lambda scratch: pipeline.jpeg(DATA, scratch),
     "run": lambda scratch: pipeline.throughput(DATA, scratch),
     "run-sizes": lambda scratch: pipeline.sizes(DATA, scratch),
     "scale": lambda scratch: pipeline.scale(DATA, scratch),

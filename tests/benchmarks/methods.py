@@ -8,7 +8,7 @@ import cv2
 
 import thermoseg
 from tests.benchmarks.frames import SIZES, as_camera, labelled, seconds_each, unseen, yardstick
-from thermoseg.runner.exporting import export_model
+from thermoseg.commands.exporting import export_model
 from thermoseg.segmentation import PUBLISHED, get_method
 
 TARGETS = {"cho": 250, "pavlidis": 800, "chan_vese": 250, "method1": 800, "method2": 120, "unet": 80}

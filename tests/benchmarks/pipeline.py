@@ -12,6 +12,7 @@ from typing import NamedTuple
 import psutil
 
 from tests.benchmarks.frames import SIZES, archive, unseen, yardstick
+from thermoseg.segmentation import DEFAULT, PUBLISHED
 
 
 class Cost(NamedTuple):
@@ -39,16 +40,16 @@ def cost(*arguments):
             return Cost(perf_counter() - began, peaks.pop(client.pid, 0), max(peaks.values(), default=0))
 
 
-def fresh_run(folder, scratch, workers=2):
+def fresh_run(folder, scratch, workers=2, methods=DEFAULT):
     shutil.rmtree(scratch / "out", ignore_errors=True)
-    return cost("run", folder, "--out", scratch / "out", "--workers", workers)
+    return cost("run", folder, "--out", scratch / "out", "--workers", workers, "--methods", ",".join(methods))
 
 
-def per_frame_and_core(data, folder, scratch, count, workers=2):
+def per_frame_and_core(data, folder, scratch, count, workers=2, methods=DEFAULT):
     for path in folder.rglob("*.*"):  # into the page cache, so that no run alone pays for the disk
         path.read_bytes()
     before = yardstick(unseen(data, 5))
-    seconds = fresh_run(folder, scratch, workers).seconds
+    seconds = fresh_run(folder, scratch, workers, methods).seconds
     peer, each = (before + yardstick(unseen(data, 5))) / 2, seconds * workers / count
     hourly = f"{count / seconds * 3600 / 1e6:.2f} million an hour"
     return (
@@ -65,6 +66,13 @@ def start(data, scratch):
         yield f"a run on 10 {'labelled ' * masks}frames", f"{seconds:.2f} s", "4 s"
     shutil.rmtree(scratch / "out")
     yield "`thermoseg demo`", f"{cost('demo', '--out', scratch / 'out').seconds:.1f} s", "60 s"
+
+
+def jpeg(data, scratch):
+    folder = archive(data, scratch, 20_000)
+    for name, methods, target in (("five methods", PUBLISHED, "T/85"), ("with pretrained", DEFAULT, "T/35")):
+        _, measured = per_frame_and_core(data, folder, scratch, 20_000, methods=methods)
+        yield f"20,000 JPEG frames, {name}, per frame and core", measured, target
 
 
 def throughput(data, scratch):

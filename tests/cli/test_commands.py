@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests.study import Study, assert_same, command
-from thermoseg.stages.results import Results
+from thermoseg.results.runs import Results
 from thermoseg.store.out import open_store
 
 

@@ -15,10 +15,10 @@ from tests.faults.runs import Command, finished_groups, outcome, succeed, write_
 from tests.servers import Dask, free_ports, with_tmpfs
 from thermoseg.cluster.options import Cluster
 from thermoseg.cluster.pool import Pool
+from thermoseg.commands.session import pool_for
 from thermoseg.errors import ThermosegError
-from thermoseg.runner.session import pool_for
+from thermoseg.results.lazy import METHOD
 from thermoseg.sources.buckets import open_bucket
-from thermoseg.stages.lazy import METHOD
 from thermoseg.store.groups import Store
 
 

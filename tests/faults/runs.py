@@ -14,7 +14,7 @@ import psutil
 
 from tests.servers import wait_for
 from thermoseg.phantoms import write_dataset
-from thermoseg.stages.results import Results
+from thermoseg.results.runs import Results
 from thermoseg.store.groups import METADATA, Kind
 from thermoseg.store.objects import backend
 from thermoseg.store.out import open_store

@@ -5,8 +5,8 @@ import pytest
 
 import thermoseg
 from tests.faults.runs import Command, outcome, recover, write_held_job
+from thermoseg.commands import pipeline
 from thermoseg.errors import ThermosegError
-from thermoseg.runner import pipeline
 from thermoseg.store import lock
 from thermoseg.store.objects import Objects
 

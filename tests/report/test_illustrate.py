@@ -10,8 +10,9 @@ from PIL import Image
 import thermoseg
 from tests.report.jobs import DATASET, METHOD, SHAPE, save
 from thermoseg.phantoms import draw_phantom
-from thermoseg.stages.illustrate import GALLERY, WORST, choose_sheets, most_disputed
-from thermoseg.stages.tasks.illustrate import colour_errors
+from thermoseg.stages.highlights import DISPUTED, WORST
+from thermoseg.stages.illustrate import GALLERY, choose_sheets, chosen_frames
+from thermoseg.stages.thumbnails import colour_errors
 
 
 def test_errors_get_their_colours():
@@ -45,7 +46,7 @@ def test_the_gallery_takes_subjects_in_turn(rich):
 
 def test_disagreement_is_one_minus_the_pooled_dice(rich):
     view = rich[2].views["unlabelled"]
-    shares = most_disputed(view)
+    shares = -chosen_frames(view)[DISPUTED]["rank"]
     assert len(shares) == 15
     assert shares.is_monotonic_decreasing
     for position, share in shares.items():

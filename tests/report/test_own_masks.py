@@ -6,11 +6,11 @@ import pytest
 import thermoseg
 from tests.report.jobs import SHAPE, save
 from tests.report.test_page import rows_of
+from thermoseg.commands.verifying import verification_job
 from thermoseg.job.options import Job
 from thermoseg.phantoms import draw_phantom
 from thermoseg.report.colours import BLUE
 from thermoseg.report.tables import Table, _with_best, decimals
-from thermoseg.runner.verifying import verification_job
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ import pytest
 
 from tests.sources.files import Metered
 from thermoseg.errors import ThermosegError
-from thermoseg.sources import trees
+from thermoseg.sources import filesystems
 from thermoseg.sources.listing import list_dataset
 from thermoseg.sources.location import Location
 from thermoseg.sources.options import Layout
@@ -45,9 +45,9 @@ def url(request, tmp_path):
     return (local | {"memory": "memory://set", "s3": "s3://faces/set/"})[kind]
 
 
-@pytest.mark.parametrize("whole_file_bytes", [trees.WHOLE_FILE_BYTES, 10])
+@pytest.mark.parametrize("whole_file_bytes", [filesystems.WHOLE_FILE_BYTES, 10])
 def test_every_kind_of_place_reads_alike(url, whole_file_bytes, monkeypatch):
-    monkeypatch.setattr(trees, "WHOLE_FILE_BYTES", whole_file_bytes)
+    monkeypatch.setattr(filesystems, "WHOLE_FILE_BYTES", whole_file_bytes)
     location = pickle.loads(pickle.dumps(Location(url)))
     location.check()
     assert location.name == "set"
@@ -104,8 +104,8 @@ def test_names_without_the_utf8_flag_are_read_right(tmp_path, encoding):
 def test_a_large_member_is_unpacked_once_however_it_is_read(tmp_path, monkeypatch):
     content = os.urandom(1 << 20)
     archive = Metered(Path(zipped(tmp_path / "set.zip", files={"a.tif": content})).read_bytes())
-    monkeypatch.setattr(trees, "WHOLE_FILE_BYTES", 10)
-    monkeypatch.setattr(trees.Folder, "open", lambda self, path: archive)
+    monkeypatch.setattr(filesystems, "WHOLE_FILE_BYTES", 10)
+    monkeypatch.setattr(filesystems.Folder, "open", lambda self, path: archive)
     with Location(str(tmp_path / "set.zip")).open("a.tif") as file:
         for start in range(1_000_000, 0, -100_000):
             file.seek(start)

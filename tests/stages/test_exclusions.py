@@ -11,11 +11,11 @@ import zarr
 import thermoseg
 from tests.stages.test_removal import agree, contents, every_array
 from tests.study import phantom, save
+from thermoseg.commands import upkeep
+from thermoseg.commands.dry_run import estimate_run
+from thermoseg.commands.pipeline import execute
 from thermoseg.job.files import load_job
-from thermoseg.runner import upkeep
-from thermoseg.runner.pipeline import execute
-from thermoseg.runner.rehearsal import rehearse
-from thermoseg.stages.exclusions import WITHHELD, without_forgotten
+from thermoseg.stages.exclusions import WITHHELD, Departure, without_forgotten
 from thermoseg.stages.forgotten_names import ForgottenNames
 from thermoseg.store import runs
 from thermoseg.store.out import open_store
@@ -78,7 +78,7 @@ def test_a_renamed_or_moved_folder_stays_out(folders, name, old):
     save(folders.faces / name / "new.png", phantom(0, 5, (100, 130)).frame)
     folders.assert_only_the_others(folders.run(), "garcia", "jos├")
     assert folders.run().run.tasks == 0
-    assert len(rehearse(folders.job())[0].view.catalogue) == 4
+    assert len(estimate_run(folders.job())[0].view.catalogue) == 4
 
 
 @pytest.mark.parametrize("how", ["zipped", "converted", "flattened"])
@@ -179,6 +179,5 @@ def test_a_job_loses_their_name_and_still_chooses_the_same_files(folders):
 def test_a_skipped_file_loses_a_forgotten_name_and_keeps_its_fault(name, path, subject, withheld):
     skipped = pd.DataFrame({"path": [path, "theirs.jpg"], "subject": [subject, name], "fault": True})
     names = ForgottenNames([Removal(number=1, subjects=[subject_key(name)])])
-    no_frames = pd.DataFrame(columns=["path", "mask", "subject"])
-    kept = without_forgotten(skipped, names, no_frames, no_frames)
+    kept = without_forgotten(skipped, names, Departure())
     assert (kept["path"].tolist(), kept["fault"].all()) == ([WITHHELD if withheld else path], True)

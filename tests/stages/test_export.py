@@ -10,9 +10,9 @@ from PIL.PngImagePlugin import PngInfo
 
 import thermoseg
 from tests.study import masks_of, phantom, save
+from thermoseg.commands import exporting
 from thermoseg.errors import UsageError
-from thermoseg.runner import exporting
-from thermoseg.stages.export import export_names
+from thermoseg.stages.external import export_names
 
 
 def export(results, to, form="png", what="masks", method="method2"):

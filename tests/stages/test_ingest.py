@@ -6,8 +6,8 @@ import tifffile
 
 import thermoseg
 from tests.study import assert_same, figures, phantom, save
+from thermoseg.commands.dry_run import estimate_run
 from thermoseg.errors import UsageError
-from thermoseg.runner.rehearsal import rehearse
 
 
 def unlabel(study, *columns):
@@ -141,7 +141,7 @@ def test_frames_without_a_face_get_empty_masks_from_every_method(study):
 def test_a_dry_run_writes_nothing_and_estimates_the_store(study):
     for frame in range(4, 20):
         study.add(0, frame)
-    (estimate,) = rehearse(study.job())
+    (estimate,) = estimate_run(study.job())
     assert not study.out.exists()
     assert estimate.view.record.figures["frames"] == 28
     study.run()

@@ -6,8 +6,8 @@ import pytest
 import thermoseg
 from tests.study import figures, phantom
 from thermoseg.api import steps_of
+from thermoseg.commands.exporting import export_model
 from thermoseg.errors import UsageError
-from thermoseg.runner.exporting import export_model
 
 WINDOW = (0.0, 80.0)
 DEGREES = np.stack([phantom(0, n).frame for n in range(4)]) / np.float32(15) + 20

@@ -3,11 +3,11 @@ import pytest
 
 import thermoseg
 from tests.study import figures, phantom, save
+from thermoseg.commands.exporting import export_model
+from thermoseg.commands.pipeline import execute
+from thermoseg.commands.session import job_at
 from thermoseg.errors import UsageError
 from thermoseg.job.files import amended
-from thermoseg.runner.exporting import export_model
-from thermoseg.runner.pipeline import execute
-from thermoseg.runner.session import job_at
 
 
 def test_external_masks_are_scored_and_a_missing_one_counts_as_empty(study):

@@ -7,7 +7,7 @@ from PIL import Image
 
 from tests.sources.files import GREY, fff, saved
 from tests.study import Study
-from thermoseg.stages.tasks import ingest
+from thermoseg.stages import cutting, frame_files, ingest
 
 
 def scenes(count):
@@ -48,10 +48,16 @@ def test_a_cut_is_listed_once_however_the_recording_is_thinned(tmp_path, schedul
 
 @pytest.mark.parametrize("suffix", WRITERS)
 def test_a_longer_recording_is_opened_no_more_often(tmp_path, scheduler, monkeypatch, suffix):
-    opened, open_frames = [], ingest.open_frames
-    monkeypatch.setattr(ingest, "open_frames", lambda *given: opened.append(given[1]) or open_frames(*given))
+    opened, open_frames = [], frame_files.open_frames
+    monkeypatch.setattr(
+        frame_files, "open_frames", lambda *given: opened.append(given[1]) or open_frames(*given)
+    )
+    monkeypatch.setattr(cutting, "SHARD_FRAMES", 2)
+    monkeypatch.setattr(cutting, "FRAME_BYTES", 100)
+    monkeypatch.setattr(ingest, "MOST_RANGES", 8)
     for count in (32, 96):
         view = ingested(tmp_path / str(count), scheduler, f"{count}.{suffix}", WRITERS[suffix](scenes(count)))
         assert view.catalogue["number"].tolist() == list(range(count))
         assert view.skipped.empty
+        assert len(view.shards) == 8
     assert 0 < opened.count(f"96.{suffix}") <= opened.count(f"32.{suffix}")

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 from tests.study import assert_same, figures, phantom, save
+from thermoseg.commands import upkeep
 from thermoseg.errors import ThermosegError, UnreadableError
-from thermoseg.runner import upkeep
 from thermoseg.segmentation import cho
-from thermoseg.sources import trees
+from thermoseg.sources import filesystems
 from thermoseg.sources.libraries import decoder_versions
-from thermoseg.stages.tasks import ingest
+from thermoseg.stages import frame_files, mask_files
 
 EDITS = ("add", "change", "move", "remove", "mask", "subject", "split", "parameter", "version", "prune")
 
@@ -134,7 +134,7 @@ def test_a_change_that_keeps_size_and_time_is_noticed(study, folder, how):
 
 
 def test_rehash_finds_a_change_that_the_file_system_hides(study, monkeypatch):
-    monkeypatch.setattr(trees, "_stamp", lambda status: "")
+    monkeypatch.setattr(filesystems, "_stamp", lambda status: "")
     add_bitmaps(study)
     study.run()
     save(study.folder / "images/7.bmp", phantom(0, 9).frame)
@@ -146,7 +146,7 @@ def test_rehash_finds_a_change_that_the_file_system_hides(study, monkeypatch):
 
 @pytest.mark.parametrize("gone", ["images", ""])
 def test_a_vanished_source_fails_and_changes_nothing(study, gone):
-    from thermoseg.runner.pipeline import execute
+    from thermoseg.commands.pipeline import execute
 
     study.run()
     job, summary = study.job(), (study.out / "summary.json").read_bytes()
@@ -172,7 +172,7 @@ def test_a_file_being_copied_is_picked_up_next_time(study):
 
 
 def test_a_file_that_grows_after_it_was_listed_is_not_stored(study, monkeypatch):
-    from thermoseg.runner import pipeline
+    from thermoseg.commands import pipeline
 
     def list_then_write(*arguments):
         listings = list_datasets(*arguments)
@@ -193,10 +193,11 @@ def test_what_an_old_library_refused_is_read_after_its_upgrade(study, monkeypatc
             raise UnreadableError("cannot be decoded: unknown compression")
         return new_reader(stream, path, *arguments, **options)
 
-    new_reader = getattr(ingest, reader)
+    module = frame_files if reader == "open_frames" else mask_files
+    new_reader = getattr(module, reader)
     study.settings["select"] = ["cho"]
     with monkeypatch.context() as old:
-        old.setattr(ingest, reader, old_reader)
+        old.setattr(module, reader, old_reader)
         old.setitem(decoder_versions(), "pillow", "1.0")
         assert study.run().exit_status == 3
         if pruned:

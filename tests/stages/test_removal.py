@@ -1,14 +1,17 @@
+import io
+
 import numpy as np
+import pandas as pd
 import pytest
 import zarr
 
 import thermoseg
 from tests.study import Study, assert_same, figures, masks_of, phantom, save
+from thermoseg.commands import upkeep
+from thermoseg.commands.session import pool_for
 from thermoseg.errors import ThermosegError, UsageError
-from thermoseg.runner import upkeep
-from thermoseg.runner.session import pool_for
-from thermoseg.stages.needs import find_damage
-from thermoseg.stages.results import Results
+from thermoseg.maintenance.reachability import find_damage
+from thermoseg.results.runs import Results
 from thermoseg.store.groups import DamageError, Store
 from thermoseg.store.out import open_store
 
@@ -24,8 +27,15 @@ def damage(study):
 
 
 def every_array(study):
+    """With each table as its columns, and each other file as its text."""
     for path in (study.out / "store.zarr").glob("*/*/*/zarr.json"):
-        yield zarr.open_array(path.parent, mode="r")[...]
+        array = zarr.open_array(path.parent, mode="r")[...]
+        if path.parent.name in ("table", "refused"):
+            yield from (column.to_numpy() for _, column in pd.read_parquet(io.BytesIO(array)).items())
+        elif path.parent.name.startswith("rows"):
+            yield np.array([array.tobytes().decode()], object)
+        else:
+            yield array
 
 
 def contents(folder):

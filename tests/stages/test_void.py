@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
@@ -12,8 +13,9 @@ from tests.study import command, figures, phantom, save
 from thermoseg.errors import UsageError
 from thermoseg.segmentation import statistics
 from thermoseg.segmentation.unet import examples
-from thermoseg.store.groups import Store
-from thermoseg.store.tables import Known
+from thermoseg.store.groups import Kind, Store
+from thermoseg.store.shards import Shard, read_catalogue
+from thermoseg.store.tables import write_table
 
 VOC = np.zeros((256, 3), np.uint8)
 VOC[[1, 255]] = (128, 0, 0), (224, 224, 192)
@@ -107,8 +109,10 @@ def test_the_real_case(data, tmp_path, scheduler):
     assert [figures(results, "theirs")[name] for name in ("iou", "e1")] == [1, 0]
 
 
-def test_a_ledger_from_before_the_void_columns_is_read(tmp_path):
+def test_a_table_from_before_the_void_columns_is_read(tmp_path):
     store = Store(str(tmp_path))
-    store.write("ledger/segment-00000001-a", attributes={"measured": {"frame_key": ["a", "b"], "tp": [3, 4]}})
-    measured = Known(store, "segment").tables["measured"]
-    assert measured[["tp", "in_void"]].to_numpy().tolist() == [[3, 0], [4, 0]]
+    group = write_table(
+        store, Kind.CATALOGUE, pd.DataFrame({"frame_key": ["a", "b"], "reference_area": [3, 4]})
+    )
+    catalogue = read_catalogue(store, Shard(group, "", "", 2, "", ""))
+    assert catalogue[["reference_area", "void_area"]].to_numpy().tolist() == [[3, 0], [4, 0]]

@@ -46,7 +46,7 @@ def test_every_group_of_a_run_opens_in_xarray(study):
     for group in groups:
         opened = xr.open_zarr(root, group=group, consolidated=False).load()
         assert set(opened) == set(opened.attrs.get("variables", ()))
-    assert {group.partition("/")[0] for group in groups} == set(Kind) - {Kind.REMOVAL}
+    assert {group.partition("/")[0] for group in groups} == set(Kind) - {Kind.REMOVAL, Kind.LEDGER}
 
 
 @pytest.mark.parametrize(("shared", "mode"), [(False, 0o700), (True, 0o2770)])
@@ -69,8 +69,8 @@ def test_somebody_elses_folder_is_left_untouched(tmp_path, name):
 def test_a_newer_format_is_refused(tmp_path):
     with claim(tmp_path, None, False):
         path = tmp_path / "store.zarr/zarr.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"attributes": {"thermoseg_format": 2}}))
-    with pytest.raises(ThermosegError, match="format 2, newer"):
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"attributes": {"thermoseg_format": 3}}))
+    with pytest.raises(ThermosegError, match="format 3, newer"):
         open_store(tmp_path)
-    with pytest.raises(ThermosegError, match="format 2, newer"), claim(tmp_path, None, False):
+    with pytest.raises(ThermosegError, match="format 3, newer"), claim(tmp_path, None, False):
         pass

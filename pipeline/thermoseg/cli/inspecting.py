@@ -33,10 +33,10 @@ def status(
 ) -> None:
     """Show what the store holds, and the latest figures."""
     from thermoseg.cli.printing import print_results, say
+    from thermoseg.commands.session import pool_for, store_at
+    from thermoseg.maintenance.reachability import find_damage
     from thermoseg.progress import counted
-    from thermoseg.runner.session import pool_for, store_at
-    from thermoseg.stages.needs import find_damage
-    from thermoseg.stages.results import Results
+    from thermoseg.results.runs import Results
     from thermoseg.store.groups import Kind
     from thermoseg.store.runs import read_removals, read_runs
 
@@ -65,8 +65,8 @@ def status(
 def history(out: o.Stored) -> None:
     """List the recorded runs."""
     from thermoseg.cli.printing import print_tables
+    from thermoseg.commands.session import store_at
     from thermoseg.report.history import history_table
-    from thermoseg.runner.session import store_at
     from thermoseg.store.runs import read_runs
 
     print_tables([history_table(read_runs(store_at(out)))])
@@ -81,9 +81,9 @@ def compare(
 ) -> None:
     """Show what changed between two runs."""
     from thermoseg.cli.printing import print_tables
+    from thermoseg.commands.session import store_at
     from thermoseg.report.history import comparison
-    from thermoseg.runner.session import store_at
-    from thermoseg.stages.results import Results
+    from thermoseg.results.runs import Results
     from thermoseg.store.runs import run_numbers
 
     store = store_at(out)
@@ -116,8 +116,8 @@ def export(
 ) -> None:
     """Write masks, crops, overlays, a zarr Dataset or a model. Run it again to resume."""
     from thermoseg.cli.printing import say
-    from thermoseg.runner import exporting
-    from thermoseg.runner.session import store_at
+    from thermoseg.commands import exporting
+    from thermoseg.commands.session import store_at
 
     if method is None and form != "zarr":
         raise UsageError("say whose masks or model to export, as in --method pretrained")

@@ -12,7 +12,7 @@ from rich.text import Text
 from thermoseg.progress import counted
 from thermoseg.report.outputs import PER_FRAME, REPORT, SUMMARY
 from thermoseg.report.tables import Table, dataset_tables, run_tables
-from thermoseg.stages.results import Results
+from thermoseg.results.runs import Results
 from thermoseg.stages.view import View
 
 LISTED = 10
@@ -42,8 +42,9 @@ def print_dataset(view: View) -> None:
     figures = view.record.figures
     split, share = figures["split"], figures["face_share"]
     sizes = ", ".join(f"{count:,} of {size}" for size, count in list(figures["sizes"].items())[:LISTED])
-    sizes += ", and other sizes" * (len(figures["sizes"]) > LISTED)
-    say(f"\n{view.name}{' (synthetic)' * figures['synthetic']}")
+    if len(figures["sizes"]) > LISTED:
+        sizes += ", and other sizes"
+    say(f"\n{view.name}{' (synthetic)' if figures['synthetic'] else ''}")
     say(f"  {counted(figures['frames'], 'frame')}: {sizes}")
     masks = counted(figures["labelled"], "reference mask") + ("" if share is None else f", {share:.1%} face")
     say(f"  {counted(figures['subjects'], 'subject')}, {masks}")

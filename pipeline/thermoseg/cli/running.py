@@ -15,8 +15,8 @@ app = Typer()
 
 
 def _job(target: str | None, out: str | None, **overrides: Any) -> tuple["Job", bool]:
+    from thermoseg.commands.session import job_at, store_at
     from thermoseg.job.files import overridden
-    from thermoseg.runner.session import job_at, store_at
 
     if target is None:
         if out is None:
@@ -31,8 +31,8 @@ def _execute(
     job: "Job", stage: "Stage", rehash: bool = False, from_store: bool = False, verifying: bool = False
 ) -> None:
     from thermoseg.cli.printing import print_results
-    from thermoseg.runner.pipeline import execute
-    from thermoseg.runner.session import out_of
+    from thermoseg.commands.pipeline import execute
+    from thermoseg.commands.session import out_of
 
     results = execute(job, stage, rehash=rehash, from_store=from_store and not rehash)
     print_results(results, out_of(job))
@@ -49,7 +49,7 @@ def demo(
     workers: o.Workers = None,
 ) -> None:
     """Draw synthetic thermograms, and run everything on them."""
-    from thermoseg.runner.demo import demo_job
+    from thermoseg.commands.demo import demo_job
 
     _execute(demo_job(out, seed, methods, workers), "report")
 
@@ -93,9 +93,9 @@ def ingest(
     from rich.filesize import decimal
 
     from thermoseg.cli.printing import print_dataset, say
-    from thermoseg.runner.rehearsal import rehearse
+    from thermoseg.commands.dry_run import estimate_run
 
-    estimates = rehearse(job)
+    estimates = estimate_run(job)
     for each in estimates:
         print_dataset(each.view)
         without = f" (without {', '.join(each.left_out)})" if each.left_out else ""
@@ -125,7 +125,7 @@ def verify(
     scheduler: o.Scheduler = None,
 ) -> None:
     """Run the SIFT verification experiment."""
-    from thermoseg.runner.verifying import verification_job
+    from thermoseg.commands.verifying import verification_job
 
     job, _ = _job(target, out, workers=workers, scheduler=scheduler)
     sources = [name.strip() for names in masks or () for name in names.split(",")]

@@ -11,7 +11,7 @@ from thermoseg.cli import options as o
 from thermoseg.errors import UsageError
 
 if TYPE_CHECKING:
-    from thermoseg.runner.upkeep import Proposal
+    from thermoseg.commands.upkeep import Proposal
 
 app = Typer()
 DryRun = Annotated[bool, Option("--dry-run", help="Only show what would be deleted.")]
@@ -30,7 +30,7 @@ def prune(
     scheduler: o.Scheduler = None,
 ) -> None:
     """Free what no kept run or baseline needs."""
-    from thermoseg.runner import upkeep
+    from thermoseg.commands import upkeep
 
     if upkeep.prune(upkeep.job_for(out, workers, scheduler), keep, damaged, partial(_ask, yes, dry_run)):
         print("Pruned.")
@@ -47,7 +47,7 @@ def forget(
     scheduler: o.Scheduler = None,
 ) -> None:
     """Remove a person from the store and the outputs, for good."""
-    from thermoseg.runner import upkeep
+    from thermoseg.commands import upkeep
 
     job = upkeep.job_for(out, workers, scheduler)
     if upkeep.forget(job, subject, partial(_ask, yes, dry_run), dataset):

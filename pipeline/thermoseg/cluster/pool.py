@@ -1,10 +1,11 @@
 """Run tasks on a cluster that starts with the first of them."""
 
 import asyncio
+import math
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -14,19 +15,22 @@ from uuid import uuid4
 import cloudpickle
 
 from thermoseg.cluster.options import Cluster
-from thermoseg.cluster.tasks import Failed, build, each, perform, performer
+from thermoseg.cluster.tasks import FAN_IN, Failed, build, each, folded, perform, performer, unshared
 from thermoseg.errors import ThermosegError
 from thermoseg.progress import progress
 
 if TYPE_CHECKING:
+    from distributed import Client
+
     from thermoseg.cluster.connection import Connection
 
 T = TypeVar("T")
 Arguments = tuple[Any, ...]
 TASKS_PER_WORKER = 3  # in flight: enough to hide the round trip, and few enough to keep the client quick
-MOST_IN_A_BUNDLE = 8  # calls in one task
-SHARES = 6  # a bundle is at most this fraction of a worker's part of what is left
-FAN_IN = 8
+TASK_SECONDS = 20  # calls are bundled into tasks that take up to this long, at the pace so far
+SHARES = 4  # a bundle is at most this fraction of a worker's part of what is left
+FEW_SLICES = 128
+MOST_IN_A_SLICE = 64  # calls in one task, where they are spread evenly in advance
 
 
 class Workers(Protocol):
@@ -43,39 +47,110 @@ class Workers(Protocol):
 class Pool(ExitStack):
     """`checks` must pass on every remote worker before it does any task."""
 
-    def __init__(self, options: Cluster, out: Path | None, checks: Sequence[Callable[[], Any]] = ()) -> None:
+    def __init__(
+        self,
+        options: Cluster,
+        out: Path | None,
+        checks: Sequence[Callable[[], Any]] = (),
+        client: "Client | None" = None,
+    ) -> None:
+        """A user's own `client` takes the place of the cluster that `options` describe."""
         super().__init__()
-        self.options, self.out, self.tasks = options, out, 0
-        remote = options.place != "local"
+        self.options, self.out, self.client = options, out, client
+        self.tasks = 0  # without those of `survey`, which compute nothing
+        remote = options.place != "local" or client is not None
         self._perform: Callable[..., Any] = performer(build()) if remote else perform
         self._checks: bytes = cloudpickle.dumps((uuid4(), list(checks) if remote else []))
         self._workers: Workers | None = None
+        self._stage = "thermoseg"
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        """Name the tasks that start meanwhile, which is how dask's dashboard groups them."""
+        outer, self._stage = self._stage, name
+        try:
+            yield
+        finally:
+            self._stage = outer
 
     def map(
         self, label: str, function: Callable[..., T], calls: Iterable[Arguments], count: int | None = None
-    ) -> Iterator[T]:
-        """The values of `function(*arguments)`, as they come. With `count`, `calls` is consumed lazily."""
+    ) -> list[T]:
+        """The values of `function(*arguments)`, in order. With `count`, `calls` is consumed lazily."""
         if count is None:
             calls = list(calls)
             count = len(calls)
-        if not count:
-            return
-        workers, waiting = self.start(), iter(calls)
-        sent = done = in_flight = 0
+        waiting, values = iter(calls), dict[int, list[T]]()
+        sent = done = 0
+        seconds = 0.0
+        places: dict[Future[Any], int] = {}
         finished: SimpleQueue[Future[Any]] = SimpleQueue()
+        if not count:
+            return []
+        workers = self.start()
         with progress(label, count) as advance:
             while done < count:
                 workers.expect(count - done)
-                while sent < count and in_flight < TASKS_PER_WORKER * workers.capacity:
+                while sent < count and len(places) < TASKS_PER_WORKER * workers.capacity:
                     # Bundles spare the scheduler, and shrink towards the end so that no worker is left idle.
-                    size = min(MOST_IN_A_BUNDLE, 1 + (count - sent) // (SHARES * workers.capacity))
-                    task = self._task(each, (function, list(islice(waiting, size))), function.__name__)
-                    workers.connection.start(task).add_done_callback(finished.put)
-                    sent, in_flight = sent + size, in_flight + 1
-                values = pickle.loads(_next_value(workers, finished))
-                done, in_flight = done + len(values), in_flight - 1
-                yield from values
+                    in_time = int(TASK_SECONDS * done / seconds) if seconds else 0
+                    size = 1 + min(in_time, (count - sent) // (SHARES * workers.capacity))
+                    task = self._task(each, (function, list(islice(waiting, size))))
+                    future = workers.connection.start(task)
+                    places[future], sent = sent, sent + size
+                    future.add_done_callback(finished.put)
+                future = _next_finished(workers, finished)
+                bundle, taken = pickle.loads(_value_of(future))
+                values[places.pop(future)] = bundle
+                done, seconds = done + len(bundle), seconds + taken
                 advance(done, count)
+        return [value for place in sorted(values) for value in values[place]]
+
+    def survey(self, label: str, function: Callable[..., T], calls: Sequence[Arguments]) -> list[T]:
+        """`map`, for calls that only look at names or tables: a few tasks for each worker do them all."""
+        if not calls:
+            return []
+        before = self.tasks
+        found = self.map(label, each, [(function, part) for part in self._slices(calls)])
+        self.tasks = before
+        return [value for part in found for value in pickle.loads(part)[0]]
+
+    def map_shared(
+        self,
+        label: str,
+        share: Callable[..., Any],
+        join: Callable[..., T],
+        calls: Sequence[Arguments],
+        shares: Sequence[int],
+    ) -> list[T]:
+        """`map`, where each call may be spread over several tasks.
+
+        Each of them runs `share(*arguments, index, count)`, and one more `join(values, *arguments)`.
+        """
+        if max(shares, default=1) == 1:
+            return self.map(label, unshared, [(share, join, *arguments) for arguments in calls])
+        workers, values = self.start(), dict[int, T]()
+        places: dict[Future[Any], int] = {}
+        finished: SimpleQueue[Future[Any]] = SimpleQueue()
+        sent = in_flight = done = 0
+        total = sum(shares)
+        with progress(label, total) as advance:
+            while done < total:
+                workers.expect(total - done)
+                # One call more than fills the workers, or they would wait for the last task of each.
+                while sent < len(calls) and (
+                    len(places) < 2 or in_flight < TASKS_PER_WORKER * workers.capacity
+                ):
+                    future = workers.connection.start(self._spread(share, join, calls[sent], shares[sent]))
+                    places[future] = sent
+                    in_flight, sent = in_flight + shares[sent], sent + 1
+                    future.add_done_callback(finished.put)
+                future = _next_finished(workers, finished)
+                place = places.pop(future)
+                values[place] = _value_of(future)
+                in_flight, done = in_flight - shares[place], done + shares[place]
+                advance(done, total)
+        return [values[place] for place in range(len(calls))]
 
     def call(self, label: str, function: Callable[..., T], *arguments: Any) -> T:
         (value,) = self.map(label, function, [arguments])
@@ -95,8 +170,9 @@ class Pool(ExitStack):
         `finalise` may tell its progress to `tasks.reporter(topic)`.
         """
         workers, topic = self.start(), uuid4().hex
-        workers.expect(len(calls))
-        parts = [self._task(chunk, call)() for call in calls]
+        leaves = [self._task(folded, (chunk, combine, part)) for part in self._slices(calls)]
+        workers.expect(len(leaves))
+        parts = [submit() for submit in leaves]
         while len(parts) > FAN_IN:
             parts = [self._task(combine, ())(*parts[n : n + FAN_IN]) for n in range(0, len(parts), FAN_IN)]
         with progress(label, 1) as advance:
@@ -104,6 +180,7 @@ class Pool(ExitStack):
             last = self._task(finalise, (topic, *arguments))(*parts)
             del parts  # dask keeps a value for as long as its future is held
             value = _value(workers, lambda: last)
+            workers.connection.client.unsubscribe_topic(topic)
             advance(1, 1)
         return value
 
@@ -112,18 +189,35 @@ class Pool(ExitStack):
         if self._workers is None:
             self._workers = workers = self._connect()
             self.callback(setattr, self, "_workers", None)
-            if self.options.place != "local":
+            if self.options.place != "local" and self.client is None:
                 self._examine(workers)
         return self._workers
 
-    def _task(self, function: Callable[..., Any], arguments: Arguments, name: str = "") -> Callable[..., Any]:
+    def _slices(self, calls: Sequence[Arguments]) -> list[list[Arguments]]:
+        """Several for each worker, which evens out their times, unless the scheduler would be the limit."""
+        workers = self.start().capacity
+        size = min(MOST_IN_A_SLICE, math.ceil(len(calls) / max(workers, min(SHARES * workers, FEW_SLICES))))
+        return [list(calls[start : start + size]) for start in range(0, len(calls), size)]
+
+    def _spread(
+        self, share: Callable[..., Any], join: Callable[..., Any], arguments: Arguments, count: int
+    ) -> Callable[[], Any]:
+        parts = [self._task(share, (*arguments, index, count)) for index in range(count)]
+        last = self._task(join, arguments)
+        return lambda: last(*(submit() for submit in parts))
+
+    def _task(self, function: Callable[..., Any], arguments: Arguments) -> Callable[..., Any]:
         """A function that submits the call, as bytes that dask neither looks into nor prints."""
         self.tasks += 1
         client, call = self.start().connection.client, cloudpickle.dumps((function, arguments))
-        key = f"{name or function.__name__}-{uuid4().hex}"
+        key = f"{self._stage}-{uuid4().hex}"
         return lambda *parts: client.submit(self._perform, call, self._checks, *parts, key=key)
 
     def _connect(self) -> Workers:
+        if self.client is not None:
+            from thermoseg.cluster.given import GivenWorkers
+
+            return GivenWorkers(self, self.client)
         if self.options.place == "local":
             from thermoseg.cluster.local import LocalWorkers
 
@@ -158,17 +252,19 @@ class Pool(ExitStack):
 def _value(workers: Workers, function: Callable[[], Any]) -> Any:
     finished: SimpleQueue[Future[Any]] = SimpleQueue()
     workers.connection.start(function).add_done_callback(finished.put)
-    return _next_value(workers, finished)
+    return _value_of(_next_finished(workers, finished))
 
 
-def _next_value(workers: Workers, finished: SimpleQueue[Future[Any]]) -> Any:
-    from distributed import KilledWorker
-
-    future = None
-    while future is None:
+def _next_finished(workers: Workers, finished: SimpleQueue[Future[Any]]) -> Future[Any]:
+    while True:
         workers.tend()
         with suppress(Empty):
-            future = finished.get(timeout=0.2)
+            return finished.get(timeout=0.2)
+
+
+def _value_of(future: Future[Any]) -> Any:
+    from distributed import KilledWorker
+
     try:
         value = future.result()
     except KilledWorker as error:

@@ -8,11 +8,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 import thermoseg
 from thermoseg.errors import ThermosegError
 
+FAN_IN = 16  # of a reduction
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
 )
@@ -89,8 +91,27 @@ def performer(expected: str) -> Callable[..., Any]:
 
 
 def each(function: Callable[..., Any], calls: list[tuple[Any, ...]]) -> bytes:
-    """Their values, pickled: dask would walk through every row to weigh it and to pack it."""
-    return pickle.dumps([function(*arguments) for arguments in calls])
+    """Their values and the seconds for all, pickled: dask would walk through every row to weigh it."""
+    start = perf_counter()
+    values = [function(*arguments) for arguments in calls]
+    return pickle.dumps((values, perf_counter() - start))
+
+
+def unshared(share: Callable[..., Any], join: Callable[..., Any], *arguments: Any) -> Any:
+    """Work that could be shared among tasks, done by one."""
+    return join([share(*arguments, 0, 1)], *arguments)
+
+
+def folded(
+    chunk: Callable[..., Any], combine: Callable[[list[Any]], Any], calls: list[tuple[Any, ...]]
+) -> Any:
+    """One leaf of a reduction, which never holds many values at once."""
+    values: list[Any] = []
+    for arguments in calls:
+        if len(values) == FAN_IN:
+            values = [combine(values)]
+        values.append(chunk(*arguments))
+    return values[0] if len(values) == 1 else combine(values)
 
 
 def reporter(topic: str) -> Callable[[int, int], None]:

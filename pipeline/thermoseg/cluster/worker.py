@@ -44,7 +44,7 @@ def main() -> None:
     invitations: SimpleQueue[dict[str, Any]] = SimpleQueue()
     threading.Thread(target=follow_the_client, args=(invitations, sys.argv[1]), daemon=True).start()
     gc.disable()  # imports leave no garbage worth looking for
-    import_module("thermoseg.stages.tasks.segment")  # while the client is still starting its scheduler
+    import_module("thermoseg.stages.segment")  # while the client is still starting its scheduler
     gc.freeze()
     gc.enable()
     asyncio.run(serve(invitations.get()))

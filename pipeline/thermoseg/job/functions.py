@@ -75,7 +75,8 @@ def method_of(name: str, table: MethodTable, of_the_job: Collection[str]) -> Met
         for module in own:
             cloudpickle.unregister_pickle_by_value(module)
     parcel = Parcel(payload.getvalue(), keywords, modules, table.frame_timeout or FRAME_TIMEOUT)
-    return Method(name, version, Keywords, Isolated(name, parcel))
+    isolated = Isolated(name, parcel)
+    return Method(name, version, Keywords, isolated, timed=isolated.timed)
 
 
 def _import(reference: str, where: str) -> tuple[Callable[..., Any], list[str]]:

@@ -17,7 +17,7 @@ from uuid import uuid4
 from thermoseg.cluster.tasks import ONE_THREAD
 from thermoseg.errors import ThermosegError
 from thermoseg.job.function_process import IDLE_SECONDS, Answer, Parcel
-from thermoseg.segmentation.method import Arrays, Frame, Segmented, Step
+from thermoseg.segmentation.method import Applied, Arrays, Frame, Segmented, Step
 from thermoseg.settings import Settings
 
 PATIENCE = 5  # timeouts that a worker may lose to a function which has not given it one mask
@@ -42,8 +42,11 @@ class Isolated:
     def __call__(
         self, frame: Frame, params: Settings, model: Arrays | None, steps: list[Step] | None
     ) -> Segmented:
+        return self.timed(frame).result
+
+    def timed(self, frame: Frame) -> Applied:
         answer = self.answer(frame)
-        return Segmented(answer.mask, answer.confidence)
+        return Applied(Segmented(answer.mask, answer.confidence), answer.seconds)
 
     def answer(self, frame: Frame) -> Answer:
         place = threading.get_ident(), self.name

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import AfterValidator, ConfigDict, Field, field_serializer, model_validator
 
 from thermoseg.cluster.options import Cluster
+from thermoseg.measures import MEASURES
 from thermoseg.recognition.options import CONFIGURATIONS, Configuration, Eigenfaces, Modality
 from thermoseg.segmentation import DEFAULT, NAMES
 from thermoseg.segmentation.method import Window
@@ -15,11 +16,10 @@ from thermoseg.settings import Settings, unknown
 from thermoseg.sources.options import Layout, MaskReading, Reading
 
 REFERENCE, UNSEGMENTED = "reference", "unsegmented"  # the rows of recognition that are no method
-PIXEL_MEASURES = ("e1", "e2", "fpr", "fnr", "iou", "dice", "hd95")
 OTHER_MEASURES = ("seconds_per_frame", "auc", "dec", "eer", "rank1", "eer_raw", "failed", "missing")
-UNBOUNDED = ("hd95", "seconds_per_frame", "dec", "failed", "missing")  # the rest are shares
+UNBOUNDED = ("seconds_per_frame", "dec", "failed", "missing", *(m.name for m in MEASURES.values() if m.unit))
 FROM_PYTHON = "passed from Python: "  # stands for a function in a run's record
-HIGHER_IS_BETTER = ("iou", "dice", "auc", "dec", "rank1")
+HIGHER_IS_BETTER = ("auc", "dec", "rank1", *(m.name for m in MEASURES.values() if m.better == "higher"))
 
 
 def _usable_as_a_folder(name: str) -> str:
@@ -64,6 +64,9 @@ class MethodTable(Settings):
 class Recognition(Eigenfaces):
     enabled: bool = True
     gallery: str | None = None  # whose masks cut the gallery when there are no reference masks
+    sample: int = Field(
+        8000, ge=16
+    )  # with more frames, and more than `exact_limit`, about this many are used
 
 
 class Verification(Settings):
@@ -71,6 +74,7 @@ class Verification(Settings):
     precropped: bool = False
     repeats: int = Field(41, ge=1)
     seed: int = Field(0, ge=0)
+    sample: int = Field(10_000, ge=16)  # with more frames, about this many are used
     configurations: tuple[str, ...] | dict[Name, Configuration] = tuple(CONFIGURATIONS)
 
     @model_validator(mode="before")
@@ -103,14 +107,14 @@ class Gate(Settings):
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
-        if self.measure not in (measures := [*PIXEL_MEASURES, *OTHER_MEASURES]):
+        if self.measure not in (measures := [*MEASURES, *OTHER_MEASURES]):
             raise ValueError(unknown("measure", self.measure, measures))
         if (self.max, self.min, self.within) == (None, None, None):
             raise ValueError("give `max`, `min` or `within`")
         if self.measure not in UNBOUNDED and max(self.max or 0, self.min or 0, self.within or 0) > 1:
             raise ValueError(f"{self.measure} lies between 0 and 1: write 7% as 0.07")
-        if self.within is not None and self.measure not in PIXEL_MEASURES:
-            raise ValueError(f"`within` compares frame by frame, so it takes {', '.join(PIXEL_MEASURES)}")
+        if self.within is not None and self.measure not in MEASURES:
+            raise ValueError(f"`within` compares frame by frame, so it takes {', '.join(MEASURES)}")
         return self
 
 

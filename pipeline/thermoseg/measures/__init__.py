@@ -1,0 +1,25 @@
+"""The measures of a mask against its reference. Tables, gates and outputs all follow from `MEASURES`."""
+
+from thermoseg.measures.measure import Comparison, Measure
+from thermoseg.measures.pixels import hd95
+
+
+def outline_distance(pair: Comparison) -> float:
+    """With one outline absent, it is the frame's diagonal: giving up must not lower the mean."""
+    if pair.mask.any() != pair.reference.any():
+        return pair.diagonal
+    return hd95(pair.mask, pair.reference)
+
+
+MEASURES = {
+    measure.name: measure
+    for measure in (
+        Measure("e1", version=1, compute=lambda pair: pair.rates["e1"], label="E1"),
+        Measure("e2", version=1, compute=lambda pair: pair.rates["e2"], label="E2"),
+        Measure("fpr", version=1, compute=lambda pair: pair.rates["fpr"], label="FPR"),
+        Measure("fnr", version=1, compute=lambda pair: pair.rates["fnr"], label="FNR"),
+        Measure("iou", version=1, compute=lambda pair: pair.rates["iou"], label="IoU", better="higher"),
+        Measure("dice", version=1, compute=lambda pair: pair.rates["dice"], label="Dice", better="higher"),
+        Measure("hd95", version=1, compute=outline_distance, label="HD95", unit="px", decimals=1),
+    )
+}

@@ -27,8 +27,31 @@ def bootstrap(values: Mapping[str, ArrayLike], subjects: ArrayLike, seed: int = 
         known = ~np.isnan(each)
         sums[row] = np.bincount(owner[known], each[known], len(names))
         counts[row] = np.bincount(owner[known], minlength=len(names))
-    intervals = _intervals(sums, counts, seed)
+    return _figures(list(methods), pairs, sums, counts, seed)
 
+
+def bootstrap_sums(
+    methods: list[str], sums: NDArray[np.float64], counts: NDArray[np.float64], paired: bool, seed: int = 0
+) -> dict[str, Any]:
+    """`bootstrap`, from each method's (row) sum and count of values for each subject (column).
+
+    Differences are given only if `paired`: if all methods have values on the same frames.
+    """
+    rows = list(combinations(range(len(methods)), 2)) if paired else []
+    all_sums = np.vstack([sums, *(sums[a] - sums[b] for a, b in rows)])
+    all_counts = np.vstack([counts, *(counts[a] for a, _ in rows)])
+    return _figures(methods, [(methods[a], methods[b]) for a, b in rows], all_sums, all_counts, seed)
+
+
+def _figures(
+    methods: list[str],
+    pairs: list[tuple[str, str]],
+    sums: NDArray[np.float64],
+    counts: NDArray[np.float64],
+    seed: int,
+) -> dict[str, Any]:
+    """`sums` and `counts` have a row for each method, and then one for each pair."""
+    intervals = _intervals(sums, counts, seed)
     differences: dict[str, dict[str, Any]] = {method: {} for method in methods}
     for row, (a, b) in enumerate(pairs, len(methods)):
         mean = float(sums[row].sum() / counts[row].sum()) if counts[row].any() else None
@@ -38,7 +61,7 @@ def bootstrap(values: Mapping[str, ArrayLike], subjects: ArrayLike, seed: int = 
     scored = int(np.count_nonzero(counts, axis=1).max(initial=0))
     too_few = f"intervals need at least {FEWEST_SUBJECTS} scored subjects, not {scored}"
     return {
-        "subjects": len(names),
+        "subjects": sums.shape[1],
         "reason": None if intervals else too_few,
         "intervals": {method: intervals[row] for row, method in enumerate(methods) if row in intervals},
         "differences": differences,

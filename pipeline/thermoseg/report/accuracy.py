@@ -14,6 +14,7 @@ from thermoseg.report.colours import DASHED, GREY, Style
 from thermoseg.report.paper import beside_the_paper
 from thermoseg.report.tables import LABELS, Cell, Table
 from thermoseg.segmentation.pavlidis import Pavlidis, fit_mixture
+from thermoseg.stages.breakdown import WINS
 from thermoseg.store.runs import Run
 
 GLOSSARY = (
@@ -32,7 +33,7 @@ MEANINGS = {
 
 def accuracy(shown: Shown) -> Iterator[Block]:
     for table in shown.tables("errors"):
-        yield replace(table, notes=[*[GLOSSARY] * bool(shown.ranked), *table.notes])
+        yield replace(table, notes=[GLOSSARY, *table.notes]) if shown.ranked else table
     if shown.ranked:
         yield from filter(None, (_error_bars(shown, measure) for measure in MEANINGS))
     if len(shown.ranked) > 1:
@@ -66,9 +67,10 @@ def _error_bars(shown: Shown, measure: str) -> Figure | None:
 def _differences(shown: Shown) -> Table:
     best, *others = shown.ranked
     rows: list[list[Cell]] = []
+    wins = shown.view.reduced(WINS.name).set_index("method")["wins"]
     for name in others:
         gap, span = shown.difference(name, best)
-        better = int((shown.errors[name] < shown.errors[best]).sum())
+        better = int(wins[name])
         rows.append(
             [name, gap, better, *([*span, "worse" if span[0] > 0 else "not told apart"] if span else [])]
         )
@@ -121,7 +123,9 @@ def _histograms(shown: Shown) -> Figure | None:
             for kind, histogram in counts.items():
                 density = 100 * fit_mixture(histogram, Pavlidis(**each.params)).density()
                 series.append(
-                    Series(f"{name}'s mixtures" * (kind == "face"), levels, density, shown.styles[name])
+                    Series(
+                        f"{name}'s mixtures" if kind == "face" else "", levels, density, shown.styles[name]
+                    )
                 )
         elif each.base == "method1":
             level = store.read(str(each.model), "threshold").item()

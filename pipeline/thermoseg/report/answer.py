@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from thermoseg.measures.intervals import FEWEST_SUBJECTS
 from thermoseg.progress import counted
 from thermoseg.report.blocks import Shown
 from thermoseg.report.colours import GREY
 from thermoseg.report.tables import OPTIMISTIC, as_shown
-from thermoseg.stages.illustrate import advised_method, most_disputed
+from thermoseg.stages.highlights import DISPUTED
+from thermoseg.stages.illustrate import advised_method
+from thermoseg.stages.totals import CONFIDENCE_STEPS
 
 LOW_CONFIDENCE = 0.8
 
@@ -33,10 +37,10 @@ def answer_for(shown: Shown) -> Answer:
     elif methods := len(figures["methods"]):
         points = {
             "What was done": f"{counted(methods, 'method')} ran on {counted(figures['frames'], 'frame')}.",
-            "What next": "Label some frames, and run again."
-            + " Those on which the methods disagree most are listed below."
-            * bool(len(most_disputed(shown.view))),
+            "What next": "Label some frames, and run again.",
         }
+        if len(shown.chosen[DISPUTED]):
+            points["What next"] += " Those on which the methods disagree most are listed below."
         answer = Answer("No test frame has a reference mask, so no method can be called best", points)
     elif top:
         answer = Answer(f"Verification picks the right subject for {rows[top]['rank1']:.2%} of probes", {})
@@ -46,12 +50,12 @@ def answer_for(shown: Shown) -> Answer:
         )
     if top:
         row = rows[top]
-        crop = row["modality"] + f", cut with the masks of {row['masks']}" * bool(row["masks"])
+        crop = f"{row['modality']}, cut with the masks of {row['masks']}" if row["masks"] else row["modality"]
         answer.points["Verification"] = (
             f"Most success: {row['rank1']:.2%}, at a raw EER of {row['eer_raw']:.2%} ({crop}; "
             f"{row['configuration']} configuration)."
         )
-    answer.cautions = _cautions(shown) + [OPTIMISTIC] * bool(top)
+    answer.cautions = [*_cautions(shown), OPTIMISTIC] if top else _cautions(shown)
     return answer
 
 
@@ -61,10 +65,10 @@ def why_no_intervals(shown: Shown) -> str:
 
 
 def facts_of(shown: Shown) -> list[str]:
-    figures, catalogue = shown.figures, shown.view.catalogue
+    figures = shown.figures
     sizes, split = figures["sizes"], figures["split"]
     kinds = ", ".join(sizes) if len(sizes) <= 3 else f"{len(sizes):,} sizes and types"
-    subjects = f" of {counted(figures['subjects'], 'subject')}" * bool(figures["subjects"])
+    subjects = f" of {counted(figures['subjects'], 'subject')}" if figures["subjects"] else ""
     facts = [f"{counted(figures['frames'], 'frame')} ({kinds}){subjects}."]
     if not figures["labelled"]:
         return [*facts, "No reference masks."]
@@ -72,10 +76,7 @@ def facts_of(shown: Shown) -> list[str]:
         f"{counted(figures['labelled'], 'reference mask')}, with {figures['face_share']:.1%} of pixels face.",
         f"Split: {split['train']:,} train and {split['test']:,} test; rule: {split['rule']}.",
     ]
-    train, test = (
-        set(catalogue["subject"][catalogue["split"] == side].unique()) for side in ("train", "test")
-    )
-    if both := len(train & test - {""}):
+    if both := len(shown.totals.by_subject("train").keys() & shown.totals.by_subject("test").keys()):
         facts.append(f"On both sides: {counted(both, 'subject')}, which can flatter a fitted method.")
     return facts
 
@@ -91,7 +92,8 @@ def _best(shown: Shown) -> Answer:
     within = f" (95% interval {span[0]:{percent}} to {span[1]:{percent}})" if span else ""
     frames, overlap = counted(row["scored"], "test frame"), f" IoU is {as_shown(row['iou'])}."
     points = {"How good": f"{row['e1']:{percent}} of pixels are wrong{within} on {frames}."}
-    points["How good"] += overlap * (row["iou"] is not None)
+    if row["iou"] is not None:
+        points["How good"] += overlap
     colour = shown.styles[best].colour
     if not rivals:
         points |= {} if span else {"How sure": why_no_intervals(shown)}
@@ -120,17 +122,20 @@ def _best(shown: Shown) -> Answer:
 
 
 def _advice(shown: Shown, method: str) -> Answer:
-    scores = shown.view.scores(method)
-    confidences = scores["confidence"][scores["area"] > 0]
-    if confidences.empty:
+    frames = {int(step): count for step, count in shown.totals.counts("confidence", method).items()}
+    if not frames:
         causes = "Frames must be thermograms with hotter brighter, and a face at least 16 pixels wide."
         return Answer(f"{method} found no face in any frame", {"What to check": causes})
+    steps = sorted(frames)
+    up_to = np.cumsum([frames[step] for step in steps])
+    median = (steps[np.searchsorted(up_to, up_to[-1] / 2)] + 0.5) / CONFIDENCE_STEPS
+    low = sum(count for step, count in frames.items() if step < LOW_CONFIDENCE * CONFIDENCE_STEPS)
     points = {
         "Why": "No test frame has a reference mask, so no method is scored. The five published methods "
         f"take neck, ears and warm things for face, which {method} has learnt not to do.",
-        "How sure": f"It found a face in {len(confidences):,} of {counted(len(scores), 'frame')}, with a "
-        f"median confidence of {confidences.median():.2f}. Its confidence is under {LOW_CONFIDENCE} on "
-        f"{counted(int((confidences < LOW_CONFIDENCE).sum()), 'frame')}.",
+        "How sure": f"It found a face in {up_to[-1]:,} of {counted(shown.view.frames, 'frame')}, with a "
+        f"median confidence of {median:.2f}. Its confidence is under {LOW_CONFIDENCE} on "
+        f"{counted(low, 'frame')}.",
         "What next": "Look at the frames of lowest confidence, below. `thermoseg export` writes the masks.",
     }
     return Answer(f"Use the masks of {method}", points, shown.styles[method].colour)
@@ -138,14 +143,17 @@ def _advice(shown: Shown, method: str) -> Answer:
 
 def _cautions(shown: Shown) -> list[str]:
     figures = shown.figures
-    cautions = ["These frames are synthetic: the figures say nothing of real cameras."] * figures["synthetic"]
+    cautions = []
+    if figures["synthetic"]:
+        cautions.append("These frames are synthetic: the figures say nothing of real cameras.")
     if unreadable := int(shown.view.skipped["fault"].sum()):
         cautions.append(f"{counted(unreadable, 'file')} could not be read.")
     if flags := [f"{count:,} {flag}" for flag, count in figures["flags"].items() if count]:
         cautions.append(f"Flagged frames: {', '.join(flags)}.")
     for gap in ("failed", "missing"):
         counts = [
-            f"{row[gap]:,} of {name}" + f" ({shown.gaps[name][gap]:,} on test frames)" * bool(shown.ranked)
+            f"{row[gap]:,} of {name}"
+            + (f" ({shown.gaps[name][gap]:,} on test frames)" if shown.ranked else "")
             for name, row in figures["methods"].items()
             if row[gap]
         ]

@@ -1,6 +1,5 @@
 """What the page is made of, and what its parts need to know of a dataset."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,8 +8,9 @@ import pandas as pd
 from markupsafe import Markup
 
 from thermoseg.report.colours import Style
-from thermoseg.report.tables import Table, dataset_tables, decimals, share_with_a_mask, title_of
-from thermoseg.stages.illustrate import INTERVALS
+from thermoseg.report.tables import Table, dataset_tables, decimals, title_of
+from thermoseg.stages.illustrate import INTERVALS, by_error, chosen_frames, gaps_of, gave_no_mask
+from thermoseg.stages.totals import TOTALS, Totals
 from thermoseg.stages.view import View
 
 
@@ -42,26 +42,24 @@ class Shown:
         return title_of(self.view.name, self.figures)
 
     @cached_property
-    def errors(self) -> pd.DataFrame:
-        """Each frame's E1, in a column for each method."""
-        return pd.DataFrame({name: self.view.measures(name)["e1"] for name in self.view.methods})
+    def totals(self) -> Totals:
+        return Totals(self.view.reduced(TOTALS.name))
+
+    @cached_property
+    def chosen(self) -> dict[str, pd.DataFrame]:
+        return chosen_frames(self.view)
 
     @cached_property
     def ranked(self) -> list[str]:
-        """The methods by rising E1, and last those that gave no mask; none without scored frames."""
-        methods = self.figures["methods"]
-        scored = [name for name in methods if methods[name]["scored"]]
-        return sorted(scored, key=lambda name: (self.gave_no_mask(name), methods[name]["e1"]))
+        return by_error(self.view, self.totals)
 
     def gave_no_mask(self, method: str) -> bool:
-        """On any test frame. Where faces are small, its E1 may still be the lowest."""
-        return not share_with_a_mask(self.figures["methods"][method] | self.gaps[method])
+        return gave_no_mask(self.totals, method)
 
     @cached_property
     def scored_subjects(self) -> int:
         """Beside named subjects, the frames that name none are resampled as one more."""
-        subjects = self.view.catalogue.loc[self.view.catalogue["scored"], "subject"]
-        return int(subjects.nunique()) if (subjects != "").any() else 0
+        return len(self.totals.counts("scored")) if self.totals.by_subject("scored") else 0
 
     @cached_property
     def digits(self) -> int:
@@ -70,23 +68,13 @@ class Shown:
 
     @cached_property
     def gaps(self) -> dict[str, dict[str, int]]:
-        """Each method's failed, missing and wrongly empty masks, on the test frames alone."""
-        catalogue, gaps = self.view.catalogue, {}
-        for name in self.view.methods:
-            scores = self.view.scores(name)
-            kinds = {
-                "failed": scores["error"] != "",
-                "missing": scores["missing"],
-                "empty": (scores["result"] != "") & (scores["area"] == 0) & (catalogue["reference_area"] > 0),
-            }
-            gaps[name] = {gap: int(frames[catalogue["scored"]].sum()) for gap, frames in kinds.items()}
-        return gaps
+        return {name: gaps_of(self.totals, name) for name in self.view.methods}
 
     def tables(self, *names: str) -> list[Table]:
         """Those of the terminal's tables that have these names. For a paper, only test frames are counted."""
         figures: dict[str, Any] = self.figures | ({"single_frame_subjects": []} if self.anonymous else {})
         if self.ranked:
-            figures["frames"] = int(self.view.catalogue["scored"].sum())
+            figures["frames"] = self.totals.count("scored")
             figures["methods"] = {name: row | self.gaps[name] for name, row in figures["methods"].items()}
         return [table for table in dataset_tables(self.view.name, figures) if table.name in names]
 
@@ -102,11 +90,12 @@ class Shown:
         found = self._resampled["e1"]["differences"][self._row(method)][self._row(other)]
         return found["mean"], found["interval"]
 
-    def frame_names(self, positions: Iterable[int]) -> list[str]:
+    def frame_names(self, frames: pd.DataFrame) -> list[str]:
+        """Of rows of `chosen`."""
         if self.anonymous:
-            return [f"frame {position + 1}" for position in positions]
-        frames = self.view.catalogue[["path", "number"]].iloc[list(positions)]
-        return [path + f" #{number}" * bool(number) for path, number in frames.itertuples(index=False)]
+            return [f"frame {position + 1}" for position in frames.index]
+        places = frames[["path", "number"]].itertuples(index=False)
+        return [f"{path} #{number}" if number else path for path, number in places]
 
     @cached_property
     def _resampled(self) -> dict[str, Any]:

@@ -125,12 +125,14 @@ def contact_sheet(
     """A grid of pictures. The labels `above` columns, `beside` rows and in the `key` are text and colour."""
     height, gap = width * min(max(aspect, 0.5), 1.4), 5
     lines = max(len(tile.lines) for row in rows for tile in row)
-    left, top, pitch = 28 * bool(beside), 30 * bool(above), height + gap + 15 * lines + 4 * bool(lines)
+    left = 28 if beside else 0
+    top = 30 if above else 0
+    pitch = height + gap + (15 * lines + 4 if lines else 0)
     bottom = top + pitch * len(rows)
     across = max(left + (width + gap) * max(map(len, rows)) - gap, left + 200 * len(key))
     return render(
         "sheet.svg",
-        size=(across, bottom + 26 * bool(key)),
+        size=(across, bottom + 26 if key else bottom),
         rows=rows,
         columns=[left + (width + gap) * at for at in range(max(map(len, rows)))],
         tops=[top + pitch * at for at in range(len(rows) + 1)],

@@ -5,11 +5,10 @@ import io
 import re
 
 from thermoseg.report.markup import printable
-from thermoseg.report.outputs import FORMULA
-from thermoseg.report.tables import Cell, Table
+from thermoseg.report.tables import Table
+from thermoseg.stages.per_frame import guarded
 from thermoseg.store.keys import key_of
 
-_FORMULA = re.compile(FORMULA)
 _LATEX = str.maketrans(
     {char: "\\" + char for char in "&%$#_{}"}
     | {char: f"{{{char}}}" for char in "[]*`"}  # after a line break, or in a ligature, these would act
@@ -32,10 +31,6 @@ def slug(name: str) -> str:
 
 def as_csv(table: Table) -> str:
     """With every digit. Text that a spreadsheet would run as a formula is quoted."""
-
-    def guarded(cell: Cell) -> Cell:
-        return "'" + cell if isinstance(cell, str) and _FORMULA.match(cell) else cell
-
     text = io.StringIO()
     csv.writer(text).writerows(map(guarded, row) for row in [table.header, *table.rows])
     return text.getvalue()

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from thermoseg.report.tables import LABELS, Cell, Table
-from thermoseg.stages.compare import frame_changes, paired
-from thermoseg.stages.evaluate import mean
-from thermoseg.stages.results import Results
+from thermoseg.results.compare import frame_changes, mean, paired
+from thermoseg.results.runs import Results
 from thermoseg.stages.view import View
 from thermoseg.store.runs import Run
 

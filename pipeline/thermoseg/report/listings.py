@@ -9,27 +9,28 @@ from thermoseg.progress import counted
 from thermoseg.report.blocks import Block, Shown
 from thermoseg.report.files import slug
 from thermoseg.report.tables import Cell, Table
-from thermoseg.stages.illustrate import least_confident, most_disputed
+from thermoseg.stages.breakdown import BREAKDOWN, MOST_GROUPS, mean_errors
+from thermoseg.stages.highlights import ABSENT, DISPUTED, DOUBTFUL
 
-MOST_TAGS, MOST_GROUPS, MOST_FAULTS = 20, 10_000, 1000
+MOST_TAGS, MOST_FAULTS = 20, 1000
 
 
 def breakdowns(shown: Shown) -> Iterator[Block]:
     if not shown.ranked:
         return
-    frames = shown.view.catalogue[shown.view.catalogue["scored"]]
+    groups = dict(iter(shown.view.reduced(BREAKDOWN.name).groupby("by")))
     columns = [("by-subject", "subject", "subject"), ("by-artifacts", "artifacts", "artifacts")]
     columns += [(f"by-tag-{slug(tag)}", tag, column) for tag, column in shown.view.tags.items()]
-    varying = [each for each in columns if frames[each[2]].nunique() > 1]
+    varying = [each for each in columns if len(groups[each[2]]) > 1]
     for name, label, column in varying[:MOST_TAGS]:
-        yield _breakdown(shown, frames, name, label, column)
+        yield _breakdown(shown, groups[column], name, label, column)
     if len(varying) > MOST_TAGS:
         yield f"{counted(len(varying) - MOST_TAGS, 'more tag')} can be grouped from per_frame.csv."
 
 
 def to_check(shown: Shown) -> Iterator[Block]:
-    if len(confidences := least_confident(shown.view)):
-        rows = list(zip(shown.frame_names(confidences.index), confidences.tolist(), strict=True))
+    if len(frames := shown.chosen[DOUBTFUL]):
+        rows = list(zip(shown.frame_names(frames), frames["rank"].tolist(), strict=True))
         notes = [
             "Confidence is the IoU that the method expects of its own mask. per_frame.csv has every frame's."
         ]
@@ -38,8 +39,8 @@ def to_check(shown: Shown) -> Iterator[Block]:
 
 
 def to_label(shown: Shown) -> Iterator[Block]:
-    if len(shares := most_disputed(shown.view)):
-        rows = list(zip(shown.frame_names(shares.index), shares.tolist(), strict=True))
+    if len(frames := shown.chosen[DISPUTED]):
+        rows = list(zip(shown.frame_names(frames), (-frames["rank"]).tolist(), strict=True))
         notes = [
             "The unlabelled frames of most disagreement: one minus the Dice overlap between the methods' "
             "masks, from 0 (the same) to 1 (nothing in common). They are good to train on, but too hard for "
@@ -52,8 +53,8 @@ def to_label(shown: Shown) -> Iterator[Block]:
 def faults(shown: Shown) -> Iterator[Block]:
     view = shown.view
     skipped = view.skipped.sort_values("fault", ascending=False, kind="stable")
+    absent = sum(row["failed"] + row["missing"] for row in shown.figures["methods"].values())
     if shown.anonymous:  # reasons can quote paths too
-        absent = sum(row["failed"] + row["missing"] for row in shown.figures["methods"].values())
         if len(skipped) or absent:
             yield (
                 f"Skipped files: {len(skipped):,}. Failed or missing masks: {absent:,}. "
@@ -68,40 +69,34 @@ def faults(shown: Shown) -> Iterator[Block]:
         notes = [f"{len(skipped):,} in all; summary.json lists every one."]
         yield Table("skipped", f"{shown.title}: skipped files", ["path", "status", "reason"], rows, notes)
 
-    rows, total, scored = [], 0, view.catalogue["scored"].to_numpy()
+    rows = []
     for method in view.methods:
-        scores = view.scores(method)
-        absent = np.flatnonzero(scores["result"] == "")
-        absent = absent[np.argsort(~scored[absent], kind="stable")]
-        total, first = total + len(absent), absent[: MOST_FAULTS // len(view.methods) + 1]
-        for name, at in zip(shown.frame_names(first), first, strict=True):
-            reason = scores["error"].iat[at] or "no mask was found for it"
-            rows.append([name, method, "as empty" if scored[at] else "no", reason])
+        frames = shown.chosen[ABSENT + method]
+        for name, rank, reason in zip(
+            shown.frame_names(frames), frames["rank"], frames["reason"], strict=True
+        ):
+            rows.append([name, method, "no" if rank else "as empty", reason or "no mask was found for it"])
     if rows:
-        notes = [f"{total:,} in all; per_frame.csv marks every one."]
+        notes = [f"{absent:,} in all; per_frame.csv marks every one."]
         title = f"{shown.title}: failed and missing masks"
         yield Table("failed", title, ["frame", "method", "scored", "reason"], rows, notes)
 
 
-def _breakdown(shown: Shown, frames: pd.DataFrame, name: str, label: str, column: str) -> Table:
-    methods, values = shown.ranked, frames[column]
-    groups = shown.errors.loc[frames.index, methods].groupby(values)
-    means = groups.mean()
-    hardest = means.mean(axis=1).nlargest(MOST_GROUPS).index
-    names = [value or "(none)" for value in hardest.tolist()]
+def _breakdown(shown: Shown, groups: pd.DataFrame, name: str, label: str, column: str) -> Table:
+    methods, hardest, total = shown.ranked, groups[:MOST_GROUPS], groups["groups"].iloc[0]
+    names = [value or "(none)" for value in hardest["group"].tolist()]
     if shown.anonymous:  # a value may be as good as a name, unless several people are known to have it
-        people = frames["subject"].mask(frames["subject"] == "").groupby(values).nunique()
-        shared = (people[hardest] > 1).tolist()
+        shared = (hardest["lowest"] < hardest["highest"]).tolist()
         noun = "subject" if column == "subject" else "value"
         names = [each if shared[at] else f"{noun} {at + 1}" for at, each in enumerate(names)]
-    errors = means.loc[hardest].to_numpy()
+    errors = mean_errors(hardest)[:, [shown.view.methods.index(method) for method in methods]]
     rows = [
         [value, count, *row]
-        for value, count, row in zip(names, groups.size()[hardest].tolist(), errors.tolist(), strict=True)
+        for value, count, row in zip(names, hardest["frames"].tolist(), errors.tolist(), strict=True)
     ]
     notes = ["Mean E1 over each group's test frames, hardest group first. The lowest of a row is bold."]
-    if len(means) > MOST_GROUPS:
-        notes.append(f"Of {len(means):,} groups, only the hardest {MOST_GROUPS:,} are kept.")
+    if total > MOST_GROUPS:
+        notes.append(f"Of {total:,} groups, only the hardest {MOST_GROUPS:,} are kept.")
     lowest = np.argwhere(errors == errors.min(axis=1, keepdims=True)).tolist() if len(methods) > 1 else []
     return Table(
         name,

@@ -10,6 +10,7 @@ from thermoseg.report.charts import Axis, Series, plot
 from thermoseg.report.colours import DASHED, Style, styles_for
 from thermoseg.report.files import slug
 from thermoseg.stages.recognise import ALL
+from thermoseg.stages.verify import PREFIX
 
 PERCENT = [0, 20, 40, 60, 80, 100]
 Curves = dict[str, dict[str, Any]]  # of verification, by their label
@@ -17,7 +18,8 @@ Curves = dict[str, dict[str, Any]]  # of verification, by their label
 
 def recognition(shown: Shown) -> Iterator[Block]:
     if reason := shown.figures["recognition"].get("skipped"):
-        yield from [f"Eigenface validation was skipped: {reason}."] * bool(shown.view.methods)
+        if shown.view.methods:
+            yield f"Eigenface validation was skipped: {reason}."
         return
     yield from shown.tables("recognition", "artifacts")
     curves = [
@@ -40,8 +42,6 @@ def verification(shown: Shown) -> Iterator[Block]:
         yield f"Verification was skipped: {reason}."
     if not shown.figures["verification"]:
         return
-    from thermoseg.stages.verify import PREFIX  # slow to import, and only needed here
-
     yield from shown.tables("verification")
     rows = shown.figures["verification"]
     found = {name: shown.note(PREFIX + name)["figures"]["curves"] for name in rows}

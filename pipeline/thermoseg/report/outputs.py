@@ -6,19 +6,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-import pandas as pd
-import pyarrow as pa
-from pyarrow import csv
-
 import thermoseg
 from thermoseg.progress import log
 from thermoseg.report.own_files import OwnFiles, beside
-from thermoseg.stages.results import Results
+from thermoseg.report.page import write_report
+from thermoseg.results.runs import Results
+from thermoseg.stages import per_frame
 from thermoseg.store.keys import key_of
 from thermoseg.store.out import replacing
 
 SUMMARY, PER_FRAME, REPORT, REPORT_FOLDER = "summary.json", "per_frame.csv", "report.html", "report"
-FORMULA = r"^(?:\s*[=+\-@]|[\t\r])"
 OUTPUTS = (SUMMARY, PER_FRAME, REPORT, REPORT_FOLDER)
 
 
@@ -27,11 +24,12 @@ def write_outputs(results: Results, out: Path) -> None:
     _adopt_unjournalled(out)
     _write(out / SUMMARY, lambda file: file.write(_as_json(results.summary)))
     tables = [
-        (name, record.catalogue, [(method, each.scores) for method, each in record.methods.items()])
-        for name, record in run.datasets.items()
+        (name, record.reductions.get(per_frame.PER_FRAME.name)) for name, record in run.datasets.items()
     ]
     if run.stage != "ingest":
-        _renew(out / PER_FRAME, tables, lambda file: _write_per_frame(results, file))
+        _renew(
+            out / PER_FRAME, tables, lambda file: file.writelines(per_frame.csv_parts(results.views.values()))
+        )
     if run.stage == "report" and run.datasets:
         if not OwnFiles(out / REPORT_FOLDER).is_complete():
             _stamp_of(out / REPORT).unlink(missing_ok=True)
@@ -41,7 +39,7 @@ def write_outputs(results: Results, out: Path) -> None:
         _renew(
             out / REPORT,
             (tables, shown, run.gates, [run.job[key] for key in ("report", "recognition", "verification")]),
-            lambda file: _write_report(results, out, file),
+            lambda file: write_report(results, file, out / REPORT_FOLDER),
         )
     for name in OUTPUTS:
         for path in OwnFiles(out / name).displaced():
@@ -77,17 +75,6 @@ def _adopt_unjournalled(out: Path) -> None:
         own.journal.touch()
 
 
-def as_text(table: pd.DataFrame) -> pd.DataFrame:
-    """Quote what a spreadsheet would run as a formula."""
-
-    def quoted(text: pd.Series) -> pd.Series:
-        risky = text.str.contains(FORMULA)
-        return text.mask(risky, "'" + text[risky]) if risky.any() else text
-
-    guarded = table.assign(**{name: quoted(table[name]) for name in table.select_dtypes("str")})
-    return guarded.set_axis(quoted(pd.Series(table.columns, dtype=str)), axis=1)
-
-
 def _as_json(summary: object) -> bytes:
     return json.dumps(summary, indent=1, ensure_ascii=False, allow_nan=False).encode()
 
@@ -115,16 +102,3 @@ def _renew(path: Path, inputs: object, write: Callable[[BinaryIO], None]) -> Non
         _write(path, write)
         with replacing(stamp) as file:
             file.write(key())
-
-
-def _write_per_frame(results: Results, file: BinaryIO) -> None:
-    for view in results.views.values():
-        for method in view.methods or [""]:
-            table = pa.Table.from_pandas(as_text(results.rows_of(view, method)), preserve_index=False)
-            csv.write_csv(table, file, csv.WriteOptions(include_header=not file.tell()))
-
-
-def _write_report(results: Results, out: Path, file: BinaryIO) -> None:
-    from thermoseg.report.page import write_report
-
-    write_report(results, file, out / REPORT_FOLDER)

@@ -17,7 +17,7 @@ from thermoseg.report.markup import render
 from thermoseg.report.own_files import OwnFiles
 from thermoseg.report.pictures import Pictures
 from thermoseg.report.tables import Table, run_tables
-from thermoseg.stages.results import Results
+from thermoseg.results.runs import Results
 from thermoseg.store.runs import Run, find_run, run_numbers
 
 BUDGET = 7_000_000  # bytes of tables and figures; the bounded text around them takes the rest of 10 MB

@@ -2,24 +2,22 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from thermoseg.job.options import REFERENCE
 from thermoseg.report.blocks import Figure, Shown
 from thermoseg.report.charts import Tile, contact_sheet
 from thermoseg.report.colours import GREY
+from thermoseg.stages.highlights import DISPUTED, DOUBTFUL, WORST
 from thermoseg.stages.illustrate import (
     ADVISED,
     CROPS,
-    DISPUTED,
-    DOUBTFUL,
     GALLERY,
-    WORST,
     Sheet,
     choose_sheets,
 )
-from thermoseg.stages.tasks.illustrate import EXTRA, MISSED, as_url
+from thermoseg.stages.thumbnails import EXTRA, MISSED, as_url
 
 COLOURS = [f"#{bytes(colour).hex()}" for colour in (EXTRA, MISSED, (235, 235, 235))]
 MEANINGS = {
@@ -61,8 +59,8 @@ class Pictures:
         for purpose, (title, caption) in captions.items():
             if sheet := self.sheets.get(purpose):
                 (method,), (rows, aspect) = sheet.masks, self._read(purpose)
-                confidences = self.shown.view.scores(method)["confidence"].iloc[sheet.positions]
-                facts = zip(rows, self.shown.frame_names(sheet.positions), confidences, strict=True)
+                confidences = [score["confidence"] for score in self.shown.note(purpose)["scores"][0]]
+                facts = zip(rows, self.shown.frame_names(sheet.frames), confidences, strict=True)
                 tiles = [Tile(row[-1], [name, f"confidence {value:.2f}"]) for row, name, value in facts]
                 svg = contact_sheet([tiles[at : at + 6] for at in range(0, len(tiles), 6)], aspect, width=178)
                 yield Figure(purpose, title.format(method), svg, caption, wide=True)
@@ -80,8 +78,8 @@ class Pictures:
         for method in shown.ranked:
             if sheet := self.sheets.get(WORST + method):
                 tiles, aspect = self._read(WORST + method)
-                facts = zip(tiles, shown.frame_names(sheet.positions), sheet.positions, strict=True)
-                rows[method] = [Tile(row[-1], [name, self._error(method, at)]) for row, name, at in facts]
+                facts = zip(tiles, shown.frame_names(sheet.frames), self._errors(WORST + method), strict=True)
+                rows[method] = [Tile(row[-1], [name, errors[-1]]) for row, name, errors in facts]
         if rows:
             beside = [(method, shown.styles[method].colour) for method in rows]
             svg = contact_sheet(list(rows.values()), aspect, beside=beside, key=KEYS["errors"], width=172)
@@ -126,10 +124,10 @@ class Pictures:
         rows = [
             [
                 Tile(frame, [name]),
-                *(Tile(url, [self._error(mask, at)]) for url, mask in zip(urls, sheet.masks, strict=True)),
+                *(Tile(url, [error]) for url, error in zip(urls, errors, strict=True)),
             ]
-            for (frame, *urls), name, at in zip(
-                tiles, shown.frame_names(sheet.positions), sheet.positions, strict=True
+            for (frame, *urls), name, errors in zip(
+                tiles, shown.frame_names(sheet.frames), self._errors(purpose), strict=True
             )
         ]
         above = [("frame", GREY), *((name, shown.styles[name].colour) for name in sheet.masks)]
@@ -137,14 +135,17 @@ class Pictures:
         svg = contact_sheet(rows, aspect, above=above, key=KEYS.get(sheet.drawing, ()), width=width)
         return Figure(purpose, title, svg, caption, wide=True)
 
-    def _error(self, method: str, position: int) -> str:
-        if method == REFERENCE:
-            return ""
-        scores = self.shown.view.scores(method)
-        if not scores["result"].iat[position]:
-            return "missing" if scores["missing"].iat[position] else "failed"
-        error = self.shown.errors[method].iat[position]
-        return "" if np.isnan(error) else f"E1 {error:.{self.shown.digits}f}"
+    def _errors(self, purpose: str) -> list[list[str]]:
+        """A caption for each frame and mask of a sheet. The reference has no scores."""
+
+        def caption(score: dict[str, Any]) -> str:
+            if score["absent"]:
+                return "missing" if score["missing"] else "failed"
+            return f"E1 {score['e1']:.{self.shown.digits}f}" if "e1" in score else ""
+
+        by_mask = self.shown.note(purpose)["scores"]
+        frames = range(len(self.sheets[purpose].frames))
+        return [[caption(scores[at]) if scores else "" for scores in by_mask] for at in frames]
 
     def _read(self, purpose: str) -> tuple[list[list[str]], float]:
         view = self.shown.view

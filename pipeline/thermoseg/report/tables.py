@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from thermoseg.job.options import HIGHER_IS_BETTER, REFERENCE, UNSEGMENTED
+from thermoseg.measures import MEASURES
 from thermoseg.stages.evaluate import row_of
 from thermoseg.stages.recognise import SUBSETS
 from thermoseg.store.runs import Run
@@ -14,9 +15,8 @@ Cell = str | float | int | None
 Figures = dict[str, Any]
 GAPS = ("failed", "missing", "empty")  # the report alone counts the last
 LABELS = {
-    **{name: name.upper() for name in ("e1", "e2", "fpr", "fnr", "hd95", "auc", "dec", "eer")},
-    "iou": "IoU",
-    "dice": "Dice",
+    **{name: measure.label for name, measure in MEASURES.items()},
+    **{name: name.upper() for name in ("auc", "dec", "eer")},
     "rank1": "rank 1",
 }
 OPTIMISTIC = "Where gallery and probes come from the same recordings, verification rates are optimistic."
@@ -116,12 +116,12 @@ def _scaled(value: float | None, factor: float) -> float | None:
 def _errors(title: str, figures: Figures) -> Table:
     methods = figures["methods"]
     scored = next(iter(methods.values()))["scored"]
-    measures = ("e1", "e2", "fpr", "fnr", "iou", "dice", "hd95") if scored else ()
+    measures = [each for each in MEASURES.values() if scored]
     gaps = [gap for gap in GAPS if any(row.get(gap) for row in methods.values())]
     rows = [
         [
             name,
-            *(row[key] for key in measures),
+            *(row.get(each.name) for each in measures),  # an earlier run may lack one
             _scaled(row["seconds_per_frame"], 1000),
             *(row[gap] for gap in gaps),
         ]
@@ -138,10 +138,16 @@ def _errors(title: str, figures: Figures) -> Table:
             f"Masks are counted over {figures['frames']:,} frames. On a test frame, one that failed or is "
             "missing is scored as an empty one."
         )
-    header = ["method", *(LABELS[key] for key in measures), "ms/frame", *gaps]
-    heading = f"{title}: segmentation" + f" of {scored:,} test frames" * bool(scored)
+    header = ["method", *(each.label for each in measures), "ms/frame", *gaps]
+    heading = f"{title}: segmentation of {scored:,} test frames" if scored else f"{title}: segmentation"
     digits = dict.fromkeys(header, decimals(row["e1"] for row in methods.values()))
-    return Table("errors", heading, header, rows, notes, digits | {"HD95": 1, "ms/frame": 2})
+    digits |= {each.label: each.decimals for each in measures if each.decimals is not None}
+    return Table("errors", heading, header, rows, notes, digits | {"ms/frame": 2})
+
+
+def _sampling(about: Figures) -> list[str]:
+    whole = about.get("sampled_from")
+    return [f"These frames are a sample of {whole:,}, chosen by their hashes."] if whole else []
 
 
 def _recognition_rows(figures: Figures) -> list[str]:
@@ -155,7 +161,10 @@ def _recognition(title: str, figures: Figures) -> Table:
         [name, *(row_of(figures, name)[key] for key in (*measures, "failures"))]
         for name in _recognition_rows(figures)
     ]
-    notes = [f"{about['frames']:,} frames of {about['subjects']:,} subjects, {about['protocol']}."]
+    notes = [
+        f"{about['frames']:,} frames of {about['subjects']:,} subjects, {about['protocol']}.",
+        *_sampling(about),
+    ]
     if about["gallery"] != REFERENCE:
         notes.append(
             f"Without reference masks, {about['gallery']}'s cut the gallery. That favours it: no Wins."
@@ -195,6 +204,7 @@ def _verification(title: str, figures: Figures) -> Table:
     notes = [
         f"{first['frames']:,} frames, {first['repeats']} random half splits. Unless a row says otherwise: "
         f"the {masks}{first['configuration']} configuration.",
+        *_sampling(first),
         OPTIMISTIC,
     ]
     if first["frames"] // 2 * (figures["subjects"] - 1) < 1000:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +36,11 @@ class Segmented(NamedTuple):
         return mask
 
 
+class Applied(NamedTuple):
+    result: Segmented
+    seconds: float | None  # the method's own; None if it was not called
+
+
 @dataclass(frozen=True)
 class Step:
     """One panel of `thermoseg explain`: a picture with overlays or, without one, a plot of `curves`."""
@@ -62,11 +67,15 @@ class Method(Generic[P]):
     name: str
     version: str  # change it whenever masks may change: stored results are keyed by it
     params: type[P]
-    segment: Callable[[Frame, P, Arrays | None, list[Step] | None], Segmented]
+    # Takes a frame and gives a `Segmented`. If `batched`, it takes a stack and gives a list of them.
+    segment: Callable[[Frame, P, Arrays | None, list[Step] | None], Any]
     trainer: Trainer[P] | None = None
     # Raises UsageError, saying what to install, if an extra is missing. Its argument: is training needed?
     check_installed: Callable[[bool], None] = lambda training: None
     finds_faces: bool = False  # it judges for itself whether there is one, so it also gets `no_face` frames
+    input: Literal["grey", "raw"] = "grey"  # the working scale, or the frame's own values
+    batched: bool = False
+    timed: Callable[[Frame], Applied] | None = None  # `segment`, for one that runs elsewhere and times itself
 
 
 SCENE_VERSION = "3"  # of scaling and flags (scaling.py, extremes.py, scene.py), which all masks depend on

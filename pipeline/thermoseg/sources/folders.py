@@ -2,7 +2,8 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
 from itertools import takewhile
 
 from thermoseg.sources.names import IMAGES_FOLDER, ROLE_FOLDER, without_role
@@ -35,17 +36,32 @@ def without(path: str, folders: Collection[str]) -> str:
     return "/".join([*(parent for parent in parents if parent not in folders), name])
 
 
-def outside_images(paths: Iterable[str]) -> list[str]:
+def image_homes(paths: Iterable[str]) -> frozenset[str]:
+    """The folders that hold an images/ folder with some of the paths."""
+    return frozenset(path[: match.start()].lower() for path in paths if (match := IMAGES_FOLDER.search(path)))
+
+
+def outside_images(paths: Collection[str], other_homes: frozenset[str]) -> list[str]:
     """The paths that lie beside an images/ folder, at any depth, and not in one."""
-    found = {path: IMAGES_FOLDER.search(path) for path in paths}
-    homes = tuple({path[: match.start()].lower() for path, match in found.items() if match})
-    return [path for path, match in found.items() if not match and path.lower().startswith(homes)]
+    folders = {path[: path.rfind("/") + 1] for path in paths}
+    homes = tuple(image_homes(folders) | other_homes)
+    outside = {name for name in folders if not IMAGES_FOLDER.search(name) and name.lower().startswith(homes)}
+    return [path for path in paths if path[: path.rfind("/") + 1] in outside] if outside else []
 
 
-def real_top(frames: Collection[str], masks: Iterable[str], wrappers: set[str]) -> str:
+def one_a_folder(paths: Iterable[str]) -> dict[str, int]:
+    """A path for each folder, with the number of paths that it stands for."""
+    return {
+        f"{folder}*": count
+        for folder, count in Counter(path[: path.rfind("/") + 1] for path in paths).items()
+    }
+
+
+def real_top(frames: Mapping[str, int], masks: Iterable[str], wrappers: set[str]) -> str:
     """The folder that should have been given, with its slash, if the dataset was given from too high.
 
     That is one which holds the frames, and sorts them into several folders or a split's.
+    `frames` comes from `one_a_folder`.
     """
     folders = _folders(frames)
     around = f"{common(frames)}/".lstrip("/")
@@ -66,9 +82,9 @@ def real_top(frames: Collection[str], masks: Iterable[str], wrappers: set[str]) 
     }
     for folder in [*homes, around] if len(homes) == 1 else [around]:
         top = "".join(takewhile(_says_nothing, re.findall("[^/]+/", folder)))
-        strays = sum("/" in path and not path.startswith(top) for path in frames)
+        strays = sum(count for path, count in frames.items() if "/" in path and not path.startswith(top))
         below = sub_folders(top)
-        if top and strays <= _STRAYS * len(frames) and (len(below) > 1 or below & _SPLITS.keys()):
+        if top and strays <= _STRAYS * sum(frames.values()) and (len(below) > 1 or below & _SPLITS.keys()):
             return top
     return ""
 

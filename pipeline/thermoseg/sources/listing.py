@@ -1,19 +1,21 @@
 """A dataset's frames with their masks, subjects, split and tags, found without reading a pixel."""
 
+import math
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import pandas as pd
 
 from thermoseg.errors import ThermosegError, UsageError
 from thermoseg.sources import folders, names
+from thermoseg.sources.filesystems import BROKEN_LINK, Entries
 from thermoseg.sources.formats import vendors
 from thermoseg.sources.location import Location, is_absolute
 from thermoseg.sources.manifest import Finder, Row, cell_value, column_name, read_list, read_manifest
 from thermoseg.sources.options import Layout
-from thermoseg.sources.trees import BROKEN_LINK, Entries
 
 _UNDECODABLE = re.compile("[\ud800-\udfff]")
 _VOC_LIST = re.compile(r"(?i)(?<![^/])ImageSets/Segmentation/(train|test|val)(?:idation)?\.txt$")
@@ -27,24 +29,58 @@ class Listing:
     unmatched_masks: list[str]
 
 
-def list_dataset(location: Location, layout: Layout, skip: Sequence[str] = ()) -> Listing:
-    """List a dataset. `skip` holds absolute local folders to leave out."""
-    return _Survey(location, layout, skip).listing()
+class Rest(NamedTuple):
+    """What one part of a dataset must know of the others."""
+
+    homes: frozenset[str] = frozenset()  # of images/ folders
+    has_masks: bool = False  # in a folder of masks
+    has_masks_beside: bool = False
+    said: Mapping[str, tuple[str, str]] = {}  # the subject and the split of each folder of frames
+
+
+class Glimpse(NamedTuple):
+    """What one part of a dataset tells the others. Its paths come from `folders.one_a_folder`."""
+
+    frames: dict[str, int]
+    masks: dict[str, int]
+    has_masks_beside: bool
+    has_pairs: bool
+
+
+def glimpse_part(location: Location, layout: Layout, entries: Entries, rest: Rest) -> Glimpse:
+    survey = _Survey(location, layout, entries, rest)
+    claimed = survey.sort_files()
+    frames, masks = folders.one_a_folder(survey.frames), folders.one_a_folder(survey.masks)
+    return Glimpse(frames, masks, bool(masks) and not rest.has_masks, any(claimed))
+
+
+def list_part(location: Location, layout: Layout, entries: Entries, rest: Rest) -> Listing:
+    survey = _Survey(location, layout, entries, rest)
+    claimed = survey.sort_files()
+    survey.label_by_folder(rest.said)
+    return survey.tabled(claimed)
+
+
+def list_dataset(
+    location: Location, layout: Layout, skip: Sequence[str] = (), most: float = math.inf
+) -> Listing:
+    """List a dataset. `skip` holds absolute local folders to leave out, and `most` bounds its files."""
+    return _Survey(location, layout, location.entries(skip, most)).listing()
 
 
 def match_masks(location: Location, frame_paths: Sequence[str]) -> pd.DataFrame:
     """For each frame, its mask in a separate folder of masks: mask ("" if none), mask_size, mask_stamp."""
-    entries, _ = _usable(location.entries())
+    entries, _ = usable(location.entries())
     masks = {path: path for path in sorted(entries) if names.suffix(path) in names.MASKS}
     return pd.DataFrame(_file_columns(names.pair_masks(list(frame_paths), masks), entries, "mask", "mask_"))
 
 
-def _usable(entries: Entries) -> tuple[Entries, list[tuple[str, str]]]:
+def usable(entries: Entries) -> tuple[Entries, list[tuple[str, str]]]:
     faults = {path: "a link to nothing" for path, entry in entries.items() if entry == BROKEN_LINK}
     if _UNDECODABLE.search("".join(entries)):
         faults |= dict.fromkeys(filter(_UNDECODABLE.search, entries), "its name is not UTF-8; rename it")
-    usable = {path: entry for path, entry in entries.items() if path not in faults} if faults else entries
-    return usable, [(_UNDECODABLE.sub("?", path), reason) for path, reason in faults.items()]
+    kept = {path: entry for path, entry in entries.items() if path not in faults} if faults else entries
+    return kept, [(_UNDECODABLE.sub("?", path), reason) for path, reason in faults.items()]
 
 
 def _file_columns(paths: Sequence[str], entries: Entries, name: str, prefix: str) -> dict[str, pd.Series]:
@@ -70,9 +106,13 @@ def _voc_lists(entries: Entries) -> dict[str, str]:
 class _Survey:
     """Sorts a dataset's files, step by step, into frames, masks and the rest."""
 
-    def __init__(self, location: Location, layout: Layout, skip: Sequence[str]) -> None:
+    def __init__(
+        self, location: Location, layout: Layout, entries: Entries, rest: Rest | None = None
+    ) -> None:
+        """With `rest`, the entries are only a part of the dataset."""
         self.location, self.layout = location, layout
-        self.entries, self.missing = _usable(location.entries(skip))
+        self.rest, self.is_whole = rest or Rest(), rest is None
+        self.entries, self.missing = usable(entries)
         self.finder = Finder(self.entries, location.url)
         paths = sorted(self.entries)
         self.manifest = layout.manifest or next(
@@ -89,7 +129,8 @@ class _Survey:
         self.wrappers: set[str] = set()  # folders such as thermal/, which stand in for images/
         self.columns = ["subject", "split", "artifacts"]
 
-    def listing(self) -> Listing:
+    def sort_files(self) -> set[str | None]:
+        """Returns the masks that belong to frames, including frames that are then left out."""
         self._set_masks_aside()
         if self.manifest:
             self._follow_manifest(self.manifest)
@@ -100,18 +141,26 @@ class _Survey:
         claimed = {row.get("mask") for row in self.frames.values()}
         self._apply_globs()
         self._apply_pattern()
+        return claimed
+
+    def listing(self) -> Listing:
+        claimed = self.sort_files()
         if "mask" not in self.columns and self.masks and not any(claimed):
             self.wrappers = folders.shared(self.frames) - folders.shared(self.masks.values())
             self._pair_masks()
             claimed = {row["mask"] for row in self.frames.values()}
-        top = folders.real_top(self.frames, self.masks, self.wrappers)
-        self._read_folder_names(top)
+        frames = folders.one_a_folder(self.frames)
+        top = folders.real_top(frames, self.masks, self.wrappers)
+        self.label_by_folder(folders.subjects_and_splits(frames, top, self.wrappers))
         if not self.manifest:
             self._refuse_manifest_below(top)
         self._apply_lists()
         if not self.frames:
             path, reason = (self.missing or self.ignored or [("masks", "they have no frames")])[0]
             raise ThermosegError(f"{self.location}: no frames found ({path}: {reason})")
+        return self.tabled(claimed)
+
+    def tabled(self, claimed: set[str | None]) -> Listing:
         paths = sorted(self.frames)
         rows = [self.frames[path] for path in paths]
         table = _file_columns(paths, self.entries, "path", "")
@@ -185,19 +234,21 @@ class _Survey:
         for path in [path for path in self.frames if names.suffix(path) not in names.FRAMES]:
             self._drop([path], vendors.advice(names.suffix(path)) or "not a frame format")
         if not self.layout.include:
-            self._drop(folders.outside_images(self.frames), "outside images/")
+            self._drop(folders.outside_images(self.frames, self.rest.homes), "outside images/")
         for path in self._take_masks_beside(list(self.frames), list(self.frames)):
             del self.frames[path]
 
     def _take_masks_beside(self, paths: list[str], frames: list[str]) -> set[str]:
         """Without a folder of masks, files such as 0001_mask.png are masks if one lies beside its frame."""
-        if self.masks or not any(word in " ".join(paths).lower() for word in names.MASK_WORDS):
+        if self.masks or self.rest.has_masks:
+            return set()
+        if not any(word in " ".join(paths).lower() for word in names.MASK_WORDS):
             return set()
         keys = {path: names.stem_key(path) for path in paths if names.suffix(path) in names.MASKS}
         owners = {
             path: owner for path, key in keys.items() if (owner := names.without_mask_affix(key)) != key
         }
-        if not owners or set(owners.values()).isdisjoint(map(names.stem_key, frames)):
+        if not self.rest.has_masks_beside and set(owners.values()).isdisjoint(map(names.stem_key, frames)):
             return set()
         self.masks |= {path: path for path in owners}
         return set(owners)
@@ -217,7 +268,7 @@ class _Survey:
             self.missing = [(path, reason) for path, reason in self.missing if not excluded(path)]
 
     def _apply_pattern(self) -> None:
-        if not self.layout.pattern or not self.frames:
+        if not self.layout.pattern or (self.is_whole and not self.frames):
             return
         pattern = re.compile(self.layout.pattern)
         columns = {group: column_name(group) for group in pattern.groupindex}
@@ -225,7 +276,7 @@ class _Survey:
             raise UsageError("pattern: a group cannot be called image or mask")
         self.columns += columns.values()
         matches = {path: pattern.search(path) for path in self.frames}
-        if not any(matches.values()):
+        if self.is_whole and not any(matches.values()):
             raise UsageError(f"pattern: matches no frame's path, such as {next(iter(matches))}")
         self._drop([path for path, match in matches.items() if not match], "not matched by pattern")
         for path, match in matches.items():
@@ -233,10 +284,12 @@ class _Survey:
                 row, column = self.frames[path], columns[group]
                 row[column] = row.get(column) or cell_value(column, text, f"pattern, on {path}")
 
-    def _read_folder_names(self, top: str) -> None:
-        said = folders.subjects_and_splits(self.frames, top, self.wrappers)
-        for path, row in self.frames.items():
-            subject, split = said[path.rpartition("/")[0]]
+    def label_by_folder(self, said: Mapping[str, tuple[str, str]]) -> None:
+        for path, row in list(self.frames.items()):
+            if (folder := path.rpartition("/")[0]) not in said:  # it arrived while a part was being listed
+                del self.frames[path]
+                continue
+            subject, split = said[folder]
             row.setdefault("subject", subject)
             row.setdefault("split", split)
 

@@ -1,5 +1,6 @@
 """Where a dataset lies: a local folder or file, a zip archive, or a URL."""
 
+import math
 import os
 import re
 from collections.abc import Sequence
@@ -9,7 +10,16 @@ from typing import BinaryIO
 from urllib.parse import unquote
 
 from thermoseg.errors import ThermosegError
-from thermoseg.sources.trees import Archive, Entries, Folder, Tree, remote_tree
+from thermoseg.sources.filesystems import (
+    Archive,
+    Bucket,
+    Entries,
+    Folder,
+    Place,
+    TooManyFiles,
+    Tree,
+    remote_tree,
+)
 
 
 def is_absolute(path: str) -> bool:
@@ -50,15 +60,31 @@ class Location:
         except OSError as error:
             raise self._unreachable(error) from None
 
-    def entries(self, skip: Sequence[str] = ()) -> Entries:
-        """The size and stamp of every file that is not hidden, by relative path."""
+    def entries(self, skip: Sequence[str] = (), most: float = math.inf) -> Entries:
+        """The size and stamp of every file that is not hidden, by relative path, if there are at `most`."""
         try:
-            entries = self._tree().entries(skip)
+            entries = self._tree().entries(skip, most)
         except OSError as error:
             raise self._unreachable(error) from None
+        if len(entries) > most:
+            raise TooManyFiles
         if not entries:
             raise ThermosegError(f"{self}: holds no files (is a share not mounted?)")
         return entries
+
+    def top(self, skip: Sequence[str]) -> Place | None:
+        """Where to start a listing folder by folder. None for an archive, or the like, that has no such."""
+        tree = self._tree()
+        return tree.top(skip) if isinstance(tree, Folder | Bucket) else None
+
+    def folder(self, place: Place, stamps: bool) -> tuple[Entries, list[Place]]:
+        """The files and the folders directly inside `top`, or inside a folder that this has returned."""
+        tree = self._tree()
+        assert isinstance(tree, Folder | Bucket)
+        try:
+            return tree.folder(place, stamps)
+        except OSError as error:
+            raise self._unreachable(error) from None
 
     def read(self, path: str) -> bytes:
         """The bytes of a file that a setting names: relative to the dataset, absolute, or a URL."""

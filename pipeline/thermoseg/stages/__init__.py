@@ -1,1 +1,1 @@
-"""The stages of a run. Each works out what is missing, and sends `tasks` to the workers to make it."""
+"""The stages of a run. Each plans its work by shard, on the client, and holds the task that does it."""

@@ -1,59 +1,55 @@
 """Reduce the stored scores to the figures of the summary."""
 
+import re
+from copy import deepcopy
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from thermoseg.job.options import PIXEL_MEASURES, REFERENCE, UNSEGMENTED
+from thermoseg.job.options import REFERENCE, UNSEGMENTED
+from thermoseg.measures import MEASURES
 from thermoseg.measures.ranking import wins_and_rank
 from thermoseg.stages.context import Context
 from thermoseg.stages.recognise import ALL, SUBSETS, recognise
-from thermoseg.stages.view import View
+from thermoseg.stages.reduction import reduce_shards
+from thermoseg.stages.totals import TOTALS, Totals
+from thermoseg.stages.view import Findings, View
+from thermoseg.store.schema import FLAGS
 
 RECOGNITION_MEASURES = ("auc", "dec", "eer", "rank1", "probes", "failures")
 
 
-def mean(values: pd.Series) -> float | None:
-    """Taken once, in catalogue order, so that neither workers nor blocks affect it."""
-    present = values.dropna().to_numpy()
-    return float(present.mean()) if len(present) else None
-
-
-def describe(view: View) -> dict[str, Any]:
-    """The figures that need no worker: those of the catalogue, and each method's errors."""
-    catalogue = view.catalogue
-    labelled = catalogue[catalogue["reference"] != ""]
-    sizes = catalogue.groupby(["width", "height", "dtype"]).size()
-    return {
-        "frames": len(catalogue),
+def describe(context: Context, view: View) -> Findings:
+    """The figures that need no pixels: those of the catalogue, and each method's errors."""
+    group, table = reduce_shards(context, view, TOTALS, methods=view.methods)
+    totals = Totals(table)
+    sizes = totals.counts("sizes")
+    figures = {
+        "frames": view.frames,
         "synthetic": view.settings.synthetic,
-        "sizes": {f"{width}x{height} {dtype}": int(count) for (width, height, dtype), count in sizes.items()},
-        "subjects": int(catalogue.loc[catalogue["subject"] != "", "subject"].nunique()),
-        "labelled": len(labelled),
-        "face_share": mean(labelled["reference_area"] / (labelled["height"] * labelled["width"])),
-        "split": {side: int((catalogue["split"] == side).sum()) for side in ("train", "test")}
-        | {"rule": view.record.split_rule, "on_both_sides": int(catalogue["leaked"].sum())},
-        "flags": {flag: int(frames.sum()) for flag, frames in view.flags.items()},
-        "methods": {name: _errors(view, name) for name in view.methods},
+        "sizes": {size: sizes[size] for size in sorted(sizes, key=_by_width)},
+        "subjects": len(totals.by_subject("frames")),
+        "labelled": totals.count("labelled"),
+        "face_share": totals.mean("face_share"),
+        "split": {side: totals.count(side) for side in ("train", "test")}
+        | {"rule": view.record.split_rule, "on_both_sides": totals.count("leaked")},
+        "flags": {flag: totals.count(flag) for flag in FLAGS},
+        "methods": {name: _errors(view, totals, name) for name in view.methods},
         REFERENCE: dict.fromkeys(RECOGNITION_MEASURES),
         UNSEGMENTED: dict.fromkeys(RECOGNITION_MEASURES),
         "verification": {},
     }
+    return Findings(figures, reductions={TOTALS.name: group})
 
 
-def evaluate(context: Context, view: View) -> dict[str, Any]:
-    figures = describe(view) | {"recognition": recognise(context, view)}
-    if note := view.record.derived.get("recognition"):
+def evaluate(context: Context, view: View) -> Findings:
+    """Recognition, with its figures entered in the rows of a dataset that has been described."""
+    found = recognise(context, view, Totals(view.reduced(TOTALS.name)))
+    figures = deepcopy(view.record.figures) | dict(found.figures)
+    if note := found.derived.get("recognition"):
         for subset, rows in context.store.attributes(note)["subsets"].items():
             for name, row in rows.items():
                 values = {measure: row[measure] for measure in RECOGNITION_MEASURES}
                 row_of(figures, name).update(values if subset == ALL else {subset: values})
-    if context.job.verification:
-        from thermoseg.stages.verify import verify
-
-        figures |= verify(context, view, context.job.verification)
-    return figures
+    return found._replace(figures=figures)
 
 
 def row_of(figures: dict[str, Any], name: str) -> dict[str, Any]:
@@ -86,16 +82,21 @@ def rank(datasets: dict[str, dict[str, Any]]) -> dict[str, Any]:
     return ranking
 
 
-def _errors(view: View, method: str) -> dict[str, Any]:
-    record, scores, measures = view.record.methods[method], view.scores(method), view.measures(method)
-    failed, missing = int(np.count_nonzero(scores["error"] != "")), int(scores["missing"].sum())
+def _by_width(size: str) -> tuple[int, int, str]:
+    width, height, dtype = re.split("[x ]", size, maxsplit=2)
+    return int(width), int(height), dtype
+
+
+def _errors(view: View, totals: Totals, method: str) -> dict[str, Any]:
+    record = view.record.methods[method]
+    failed, missing = totals.count("failed", method), totals.count("missing", method)
     return {
-        "scored": int(view.catalogue["scored"].sum()),
-        **{name: mean(measures[name]) for name in PIXEL_MEASURES},
-        "seconds_per_frame": mean(scores["seconds"]),
+        "scored": totals.count("scored"),
+        **{name: totals.mean(name, method) for name in MEASURES},
+        "seconds_per_frame": totals.mean("seconds", method),
         **dict.fromkeys(RECOGNITION_MEASURES),
         "computed": record.computed,
-        "reused": len(scores) - record.computed - failed - missing,
+        "reused": view.frames - record.computed - failed - missing,
         "failed": failed,
         "missing": missing,
         "fitted_to": record.fitted_to,

@@ -1,18 +1,20 @@
 """Which files and frames belong to people who are forgotten, and keeping them out of later runs."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import chain, starmap
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 import pandas as pd
 
+from thermoseg.cluster.pool import Pool
 from thermoseg.sources.location import Location
-from thermoseg.stages.context import Context
+from thermoseg.stages.files import hash_files
 from thermoseg.stages.forgotten_names import ForgottenNames, folded
-from thermoseg.stages.tasks.ingest import SourceFile, hash_files
 from thermoseg.stages.view import View
-from thermoseg.store.runs import Removal, save, subject_key
+from thermoseg.store.keys import key_of
+from thermoseg.store.runs import Removal, subject_key
+from thermoseg.store.tables import rows_of
 
 WITHHELD = "(a file whose path may name a forgotten person)"
 FILES_PER_TASK = 64
@@ -25,7 +27,7 @@ class Files(NamedTuple):
 
 
 def identify(
-    context: Context, removal: Removal, views: Callable[[], Iterator[View]], sources: Sequence[Files]
+    pool: Pool, removal: Removal, views: Callable[[], Iterator[View]], sources: Sequence[Files]
 ) -> None:
     """Fill in the files and frames of a removal's subjects, under any name or none, and however cropped."""
 
@@ -39,7 +41,7 @@ def identify(
         paths.update((root, path) for path in table["path"][theirs])
         others.update(table["subject"][~theirs].unique() if theirs.any() else ())
 
-    present = _hash_their_files(context, removal, sources)
+    present = _hash_their_files(removal, sources, pool)
     files = dict(present)
     for dataset, root, table in recorded():
         nameless = (table["subject"] == "") & table["path"].isin({path for at, path in paths if at == root})
@@ -58,14 +60,24 @@ def identify(
     removal.pixels = sorted({frame for key, frame in frames if key not in corrected})
 
 
-def complete_old_removals(context: Context, sources: Sequence[Files]) -> None:
+def completed_removal(removal: Removal, source: Files) -> Removal:
     """Version 0.1 noted only names. Note the files too, while they still bear those names."""
-    for removal in context.removals:
-        if removal.subjects and not removal.files:
-            _note_spellings(removal, sources)
-            removal.files = _hash_their_files(context, removal, sources)
-            if removal.files:
-                save(context.store, removal)
+    if removal.files or not removal.subjects:
+        return removal
+    removal = removal.model_copy()
+    _note_spellings(removal, [source])
+    removal.files = _hash_their_files(removal, [source], None)
+    return removal
+
+
+def merged_removals(completed: Sequence[Removal]) -> Removal:
+    """One removal, from what each dataset has added to it."""
+    names = {
+        field: sorted({key for each in completed for key in getattr(each, field)})
+        for field in ("subjects", "namesakes")
+    }
+    files = {key: size for each in completed for key, size in each.files.items()}
+    return completed[0].model_copy(update=names | {"files": files})
 
 
 def _note_spellings(removal: Removal, tables: Iterable[Files]) -> None:
@@ -81,41 +93,52 @@ def _note_spellings(removal: Removal, tables: Iterable[Files]) -> None:
     removal.namesakes = sorted(namesakes)
 
 
-def _hash_their_files(context: Context, removal: Removal, sources: Sequence[Files]) -> dict[str, int]:
+def _hash_their_files(removal: Removal, sources: Sequence[Files], pool: Pool | None) -> dict[str, int]:
     calls = []
     for dataset, root, table in sources:
         theirs = table[ForgottenNames([removal], dataset).among(table) & (table["size"] > 0)]
-        files = [SourceFile(path, size, "") for path, size in theirs[["path", "size"]].to_numpy().tolist()]
+        files = rows_of(theirs[["path", "size"]])
         starts = range(0, len(files), FILES_PER_TASK)
         calls += [(Location(root), files[start : start + FILES_PER_TASK]) for start in starts]
-    found = context.pool.map("hashing forgotten files", hash_files, calls)
-    return {key: size for sizes in found for key, size in sizes.items()}
+    found = pool.map("hashing forgotten files", hash_files, calls) if pool else starmap(hash_files, calls)
+    return {
+        key: file["size"]
+        for (_, files), keys in zip(calls, found, strict=True)
+        for file, key in zip(files, keys, strict=True)
+        if key
+    }
 
 
-def with_their_neighbours(files: pd.DataFrame, theirs: pd.Series, stored: pd.Series) -> pd.Series:
-    """A subject's folder is a forgotten person's if half of its files are, and the store has none of it."""
-    if not theirs.any():
-        return theirs
-    folder = [files["subject"], files["path"].str.rpartition("/")[0]]
-    renamed = (theirs.groupby(folder).transform("mean") >= 0.5) & ~stored.groupby(folder).transform("any")
-    return theirs | (renamed & (files["subject"] != ""))
+class Departure(NamedTuple):
+    """The frames of forgotten people that a dataset loses."""
+
+    paths: Collection[str] = ()  # of their files and masks
+    subjects: Collection[str] = ()  # the names that they were listed under
+    emptied: Collection[str] = ()  # the keys of the folders that held no other frames
+
+    @classmethod
+    def of(cls, leaving: pd.DataFrame, staying_folders: set[str]) -> "Departure":
+        if leaving.empty:
+            return cls()
+        paths = {*leaving["path"], *leaving["mask"]}
+        return cls(paths, set(leaving["subject"]), folder_keys(leaving) - staying_folders)
 
 
-def without_forgotten(
-    skipped: pd.DataFrame, names: ForgottenNames, leaving: pd.DataFrame, staying: pd.DataFrame
-) -> pd.DataFrame:
+def without_forgotten(skipped: pd.DataFrame, names: ForgottenNames, departure: Departure) -> pd.DataFrame:
     """Drop their rows. Another file that may name them keeps its fault, and loses its path.
 
-    `leaving` and `staying` list frames. A folder that held only the former may bear a name that we never saw.
+    A folder that held only their frames may bear a name that we never saw.
     """
-    if not names.keys and leaving.empty:
+    if not names.keys and not any(departure):
         return skipped.reset_index(drop=True)
-    theirs = names.among(skipped) | skipped["path"].isin([*leaving["path"], *leaving["mask"]])
+    theirs = names.among(skipped) | skipped["path"].isin(departure.paths)
     skipped = skipped[~theirs].reset_index(drop=True)
-    emptied, aliases = _folders(leaving) - _folders(staying), {"", *leaving["subject"]}
+    aliases = {"", *departure.subjects}
 
     def tells(path: str, subject: str) -> bool:
-        if subject in aliases and not emptied.isdisjoint(PurePosixPath(path).parents):
+        if subject in aliases and any(
+            key in departure.emptied for key in _keys_from(path.rpartition("/")[0])
+        ):
             return True
         # In somebody else's path, a number is more likely that of a frame or a session.
         return any(not (subject and name.isdigit()) for name in names.found_in(path))
@@ -125,6 +148,12 @@ def without_forgotten(
     return skipped
 
 
-def _folders(files: pd.DataFrame) -> set[PurePosixPath]:
+def folder_keys(files: pd.DataFrame) -> set[str]:
+    """The keys of the folders, at any depth, that hold these frames or their masks."""
     nearest = {path.rpartition("/")[0] for path in chain(files["path"], files["mask"])}
-    return {folder for path in map(PurePosixPath, nearest) for folder in (path, *path.parents) if folder.name}
+    return {key for folder in nearest for key in _keys_from(folder)}
+
+
+def _keys_from(folder: str) -> list[str]:
+    path = PurePosixPath(folder)
+    return [key_of("folder", str(each)) for each in (path, *path.parents) if each.name]

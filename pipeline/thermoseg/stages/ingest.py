@@ -1,199 +1,290 @@
-"""Bring a dataset's files into the store, and catalogue its frames."""
+"""Bring a job's files into the store, as shards. Only the pieces of a listing that changed are read."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from thermoseg.errors import ThermosegError, UsageError
 from thermoseg.job.options import Dataset
 from thermoseg.progress import counted, log
-from thermoseg.segmentation.method import SCENE_VERSION
-from thermoseg.sources.frames import READER_VERSION
 from thermoseg.sources.listing import Listing
 from thermoseg.sources.location import Location
+from thermoseg.sources.parts import plan_parts
+from thermoseg.stages import cutting
+from thermoseg.stages.cataloguing import (
+    Order,
+    count_folders,
+    hash_piece,
+    read_share,
+    sum_folders,
+    write_shard,
+)
 from thermoseg.stages.context import Context
-from thermoseg.stages.exclusions import with_their_neighbours, without_forgotten
-from thermoseg.stages.forgotten_names import ForgottenNames
-from thermoseg.stages.mask_files import ingest_masks
-from thermoseg.stages.split import assign_split
-from thermoseg.stages.tasks.ingest import FORGOTTEN, SourceFile, read_files, reading_key
+from thermoseg.stages.cutting import Cut, Piece, Rows, cut_listing, cut_part, cut_whole, joined_cuts
+from thermoseg.stages.exclusions import Departure, merged_removals, without_forgotten
+from thermoseg.stages.forgotten_names import ForgottenNames, with_names_restored
+from thermoseg.stages.frame_files import CUT_SHORT, INVERTED, Reading
+from thermoseg.stages.split import assign_split, leaked_frames
 from thermoseg.stages.view import View
-from thermoseg.store.groups import Kind
-from thermoseg.store.keys import key_of
-from thermoseg.store.ledger import Row
-from thermoseg.store.runs import DatasetRecord
-from thermoseg.store.schema import LEDGER_KEYS, SKIPPED
-from thermoseg.store.tables import table_of, write_table
+from thermoseg.store.groups import DamageError, Kind, Store
+from thermoseg.store.keys import as_numbers
+from thermoseg.store.runs import DatasetRecord, save
+from thermoseg.store.schema import REFUSED, SKIPPED
+from thermoseg.store.shards import REFUSALS, Shard
+from thermoseg.store.tables import joined, read_table, table_of, write_table
 
-TASK_BYTES = 1 << 28
-RANGES_PER_RECORDING = 8  # or two for each worker, if that is more
-_INVERTED = {  # by whether the dataset is read as black-hot
-    False: 'shows a dark face on a bright ground: put it in a dataset with polarity = "black-hot"',
-    True: 'is white-hot already: put it in a dataset without polarity = "black-hot"',
-}
+MOST_RANGES = 64  # of one recording, since opening it can cost as much as its length
+
+Source = Listing | Sequence[str]  # a small dataset's listing, or the folders that a worker's must leave out
 
 
-def ingest(context: Context, name: str, listing: Listing) -> View:
+def ingest(context: Context, sources: Mapping[str, Source]) -> dict[str, View]:
+    cuts = _cut(context, sources)
+    unchanged = {
+        shard.key for cut in cuts.values() for piece in cut.pieces for shard in _known(context, piece) or ()
+    }
+    replaced = context.history.replaced(unchanged)
+    views = {name: _ingest(context, name, cut, replaced) for name, cut in cuts.items()}
+    discard_rows(context, "tidying up", [piece.rows for cut in cuts.values() for piece in cut.pieces])
+    return views
+
+
+def discard_rows(context: Context, label: str, rows: Sequence[Rows]) -> None:
+    """Delete what was left in the store for the tasks of this run."""
+    groups = {each for each in rows if isinstance(each, str) and each}
+    context.pool.survey(label, Store.delete, [(context.store, group) for group in groups])
+
+
+def _cut(context: Context, sources: Mapping[str, Source]) -> dict[str, Cut]:
+    cuts = {}
+    for name, source in sources.items():
+        if isinstance(source, Listing):
+            cuts[name] = cut_listing(name, context.job.datasets[name], source, context.removals)
+        else:
+            with context.pool.stage("list"):
+                cuts[name] = _list_on_workers(context, name, source)
+    for position, removal in enumerate(context.removals):  # version 0.1 noted only names
+        found = [cut.removals[position] for cut in cuts.values() if cut.removals[position].files]
+        if found and not removal.files:
+            context.removals[position] = removal = merged_removals(found)
+            save(context.store, removal)
+    return cuts
+
+
+def _list_on_workers(context: Context, name: str, skip: Sequence[str]) -> Cut:
+    dataset, removals = with_names_restored(context.job.datasets[name]), context.removals
+    survey, history = partial(context.pool.survey, f"{name}: listing"), context.history
+    reusable = set() if context.rehash else set(history.keys)
+    # Who a removal of version 0.1 concerns depends on all names in the dataset.
+    is_unsettled = any(removal.subjects and not removal.files for removal in removals)
+    parts = None if is_unsettled else plan_parts(Location(dataset.path), dataset, skip, survey)
+    if parts is None:
+        return survey(cut_whole, [(context.store, name, dataset, skip, removals, reusable)])[0]
+    calls = []
+    for part in parts:
+        near = {shard.key for run in part.runs for shard in history.near(name, dataset.path, *run)}
+        calls.append((context.store, name, dataset, part, removals, near & reusable))
+    return joined_cuts(survey(cut_part, calls), removals)
+
+
+def _known(context: Context, piece: Piece) -> list[Shard] | None:
+    if context.rehash:
+        return None
+    return context.history.shards_for(piece.key) or context.history.shards_for(piece.key_with_refusals)
+
+
+def _ingest(context: Context, name: str, cut: Cut, replaced: list[Shard]) -> View:
     dataset = context.job.datasets[name]
-    forgotten = ForgottenNames(context.removals, name)
-    by_name = forgotten.among(listing.files)
-    reader = _Reader(context, name, dataset)
-    frames, unread, by_content = reader.frames_of(listing.files[~by_name].reset_index(drop=True))
-    leaving = pd.concat([listing.files[by_name], by_content])
-    if len(by_content):
-        count, example = counted(len(by_content), "file"), by_content["path"].iloc[0]
-        log.info("%s: leaving out %s of forgotten people, such as %s", name, count, example)
-    if frames.empty and unread.empty and len(leaving):
-        raise ThermosegError(f"{name}: all of its subjects have been forgotten")
-    notes: list[Row] = [
-        *({"path": path, "reason": reason, "fault": True} for path, reason in listing.missing),
-        *({"path": path, "reason": reason} for path, reason in listing.ignored),
-        *({"path": path, "reason": "a mask that matches no frame"} for path in listing.unmatched_masks),
+    known = {piece.key: found for piece in cut.pieces if (found := _known(context, piece))}
+    orders = _orders(context, name, [piece for piece in cut.pieces if piece.key not in known], replaced)
+    orders = _with_their_folders(context, orders, [shards[0] for shards in known.values()])
+    sizes = [order.piece.files for order in orders]
+    made = context.map_shards(f"{name}: reading files", read_share, write_shard, orders, sizes)
+    for order, shard in zip(orders, made, strict=True):
+        known.setdefault(order.piece.key, []).append(shard)
+    shards = [
+        replace(shard, split="", leaked=0, scores={})
+        for piece in cut.pieces
+        for shard in _as_one(known[piece.key])
     ]
-    if frames.empty:
-        first = next(iter([*unread.to_dict("records"), *notes]), None)
-        cause = f"; {first['path']}: {first['reason']}" if first else ""
-        raise ThermosegError(f"{Location(dataset.path)}: holds no readable thermogram{cause}")
-    inverted = _inverted(name, dataset, frames)
-    reason = _INVERTED[dataset.polarity == "black-hot"]
-    unread = pd.concat([unread, _told_by_file(frames[inverted].assign(reason=reason, fault=True))])
-    frames = frames[~inverted].reset_index(drop=True)
 
-    masks = ingest_masks(context, f"{name}: reading masks", Location(dataset.path), dataset, frames)
-    catalogue, rule = assign_split(frames.join(masks.drop(columns="reason")))
-    leaks = catalogue[catalogue["leaked"]].assign(
-        reason="not scored: the same frame is in the training split"
-    )
-    refused = frames.assign(path=frames["mask"], reason=masks["reason"], fault=True)[masks["reason"] != ""]
-    parts = [unread, refused, leaks.assign(fault=False), table_of(notes, SKIPPED)]
-    skipped = pd.concat([part[list(SKIPPED)] for part in parts]).drop_duplicates()
-    skipped = without_forgotten(skipped, forgotten, leaving, frames)
+    counts: Counter[str] = Counter()
+    for shard in shards:
+        counts.update(shard.counts, frames=shard.frames)
+    refused = _refusals(context.store, shards)
+    _check(name, dataset, cut, counts, refused)
+    view = View(context.store, name, dataset, DatasetRecord(skipped="", split_rule=""), shards)
+    with context.pool.stage("split"):
+        shards, rule = assign_split(context, view, counts)
+    skipped = joined(
+        [_told_by_file(refused), leaked_frames(view.changed(shards)), cut.notes]
+    ).drop_duplicates()
+    departure = _departure(context.store, cut, shards) if len(skipped) else Departure()
+    skipped = without_forgotten(skipped, ForgottenNames(context.removals, name), departure)
     skipped = skipped.sort_values(["path", "reason"], ignore_index=True)
-    catalogue = catalogue.drop(columns=["stamp", "mask_size", "mask_stamp", "reason", "fault", "known"])
+    return view.changed(shards, skipped=write_table(context.store, Kind.CATALOGUE, skipped), split_rule=rule)
 
-    record = DatasetRecord(
-        catalogue=write_table(context.store, Kind.CATALOGUE, catalogue),
-        skipped=write_table(context.store, Kind.CATALOGUE, skipped),
-        split_rule=rule,
+
+def _as_one(ranges: list[Shard]) -> list[Shard]:
+    """The shards of one recording are found again together, or not at all."""
+    keys = {shard.key for shard in ranges}
+    if len(keys) == 1:
+        return ranges
+    with_refusals = [shard.key for shard in ranges if shard.counts.get("refused")]
+    key = with_refusals[0] if with_refusals and "" not in keys else ""
+    return [replace(shard, key=key) for shard in ranges]
+
+
+def _orders(context: Context, name: str, pieces: list[Piece], replaced: list[Shard]) -> list[Order]:
+    """An order for each piece, or for each range of a long recording."""
+    dataset, history, removals = context.job.datasets[name], context.history, context.removals
+    files = frozenset(key for removal in removals for key in removal.files)
+    frames = frozenset(key for removal in removals for key in removal.pixels)
+    reading = Reading(dataset, context.job.block_frames, context.rehash, files, frames)
+    names = [each.model_copy(update={"files": {}, "pixels": []}) for each in removals if each.subjects]
+    orders = []
+    for piece in pieces:
+        earlier = history.near(name, dataset.path, piece.first, piece.last)
+        orders.append(Order(name, reading, piece, _catalogues(earlier), names, len(removals)))
+
+    unsure = [order for order in orders if replaced or files or order.piece.is_long]
+    hashed = context.pool.map(
+        f"{name}: hashing files", hash_piece, [(context.store, each) for each in unsure]
     )
-    view = View(context.store, name, dataset, record)
-    view.catalogue, view.skipped = catalogue, skipped
-    return view
+    origins = _origins(context, name, [each.strangers for each in hashed], replaced)
+    planned = {order.piece.key: [order] for order in orders}
+    for order, found, shards in zip(unsure, hashed, origins, strict=True):
+        order = replace(
+            order,
+            content_keys=found.content_keys,
+            earlier=_catalogues([*order.earlier, *shards]),
+            origins=tuple(shard.catalogue for shard in shards),
+        )
+        numbers = range(0, found.count, dataset.every)
+        size = max(cutting.SHARD_FRAMES, math.ceil(len(numbers) / MOST_RANGES))
+        ranges = [numbers[start : start + size] for start in range(0, len(numbers), size)]
+        planned[order.piece.key] = [replace(order, numbers=each, ranges=len(ranges)) for each in ranges] or [
+            order
+        ]
+    return [order for each in planned.values() for order in each]
 
 
-class _Reader:
-    """Asks the ledger for each file's content, header and frames in turn, and the workers for the rest."""
-
-    def __init__(self, context: Context, name: str, dataset: Dataset) -> None:
-        self.context, self.known, self.name, self.dataset = context, context.ingested, name, dataset
-        reading = dataset.model_dump_json(include={"palette", "polarity", "crop"})
-        self.settings_key = key_of(reading, READER_VERSION, SCENE_VERSION)[:12]
-        self.forgotten_files = {key: size for each in context.removals for key, size in each.files.items()}
-        self.forgotten_frames = frozenset(key for each in context.removals for key in each.pixels)
-
-    def frames_of(self, files: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-        """The frames that could be read, the files that could not, and the files of forgotten people."""
-        files = self.known.about(self._with_content(files), "headers")
-        theirs = files["content_key"].isin(self.forgotten_files)
-        theirs = with_their_neighbours(files, theirs, stored=files["count"] > 0)
-        forgotten, files = files[theirs], self._with_headers(files[~theirs].reset_index(drop=True))
-        readable = files[files["count"] > 0]
-        counts = -(-readable["count"] // self.dataset.every)
-        frames = readable.loc[readable.index.repeat(counts)]
-        frames = frames.assign(number=frames.groupby(level=0).cumcount() * self.dataset.every)
-        frames = self._with_pixels(frames)
-        theirs = frames["reason"] == FORGOTTEN
-        forgotten, frames = pd.concat([forgotten, frames[theirs].drop_duplicates("path")]), frames[~theirs]
-        read = frames["reason"] == ""
-        bad = frames[~read]
-        # A cut recording has a reason of its own, for when `every` steps over its last frame.
-        is_told = files["path"].isin(bad["path"][bad["fault"] & (bad["number"] == bad["count"] - 1)])
-        unread = pd.concat([files[(files["reason"] != "") & ~is_told], _told_by_file(bad)])
-        return frames[read].reset_index(drop=True), unread[list(SKIPPED)], forgotten
-
-    def _with_content(self, files: pd.DataFrame) -> pd.DataFrame:
-        root = self.dataset.path
-        stats = zip(*(files[name].tolist() for name in ("path", "size", "stamp")), strict=True)
-        files = files.assign(file_key=pd.array([key_of(root, *stat) for stat in stats], str))
-        files = self.known.about(files, "files")
-        new = files[~files["known"] | self.context.rehash]
-        # A file of a known size may be a known file: hash it before decoding it.
-        new = new.assign(content_key="", decode=~new["size"].isin(self.known.tables["files"]["size"]))
-        if files["size"].isin(self.forgotten_files.values()).any():
-            new = new.assign(decode=False)  # nothing is stored before it is known whose it is
-        if self._read("reading files", _source_files(new)):
-            files = self.known.about(files, "files")
-        return files.assign(reading_key=reading_key(files["content_key"], self.settings_key))
-
-    def _with_headers(self, files: pd.DataFrame) -> pd.DataFrame:
-        if self._read("decoding files", _source_files(self._lacking(files).drop_duplicates("reading_key"))):
-            files = self.known.about(files, "headers")
-        return files
-
-    def _with_pixels(self, frames: pd.DataFrame) -> pd.DataFrame:
-        on, most = LEDGER_KEYS["frames"], self.context.job.block_frames
-        frames = self.known.about(frames, "frames")
-        ranges = []
-        for _, rows in self._lacking(frames).drop_duplicates(on).groupby("reading_key", sort=False):
-            (file,), numbers = _source_files(rows[:1]), rows["number"].tolist()
-            size = most * self._blocks_in_a_range(len(numbers))
-            ranges += [file._replace(numbers=numbers[at : at + size]) for at in range(0, len(numbers), size)]
-        if self._read("decoding recordings", ranges):
-            frames = self.known.about(frames, "frames")
-        return frames
-
-    def _blocks_in_a_range(self, frames: int) -> int:
-        """Opening a recording can cost as much as its length, so a longer one is opened no more often."""
-        ranges = max(RANGES_PER_RECORDING, 2 * self.context.pool.start().capacity)
-        return math.ceil(frames / self.context.job.block_frames / ranges)
-
-    def _lacking(self, table: pd.DataFrame) -> pd.DataFrame:
-        return table[~table["known"] | (table["fault"] & self.context.rehash)].assign(decode=True)
-
-    def _read(self, label: str, files: list[SourceFile]) -> bool:
-        if files:
-            known, most = self.known, self.context.job.block_frames
-            shared = (known.next_ledger(), self.dataset, self.settings_key, most, self.forgotten_frames)
-            calls = [(*shared, batch) for batch in _batches(files, most)]
-            known.absorb(self.context.pool.map(f"{self.name}: {label}", read_files, calls))
-        return bool(files)
+def _catalogues(shards: list[Shard]) -> list[Shard]:
+    return list({shard.catalogue: replace(shard, scores={}) for shard in shards}.values())
 
 
-def _told_by_file(bad: pd.DataFrame) -> pd.DataFrame:
+def _origins(
+    context: Context, name: str, strangers: list[NDArray[np.uint64]], replaced: list[Shard]
+) -> list[list[Shard]]:
+    """For each piece, the replaced shards that held some of its files under another path."""
+    if not replaced or not any(map(len, strangers)):
+        return [[] for _ in strangers]
+    calls = [(context.store, shard.catalogue) for shard in replaced]
+    frames = sum(shard.frames for shard in replaced)
+    held = context.survey(f"{name}: looking for moved files", _content_keys, calls, frames)
+    keys = np.concatenate(held)
+    order = np.argsort(keys)
+    keys, holders = keys[order], np.repeat(np.arange(len(held)), list(map(len, held)))[order]
+    found = []
+    for wanted in strangers:
+        starts, stops = (np.searchsorted(keys, wanted, side) for side in ("left", "right"))
+        matches = (
+            holders[start:stop]
+            for start, stop in zip(starts[stops > starts], stops[stops > starts], strict=True)
+        )
+        found.append([replaced[at] for at in sorted({at for match in matches for at in match.tolist()})])
+    return found
+
+
+def _content_keys(store: Store, catalogue: str) -> NDArray[np.uint64]:
+    with suppress(DamageError):  # its files are then read again
+        return as_numbers(read_table(store, catalogue, ["content_key"])["content_key"].unique())
+    return as_numbers([])
+
+
+def _with_their_folders(context: Context, orders: list[Order], unchanged: list[Shard]) -> list[Order]:
+    """A subject's folder is a forgotten person's if half of its files are, and the store has none of it."""
+    if not orders or not orders[0].reading.forgotten_files:
+        return orders
+    store, whole = context.store, {order.piece.key: order for order in orders}
+    calls = [(store, order) for order in whole.values()]
+    frames = sum(order.piece.files for order in whole.values())
+    fresh = context.survey("looking for forgotten people", count_folders, calls, frames)
+    stored = store.each(lambda shard: store.attributes(shard.catalogue).get("folders", {}), unchanged)
+    theirs = {
+        key
+        for key, (files, forgotten, kept) in sum_folders([*fresh, *stored]).items()
+        if 2 * forgotten >= files and not kept
+    }
+    folders = dict(zip(whole, fresh, strict=True))
+    return [
+        replace(order, their_folders=frozenset(theirs & folders[order.piece.key].keys())) for order in orders
+    ]
+
+
+def _refusals(store: Store, shards: list[Shard]) -> pd.DataFrame:
+    groups = [shard.catalogue for shard in shards if shard.counts.get("refused")]
+    return joined(
+        [table_of([], REFUSED), *store.each(lambda each: read_table(store, each, name=REFUSALS), groups)]
+    )
+
+
+def _told_by_file(refused: pd.DataFrame) -> pd.DataFrame:
     """Say which frames of a recording a reason concerns, since its other frames are kept."""
-    numbers = bad.groupby(["path", "reason"])["number"]
+    # A cut recording has a reason of its own, for when `every` steps over its last frame.
+    last_is_bad = refused["fault"] & (refused["number"] >= 0) & (refused["number"] == refused["count"] - 1)
+    refused = refused[(refused["reason"] != CUT_SHORT) | ~refused["path"].isin(refused["path"][last_is_bad])]
+    numbers = refused.groupby(["path", "reason"])["number"]
     count, first = (numbers.transform(how).astype(str) for how in ("size", "min"))
-    told = count + " of its frames, from number " + first + ": " + bad["reason"]
-    return bad.assign(reason=told.where(bad["count"] > 1, bad["reason"]))
+    told = count + " of its frames, from number " + first + ": " + refused["reason"]
+    in_a_recording = (refused["count"] > 1) & (refused["number"] >= 0)
+    return refused.assign(reason=told.where(in_a_recording, refused["reason"]))[list(SKIPPED)]
 
 
-def _source_files(table: pd.DataFrame) -> list[SourceFile]:
-    return list(map(SourceFile, *(table[name].tolist() for name in SourceFile._fields[:-1])))
+def _departure(store: Store, cut: Cut, shards: list[Shard]) -> Departure:
+    if not cut.forgotten and not any(shard.counts.get("forgotten") for shard in shards):
+        return Departure()
+    left, staying = set(cut.their_folders), set[str]()
+    for attributes in store.each(store.attributes, [shard.catalogue for shard in shards]):
+        left.update(attributes["left"])
+        staying.update(attributes["staying"])
+    return Departure(emptied=left - staying)
 
 
-def _batches(files: Iterable[SourceFile], most: int) -> Iterator[list[SourceFile]]:
-    batch: list[SourceFile] = []
-    frames = size = 0
-    for file in files:
-        frames, size = frames + (len(file.numbers) or 1), size + file.size
-        if batch and (frames > most or size > TASK_BYTES):
-            yield batch
-            batch, frames, size = [], len(file.numbers) or 1, file.size
-        batch.append(file)
-    yield batch
-
-
-def _inverted(name: str, dataset: Dataset, frames: pd.DataFrame) -> pd.Series:
-    """The frames that would be segmented inside out. If they are the most, the setting is at fault."""
-    inverted = frames["black_hot"] & (dataset.polarity != "white-hot")
-    if inverted.sum() <= np.count_nonzero(inverted | ~frames["no_face"]) / 2:
-        return inverted
-    which = f"{name}: {inverted.sum()} of {len(frames)} frames, such as {frames['path'][inverted].iloc[0]},"
-    if dataset.polarity == "black-hot":
-        raise UsageError(f'{which} are white-hot already: remove polarity = "black-hot"')
-    raise UsageError(
-        f'{which} show a dark face on a bright ground: set polarity = "black-hot" for the dataset in a job '
-        'file, or polarity = "white-hot" if they are right as they are'
-    )
+def _check(name: str, dataset: Dataset, cut: Cut, counts: Counter[str], refused: pd.DataFrame) -> None:
+    """Stop where the dataset as a whole shows that a setting is wrong."""
+    location, inverted = Location(dataset.path), counts["inverted"]
+    if counts["forgotten"]:
+        log.info("%s: leaving out %s of forgotten people", name, counted(counts["forgotten"], "file"))
+    if inverted > counts["warm_shapes"]:
+        example = refused["path"][refused["reason"].isin(INVERTED.values())].iloc[0]
+        which = f"{name}: {inverted} of {counts['frames'] + inverted} frames, such as {example},"
+        if dataset.polarity == "black-hot":
+            raise UsageError(f'{which} are white-hot already: remove polarity = "black-hot"')
+        raise UsageError(
+            f'{which} show a dark face on a bright ground: set polarity = "black-hot" for the dataset in a '
+            'job file, or polarity = "white-hot" if they are right as they are'
+        )
+    if not counts["frames"]:
+        if refused.empty and (cut.forgotten or counts["forgotten"]):
+            raise ThermosegError(f"{name}: all of its subjects have been forgotten")
+        first = next(joined([_told_by_file(refused), cut.notes]).itertuples(), None)
+        cause = f"; {first.path}: {first.reason}" if first else ""
+        raise ThermosegError(f"{location}: holds no readable thermogram{cause}")
+    if counts["labelled"] and not counts["labelled_with_a_face"]:
+        if dataset.face_labels:
+            raise UsageError(
+                f"{location}: no mask holds any of face_labels = {list(dataset.face_labels)}; "
+                "run without that setting to see their labels"
+            )
+        if dataset.void_labels:
+            raise UsageError(
+                f"{location}: void_labels = {list(dataset.void_labels)} leaves no mask with a face"
+            )

@@ -1,61 +1,83 @@
 """Bring files of masks into the store: a dataset's references, or another program's results."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
 
-import pandas as pd
+import numpy as np
+from numpy.typing import NDArray
 
-from thermoseg.errors import UsageError
+from thermoseg.errors import UnreadableError, UsageError
 from thermoseg.job.options import Dataset
 from thermoseg.sources.frames import READER_VERSION
 from thermoseg.sources.location import Location
-from thermoseg.stages.context import Context
-from thermoseg.stages.tasks.ingest import MaskFile, read_masks
-from thermoseg.store.keys import key_of
-from thermoseg.store.schema import LEDGER_KEYS
+from thermoseg.sources.masks import read_mask
+from thermoseg.stages.earlier import KnownMasks
+from thermoseg.stages.files import failure, fetched
+from thermoseg.store.groups import VOID, Kind, Store, as_stored
+from thermoseg.store.keys import key_of, key_of_array
+from thermoseg.store.schema import MASK_FILE, Row
 
-_DECIDING = ["mask", "mask_size", "mask_stamp", "frame_key", "orientation"]
+_DECIDING = ("mask", "mask_size", "mask_stamp", "frame_key", "orientation")
 
 
-def ingest_masks(
-    context: Context, label: str, location: Location, dataset: Dataset, frames: pd.DataFrame
-) -> pd.DataFrame:
-    """For each frame with a `mask`, where that is stored or the `reason` why it is not."""
-    known, on = context.ingested, LEDGER_KEYS["mask_files"]
+def mask_settings(location: Location, dataset: Dataset) -> str:
+    """The key of all that decides how a folder's masks are read."""
     reading = dataset.model_dump_json(include={"crop", "face_labels", "void_labels", "masks_drawn_on"})
-    settings = key_of(location.url, reading, READER_VERSION)
-    named, ambiguous = frames["mask"] != "", (frames["mask"] != "") & (frames["count"] > 1)
-    rows = zip(*(frames.loc[named & ~ambiguous, name].tolist() for name in _DECIDING), strict=True)
-    frames = frames.assign(mask_file_key="")
-    frames.loc[named & ~ambiguous, "mask_file_key"] = pd.array([key_of(settings, *row) for row in rows], str)
+    return key_of(location.url, reading, READER_VERSION)
 
-    found = known.about(frames[on], "mask_files")
-    lacking = frames[named & ~ambiguous & (~found["known"] | context.rehash)].drop_duplicates(on)
-    if len(lacking):
-        before = known.tables["mask_files"]
-        stored: dict[str, dict[str, tuple[str, int]]] = defaultdict(dict)
-        for old in before[
-            before["frame_key"].isin(lacking["frame_key"]) & (before["reason"] == "")
-        ].itertuples():
-            stored[old.frame_key].setdefault(old.reference_key, (old.reference, old.reference_row))
-        batches = defaultdict(list)
-        for new in lacking[[*_DECIDING, "mask_file_key", "block", "height", "width"]].itertuples():
-            shape, had = (new.height, new.width), stored.get(new.frame_key, {})
-            file = MaskFile(
-                new.mask, new.mask_size, new.mask_file_key, new.frame_key, shape, new.orientation, had
-            )
-            batches[new.block].append(file)
-        ledger = known.next_ledger()
-        known.absorb(
-            context.pool.map(label, read_masks, [(ledger, location, dataset, b) for b in batches.values()])
-        )
-        found = known.about(frames[on], "mask_files")
-    areas = found.loc[named & ~ambiguous & (found["reason"] == ""), "reference_area"]
-    if dataset.face_labels and len(areas) and not areas.any():
-        raise UsageError(
-            f"{location}: no mask holds any of face_labels = {list(dataset.face_labels)}; "
-            "run without that setting to see their labels"
-        )
-    if dataset.void_labels and len(areas) and not areas.any():
-        raise UsageError(f"{location}: void_labels = {list(dataset.void_labels)} leaves no mask with a face")
-    found.loc[ambiguous, "reason"] = "is one mask, but its file holds several frames"
-    return found.drop(columns=["frame_key", "known"])
+
+def read_masks(
+    store: Store, location: Location, dataset: Dataset, frames: Sequence[Row], known: KnownMasks, rehash: bool
+) -> list[Row]:
+    """For each frame, the columns of `MASK_FILE` if it has a `mask`, or the `reason` why that was refused."""
+    settings, found = mask_settings(location, dataset), list[Row]()
+    by_block: dict[str, list[Row]] = defaultdict(list)
+    for frame in frames:
+        found.append(row := {})
+        if frame["mask"] and frame["count"] > 1:
+            row["reason"] = "is one mask, but its file holds several frames"
+        elif frame["mask"]:
+            row["mask_file_key"] = key = key_of(settings, *(frame[name] for name in _DECIDING))
+            if key in known.by_file and not rehash:
+                row |= {name: known.by_file[key][name] for name in MASK_FILE}
+            else:
+                file = {"path": frame["mask"], "size": frame["mask_size"], "frame": frame, "found": row}
+                by_block[frame["block"]].append(file)
+    for files in by_block.values():
+        _read_block(store, location, dataset, files, known)
+    return found
+
+
+def _read_block(
+    store: Store, location: Location, dataset: Dataset, files: list[Row], known: KnownMasks
+) -> None:
+    """Fill in what is `found` for the frames of one block, whose new masks are stored together."""
+    fresh: dict[str, NDArray[Any]] = {}
+    for file, opened in fetched(location, files):
+        frame, row = file["frame"], file["found"]
+        try:
+            with opened as stream:
+                shape = frame["height"], frame["width"]
+                mask = as_stored(
+                    read_mask(stream, file["path"], dataset, dataset, shape, frame["orientation"])
+                )
+        except (UnreadableError, OSError) as error:
+            row |= failure(error)
+            continue
+        except UsageError as error:
+            raise UsageError(f"{location}/{error}") from None
+        row["reference_key"] = key = key_of_array(mask)
+        row["reference_area"] = int(np.count_nonzero(mask == 1))
+        row["void_area"] = int(np.count_nonzero(mask == VOID))
+        if key in known.by_pixels:
+            row |= {name: known.by_pixels[key][name] for name in ("reference", "reference_row")}
+        else:
+            fresh[key] = mask
+    if keys := list(fresh):
+        group = Kind.REFERENCE.group(key_of(*keys))
+        if not store.has(group):
+            store.write_stack(group, fresh.values(), reference_key=keys)
+        for row in (file["found"] for file in files):
+            if row.get("reference_key") in fresh:
+                row |= {"reference": group, "reference_row": keys.index(row["reference_key"])}

@@ -1,102 +1,143 @@
 """Eigenface validation of every method's masks: overall, with artifacts and without."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
+from numpy.typing import NDArray
 
-from thermoseg.cluster.pool import Arguments
 from thermoseg.job.options import REFERENCE, UNSEGMENTED
-from thermoseg.recognition.eigenfaces import VERSION
+from thermoseg.recognition.eigenfaces import SIDE, VERSION, face_vector, leading_faces, validate
 from thermoseg.recognition.options import Eigenfaces
+from thermoseg.segmentation.method import SCENE_VERSION
 from thermoseg.stages.context import Context, derived
-from thermoseg.stages.tasks.recognise import cut_vectors, validate_rows
-from thermoseg.stages.view import Positions, View
+from thermoseg.stages.reduction import Part, Reduction, reduce_shards
+from thermoseg.stages.sampling import Members, Sample, members_of
+from thermoseg.stages.totals import Totals
+from thermoseg.stages.view import Findings, Positions, View
+from thermoseg.store.groups import Store
 from thermoseg.store.keys import key_of_array
 
 ALL = "all"
-VECTORS_IN_A_TASK = 50_000  # of a kilobyte each
 SUBSETS = {"with_artifacts": "yes", "without_artifacts": "no"}
+VECTORS_IN_A_TASK = 80_000  # of a kilobyte each
+EIGENFACES_SHOWN = 7
 
 
-def recognise(context: Context, view: View) -> dict[str, Any]:
-    """Describe the validation, and name its figures and curves as the dataset's derived `recognition`."""
-    options, catalogue = context.job.recognition, view.catalogue
-    labelled = bool(catalogue["scored"].any())
-    named = catalogue["subject"] != ""
-    positions = view.where(named & catalogue["scored"] if labelled else named)
-    subjects = pd.factorize(catalogue["subject"].iloc[positions])[0]
-    if reason := _obstacle(context, view, subjects):
-        return {"skipped": reason}
+def _cut_faces(view: View, masks: list[str], sample: Sample, version: str) -> Part:
+    """A vector for each of the masks, and last one for no segmentation, for each frame of the sample."""
+    catalogue = view.catalogue
+    chosen = (catalogue["subject"] != "") & sample.takes(catalogue)
+    positions, members = members_of(
+        view, chosen & catalogue["scored"] if REFERENCE in masks else chosen, masks
+    )
+    vectors = np.zeros((len(masks) + 1, len(positions), SIDE * SIDE), np.uint8)
+    for at, (frame, found) in enumerate(view.picks(positions, masks, largest_face=True).load(view.store)):
+        vectors[:, at] = [face_vector(frame, mask) for mask in (*found.values(), np.ones(frame.shape, bool))]
+    return Part(members, {"vectors": vectors} if len(positions) else {})
+
+
+VECTORS = Reduction("vectors", version=1, chunk=_cut_faces, reads_pixels=True)
+
+
+class _Validation(NamedTuple):
+    parts: tuple[str, ...]
+    order: Positions  # picks the frames, from the vectors of `parts` laid end to end
+    subjects: Positions
+    gallery_row: int
+    rows: list[int]
+    options: Eigenfaces
+
+
+def recognise(context: Context, view: View, totals: Totals) -> Findings:
+    """The figure `recognition` describes the validation, and the group of that name holds its curves."""
+    options, labelled = context.job.recognition, totals.count("scored") > 0
+    frames = totals.by_subject("scored" if labelled else "frames")
+    if not options.enabled or not view.methods:
+        return _skipped("the job does not ask for it")
+    if not totals.by_subject("frames"):
+        return _skipped("the frames have no subjects")
+    if reason := _obstacle(list(frames.values())):
+        return _skipped(reason)
 
     gallery = REFERENCE if labelled else options.gallery or view.stand_in
     masks = [*view.methods, REFERENCE] if labelled else view.methods
-    artifacts = catalogue["artifacts"].iloc[positions].to_numpy()
-    subsets = {ALL: np.arange(len(positions))} | {
-        name: members for name, value in SUBSETS.items() if len(members := np.flatnonzero(artifacts == value))
-    }
+    sample = Sample.of(frames, max(options.sample, options.exact_limit))
+    vectors = reduce_shards(context, view, VECTORS, masks, sample, VERSION, methods=view.methods)
+    members = Members.of(vectors.table)
+    if reason := _obstacle(np.bincount(members.subjects).tolist()):
+        return _skipped(f"in its sample, {reason}: raise recognition.sample")
     settings = Eigenfaces(**options.model_dump(include=set(Eigenfaces.model_fields)))
-    content = view.content_key(positions, masks)
-    inputs = (content, key_of_array(subjects), masks.index(gallery), settings.model_dump_json(), VERSION)
-    note = derived(
-        "recognition", inputs, masks, [(name, key_of_array(each)) for name, each in subsets.items()]
-    )
-
-    if context.store.find(note) is None:
-        blocks = view.by_block(positions)
-        parts = [derived("vectors", view.content_key(block, masks), VERSION) for block in blocks]
-        cuts = {part: partial(_picks, view, block, masks) for part, block in zip(parts, blocks, strict=True)}
-        context.derive(f"{view.name}: cutting faces", cut_vectors, cuts)
-        order = order_within(blocks, positions)
-        rows = [*masks, UNSEGMENTED]
-        calls: dict[str, Callable[[], Arguments]] = {}
-        members_of: dict[str, list[str]] = {}
-        for subset, members in subsets.items():
-            # All rows share one decomposition, until the vectors would no longer fit a worker together.
-            together = (
-                len(rows) if len(members) <= settings.exact_limit else 1 + VECTORS_IN_A_TASK // len(members)
-            )
-            for batch in (list(range(len(rows)))[at : at + together] for at in range(0, len(rows), together)):
-                group = derived("validation", inputs, key_of_array(members), batch)
-                arguments = (parts, order[members], subjects[members], masks.index(gallery), batch, settings)
-                calls[group] = partial(tuple, arguments)
-                members_of.setdefault(subset, []).append(group)
-        context.derive(f"{view.name}: validating with eigenfaces", validate_rows, calls)
-        found = {group: context.store.attributes(group) for group in calls}
-        figures = {
-            subset: {rows[int(row)]: each for group in groups for row, each in found[group]["rows"].items()}
-            for subset, groups in members_of.items()
-        }
-        faces = next(group for group in members_of[ALL] if "variables" in found[group])
-        context.store.write(
-            note, attributes={"subsets": figures, "eigenfaces": faces, "parts": [*parts, faces]}
-        )
-    view.record.derived["recognition"] = note
-    protocol = context.store.attributes(note)["subsets"][ALL][UNSEGMENTED]["protocol"]
-    return {
-        "frames": len(positions),
-        "subjects": int(subjects.max()) + 1,
+    note = _validate(context, view, members, [*masks, UNSEGMENTED], gallery, settings)
+    about: dict[str, Any] = {
+        "frames": len(members.order),
+        "subjects": int(members.subjects.max()) + 1,
         "gallery": gallery,
-        "protocol": protocol,
+        "protocol": context.store.attributes(note)["subsets"][ALL][UNSEGMENTED]["protocol"],
     }
+    if sample.share < 1:
+        about["sampled_from"] = sum(frames.values())
+    return Findings({"recognition": about}, {"recognition": note}, {VECTORS.name: vectors.group})
 
 
-def order_within(blocks: list[Positions], positions: Positions) -> Positions:
-    """Where each of `positions` lies when the blocks are laid end to end."""
-    return np.asarray(pd.Index(np.concatenate(blocks)).get_indexer(positions), np.intp)
+def _skipped(reason: str) -> Findings:
+    return Findings({"recognition": {"skipped": reason}})
 
 
-def _picks(view: View, positions: Positions, masks: list[str]) -> Arguments:
-    return (view.picks(positions, masks, largest_face=True),)
-
-
-def _obstacle(context: Context, view: View, subjects: Positions) -> str | None:
-    if not context.job.recognition.enabled or not view.methods:
-        return "the job does not ask for it"
-    if (view.catalogue["subject"] == "").all():
-        return "the frames have no subjects"
-    if not subjects.any():
+def _obstacle(frames_by_subject: list[int]) -> str | None:
+    if len(frames_by_subject) < 2:
         return "it needs test frames of two subjects or more"
-    return None if np.bincount(subjects).max() > 1 else "no subject has two test frames"
+    return None if max(frames_by_subject) > 1 else "no subject has two test frames"
+
+
+def _validate(
+    context: Context, view: View, members: Members, rows: list[str], gallery: str, settings: Eigenfaces
+) -> str:
+    """Returns the group that holds the figures of each subset and row."""
+    artifacts = members.table["artifacts"].to_numpy()
+    subsets = {ALL: np.arange(len(artifacts))} | {
+        name: chosen for name, value in SUBSETS.items() if len(chosen := np.flatnonzero(artifacts == value))
+    }
+    scaling = SCENE_VERSION, view.settings.window
+    inputs = members.key, scaling, rows.index(gallery), settings.model_dump_json(), VERSION
+    note = derived(
+        "recognition", inputs, rows, [(name, key_of_array(each)) for name, each in subsets.items()]
+    )
+    if context.store.find(note) is not None:
+        return note
+    calls, groups = {}, {subset: list[str]() for subset in subsets}
+    for subset, chosen in subsets.items():
+        # All rows share one decomposition, until the vectors would no longer fit a worker together.
+        together = len(rows) if len(chosen) <= settings.exact_limit else 1 + VECTORS_IN_A_TASK // len(chosen)
+        for start in range(0, len(rows), together):
+            batch = list(range(len(rows)))[start : start + together]
+            group = derived("validation", inputs, key_of_array(chosen), batch)
+            frames = members.order[chosen], members.subjects[chosen]
+            calls[group] = (_Validation(members.parts, *frames, rows.index(gallery), batch, settings),)
+            groups[subset].append(group)
+    context.derive(f"{view.name}: validating with eigenfaces", _validate_rows, calls)
+    found = {group: context.store.attributes(group) for group in calls}
+    figures = {
+        subset: {
+            rows[int(row)]: each for group in groups[subset] for row, each in found[group]["rows"].items()
+        }
+        for subset in subsets
+    }
+    faces = next(group for group in groups[ALL] if "variables" in found[group])
+    context.store.write(note, attributes={"subsets": figures, "eigenfaces": faces, "parts": [faces]})
+    return note
+
+
+def _validate_rows(store: Store, group: str, task: _Validation) -> None:
+    needed = sorted({task.gallery_row, *task.rows})
+
+    def read(part: str) -> NDArray[np.uint8]:
+        return store.read(part, "vectors")[needed]
+
+    stacked = np.concatenate(list(store.each(read, task.parts)), axis=1)
+    vectors = {row: each[task.order] for row, each in zip(needed, stacked, strict=True)}
+    gallery = vectors[task.gallery_row]
+    figures = validate(gallery, {str(row): vectors[row] for row in task.rows}, task.subjects, task.options)
+    faces = {}
+    if task.gallery_row in task.rows:
+        faces["faces"] = leading_faces(gallery[:: len(gallery) // 2000 + 1], EIGENFACES_SHOWN).astype("f4")
+    store.write(group, faces, {"rows": figures})

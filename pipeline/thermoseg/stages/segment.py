@@ -1,167 +1,305 @@
-"""Find the masks and scores that the store lacks, have them computed, and table them for each method."""
+"""Give each shard a table of scores for each method, computing only the masks and measures that it lacks."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from functools import cache, cached_property, partial
+from math import nan
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from thermoseg.cluster.pool import Arguments
-from thermoseg.errors import ThermosegError
-from thermoseg.job.methods import External, Variant
-from thermoseg.sources.listing import match_masks
-from thermoseg.sources.location import Location
+from thermoseg.job.methods import External
+from thermoseg.measures import MEASURES
+from thermoseg.measures.measure import Comparison
+from thermoseg.segmentation.method import Mask
 from thermoseg.stages.context import Context
-from thermoseg.stages.export import export_names
-from thermoseg.stages.fit import fit
-from thermoseg.stages.mask_files import ingest_masks
-from thermoseg.stages.tasks.segment import Errors, Fitted, Wanted, Work, segment_block
-from thermoseg.stages.view import Positions, View
-from thermoseg.store.groups import Kind
-from thermoseg.store.keys import key_of
-from thermoseg.store.ledger import Ledger
+from thermoseg.stages.cutting import load_rows
+from thermoseg.stages.earlier import KnownMasks
+from thermoseg.stages.external import MaskFiles, match_external
+from thermoseg.stages.fit import Fitted
+from thermoseg.stages.ingest import discard_rows
+from thermoseg.stages.mask_files import read_masks
+from thermoseg.stages.masks import Block, find_masks
+from thermoseg.stages.view import View
+from thermoseg.store.groups import DamageError, Kind, Store
+from thermoseg.store.keys import key_of, key_of_array
 from thermoseg.store.runs import MethodRecord
-from thermoseg.store.schema import FACES, LEDGER_KEYS, MEASURED
-from thermoseg.store.tables import lookup, write_table
+from thermoseg.store.schema import MASK, SCORES, Row
+from thermoseg.store.shards import Scores, Shard, read_catalogue, read_scores
+from thermoseg.store.tables import TABLE, packed, rows_of, table_of
 
-MASK = ["frame_key", "method_key"]
-SCORE = LEDGER_KEYS["measured"]
-OF_THE_MASK = ["result", "result_row", "area", "seconds", "confidence", *FACES]
+# The columns of a mask's file, under the names that they have for a method.
+AS_A_METHOD = {
+    "reference_key": "method_key",
+    "reference": "result",
+    "reference_row": "result_row",
+    "reference_area": "area",
+    "mask_file_key": "mask_file_key",
+}
 
 
-def segment(context: Context, view: View, methods: dict[str, Variant | External]) -> dict[str, Fitted]:
-    fitted = fit(context, view, {name: how for name, how in methods.items() if isinstance(how, Variant)})
-    frames = view.catalogue[list(Wanted._fields)].copy()
-    frames.loc[~view.catalogue["scored"], ["reference_key", "reference"]] = ""
+class Work(NamedTuple):
+    """One method on one shard."""
 
-    plans, memos = {}, {}
-    for name, how in methods.items():
-        if isinstance(how, External):
-            view.record.methods[name] = MethodRecord(key="", scores="")
-            plans[name] = _plan(context, _external(context, view, name, how, frames))
-            continue
-        # A removal may have moved the masks that an older table points to.
-        memos[name] = key_of(view.record.catalogue, fitted[name].key, len(context.removals))
-        if context.store.find(group := Kind.SCORES.group(memos[name])):
-            view.record.methods[name].scores = group
-        else:
-            plans[name] = _plan(
-                context, frames[["frame_key", "reference_key"]].assign(method_key=fitted[name].key)
+    key: str
+    source: Fitted | MaskFiles
+
+    @property
+    def method_key(self) -> str:
+        return self.source.key if isinstance(self.source, Fitted) else ""
+
+
+@dataclass(frozen=True)
+class Order:
+    view: View  # of one shard
+    works: dict[str, Work]  # by the method's name
+    earlier: list[Shard]  # the newest first, with only the scores of these methods
+    measures: str  # the key of their versions
+    rehash: bool
+    epoch: int  # the number of removals, each of which may have moved pixels
+
+    def group(self, name: str) -> str:
+        """Under which the run after an interrupted one finds the table."""
+        return Kind.SCORES.group(key_of(self.works[name].key, self.epoch))
+
+    def finished(self, name: str) -> Scores | None:
+        if self.rehash or not self.view.store.has(self.group(name)):
+            return None
+        return Scores(**self.view.store.attributes(self.group(name))["scores"])
+
+
+class Segmentation(NamedTuple):
+    shards: list[Shard]
+    methods: dict[str, MethodRecord]
+
+
+def segment(context: Context, view: View, methods: dict[str, Fitted | External]) -> Segmentation:
+    """The view's shards with the scores of these methods, beside those that they have."""
+    history, measures = context.history, key_of(*((each.name, each.version) for each in MEASURES.values()))
+    external = {
+        name: match_external(context, view, how) for name, how in methods.items() if isinstance(how, External)
+    }
+    tables, orders = [dict(shard.scores) for shard in view.filled], {}
+    for place, shard in enumerate(view.filled):
+        works = {}
+        for name, how in methods.items():
+            source = external[name][place] if isinstance(how, External) else how
+            key = key_of(shard.digest, shard.split, source.key, measures)
+            if (scores := history.scores_for(key)) and not (context.rehash and name in external):
+                tables[place][name] = scores
+            else:
+                works[name] = Work(key, source)
+        if works:
+            near = history.near(view.name, view.settings.path, shard.first, shard.last, shard.origins)
+            earlier = list(_with_scores_of(near, {work.method_key for work in works.values()}))
+            orders[place] = Order(
+                view.of([shard]), works, earlier, measures, context.rehash, len(context.removals)
             )
 
-    errors = _run(context, view, frames, plans, fitted) if plans else {}
-    for name in list(plans):
-        plan, record = plans.pop(name), view.record.methods[name]
-        scores = _scores(context, view, plan, errors)
-        failed = scores["error"] != ""
-        record.computed = int((plan["compute"] & ~failed).sum())
-        # A table with failures gets no name to be found by, so the next run tries those frames again.
-        record.scores = write_table(
-            context.store, Kind.SCORES, scores, None if failed.any() else memos.get(name)
+    frames = [order.view.frames for order in orders.values()]
+    is_slow = any(isinstance(how, Fitted) and not how.variant.built_in for how in methods.values())
+    label, computed = f"{view.name}: segmenting", Counter[str]()
+    done = context.map_shards(label, score_share, write_scores, list(orders.values()), frames, is_slow)
+    for place, (made, counts) in zip(orders, done, strict=True):
+        tables[place] |= made
+        computed.update(counts)
+    left = [files.rows for each in external.values() for files in each if files.rows is not None]
+    discard_rows(context, f"{view.name}: tidying up", left)
+
+    records = dict(view.record.methods)
+    for name, how in methods.items():
+        record = how.record() if isinstance(how, Fitted) else MethodRecord(key="")
+        records[name] = record.model_copy(update={"computed": computed[name]})
+    names, filled = context.job.method_names, iter(tables)
+    shards = [
+        replace(shard, scores=_in_order(next(filled), names)) if shard.frames else shard
+        for shard in view.shards
+    ]
+    return Segmentation(shards, {name: records[name] for name in names})
+
+
+def _in_order(tables: dict[str, Scores], names: list[str]) -> dict[str, Scores]:
+    return {name: tables[name] for name in names}
+
+
+def _with_scores_of(shards: list[Shard], method_keys: set[str]) -> Iterator[Shard]:
+    """The shards that have tables of these methods, each table once."""
+    seen = set[str]()
+    for shard in shards:
+        useful = {
+            n: each
+            for n, each in shard.scores.items()
+            if each.method in method_keys and each.group not in seen
+        }
+        seen.update(each.group for each in useful.values())
+        if useful:
+            yield replace(shard, scores=useful)
+
+
+class _Known:
+    """What earlier shards hold of one method's masks of some frames."""
+
+    def __init__(self) -> None:
+        self.masks: dict[str, Row] = {}  # by frame key
+        self.measured: dict[tuple[str, str, str], Row] = {}  # by the keys of frame, mask and reference
+        self.files: list[Row] = []  # of another program, as rows of `MASK_FILE`
+
+
+def _recall(store: Store, order: Order, frame_keys: list[str]) -> dict[str, _Known]:
+    """By the method's key."""
+    known: dict[str, _Known] = defaultdict(_Known)
+    has = cache(store.has)
+    for shard in reversed(order.earlier):
+        with suppress(DamageError):  # it only saves work, which is then done again
+            catalogue = read_catalogue(store, shard)
+            wanted = catalogue["frame_key"].isin(frame_keys)
+            frames = rows_of(catalogue.loc[wanted, ["frame_key", "reference_key", "scored"]])
+            for scores in shard.scores.values() if frames else ():
+                into, rows = known[scores.method], rows_of(read_scores(store, shard, scores)[wanted])
+                for frame, row in zip(frames, rows, strict=True):
+                    if not row["result"] or not has(row["result"]):
+                        continue
+                    into.masks[frame["frame_key"]] = row
+                    if frame["scored"] and scores.measures == order.measures:
+                        into.measured[frame["frame_key"], row["method_key"], frame["reference_key"]] = row
+                    if row["mask_file_key"]:
+                        into.files.append(
+                            {theirs: row[ours] for theirs, ours in AS_A_METHOD.items()} | {"void_area": 0}
+                        )
+    return known
+
+
+def score_share(store: Store, order: Order, index: int, count: int) -> dict[str, dict[int, Row]]:
+    """For each method, the rows of scores of every `count`th block, by their positions in the shard."""
+    works = {name: work for name, work in order.works.items() if not order.finished(name)}
+    if not works:
+        return {}
+    view = order.view.fresh()
+    catalogue = rows_of(view.catalogue)
+    blocks = [block.tolist() for block in view.by_block(np.arange(len(catalogue)))[index::count]]
+    known = _recall(store, order, [catalogue[at]["frame_key"] for block in blocks for at in block])
+    readers = {
+        name: _ExternalReader(store, work.source, known[""], order.rehash)
+        for name, work in works.items()
+        if isinstance(work.source, MaskFiles)
+    }
+    found: dict[str, dict[int, Row]] = {name: {} for name in works}
+    for positions in blocks:
+        frames = [catalogue[at] for at in positions]
+        scorer = _Scorer(Block(store, frames[0]["block"], view.settings.window), frames)
+        for name, work in works.items():
+            if isinstance(work.source, Fitted):
+                rows = scorer.segment(work.source, known[work.method_key])
+            else:
+                rows = scorer.measure(readers[name].read(positions, frames), {}, known[""])
+            found[name].update(zip(positions, rows, strict=True))
+    return found
+
+
+class _ExternalReader:
+    def __init__(self, store: Store, source: MaskFiles, known: _Known, rehash: bool) -> None:
+        self.store, self.source, self.known, self.rehash = (
+            store,
+            source,
+            KnownMasks(store, known.files),
+            rehash,
         )
-    view.record.methods = {name: view.record.methods[name] for name in context.job.method_names}
-    return fitted
+        self.files = None if source.rows is None else rows_of(load_rows(store, source.rows))
 
-
-def _external(context: Context, view: View, name: str, how: External, frames: pd.DataFrame) -> pd.DataFrame:
-    catalogue = view.catalogue
-    files = pd.DataFrame({"mask": "", "mask_size": 0, "mask_stamp": ""}, frames.index)
-    location = Location(how.folders.get(view.name, view.settings.path))
-    if view.name in how.folders:
-        # Frames that share a file or a stem are told apart as `export` names them.
-        own = pd.Series(export_names(catalogue), dtype=str)
-        plain = own.str.removesuffix(".png") == catalogue["path"].str.replace(r"\.[^./]*$", "", regex=True)
-        files = match_masks(location, catalogue["path"].where(plain, own).tolist())
-        if (files["mask"] == "").all():
-            raise ThermosegError(f"{location}: no mask is named like a frame, such as {own[0]}")
-    # The labels are the references' alone.
-    settings = view.settings.model_copy(update={"face_labels": None, "void_labels": None})
-    label = f"{view.name}: reading {name}"
-    masks = ingest_masks(context, label, location, settings, catalogue.assign(**files, count=1))
-    return frames[["frame_key", "reference_key"]].assign(
-        method_key=masks["reference_key"],
-        result=masks["reference"],
-        result_row=masks["reference_row"],
-        area=masks["reference_area"],
-        seconds=np.nan,
-        confidence=np.nan,
-        **FACES,
-        mask_file_key=masks["mask_file_key"],
-        error=(files["mask"] + ": " + masks["reason"]).where(masks["reason"] != "", ""),
-        missing=files["mask"] == "",
-    )
-
-
-def _measured(context: Context, plan: pd.DataFrame) -> pd.DataFrame:
-    measured = context.segmented.tables["measured"]
-    return measured[measured["method_key"].isin(plan["method_key"].unique())]
-
-
-def _with_masks(plan: pd.DataFrame, measured: pd.DataFrame) -> pd.DataFrame:
-    if "mask_file_key" in plan:
-        return plan
-    return lookup(plan, measured, MASK, {name: MEASURED[name] for name in (*MASK, *OF_THE_MASK)})
-
-
-def _plan(context: Context, plan: pd.DataFrame) -> pd.DataFrame:
-    """Mark the frames to `compute`, and those to `rescore` from a stored mask."""
-    measured = _measured(context, plan)
-    plan = _with_masks(plan, measured)
-    scored = lookup(plan[SCORE], measured, SCORE, {name: MEASURED[name] for name in SCORE})["known"]
-    stored = plan["result"] != ""
-    rescore = stored & ~scored & (plan["reference_key"] != "")
-    return plan.assign(compute=~stored & ("mask_file_key" not in plan), rescore=rescore)
-
-
-def _run(
-    context: Context,
-    view: View,
-    frames: pd.DataFrame,
-    plans: dict[str, pd.DataFrame],
-    fitted: dict[str, Fitted],
-) -> Errors:
-    compute = {name: plan["compute"].to_numpy() for name, plan in plans.items()}
-    rescore = {name: plan["rescore"].to_numpy() for name, plan in plans.items()}
-    blocks = view.by_block(np.flatnonzero(np.any([*compute.values(), *rescore.values()], axis=0)))
-    columns = [frames[name].to_numpy() for name in Wanted._fields] if blocks else []
-
-    def work(name: str, positions: Positions) -> Work:
-        again = np.flatnonzero(rescore[name][positions])
-        facts = (
-            plans[name].loc[positions[again], ["method_key", *OF_THE_MASK]].to_dict("records")
-            if len(again)
-            else []
+    def read(self, positions: list[int], frames: list[Row]) -> list[Row]:
+        if self.files is None:
+            return [{"missing": True} for _ in frames]
+        named = [frame | self.files[at] | {"count": 1} for at, frame in zip(positions, frames, strict=True)]
+        masks = read_masks(
+            self.store, self.source.location, self.source.settings, named, self.known, self.rehash
         )
-        new = np.flatnonzero(compute[name][positions]).tolist()
-        return Work(fitted.get(name), new, list(zip(again.tolist(), facts, strict=True)))
-
-    def calls(ledger: Ledger) -> Iterator[Arguments]:
-        for positions in blocks:
-            wanted = list(map(Wanted, *(column[positions].tolist() for column in columns)))
-            block = view.catalogue["block"].iat[positions[0]]
-            yield ledger, block, view.settings.window, wanted, [work(name, positions) for name in plans]
-
-    known, label = context.segmented, f"{view.name}: segmenting"
-    outcomes = list(context.pool.map(label, segment_block, calls(known.next_ledger()), len(blocks)))
-    known.absorb(part for part, _ in outcomes)
-    return {key: message for _, errors in outcomes for key, message in errors.items()}
+        rows = []
+        for frame, mask in zip(named, masks, strict=True):
+            row = {ours: mask[theirs] for theirs, ours in AS_A_METHOD.items() if theirs in mask}
+            if "reason" in mask:
+                row |= {"error": f"{frame['mask']}: {mask['reason']}", "lasting": not mask["passing"]}
+            rows.append(row | {"missing": not frame["mask"]})
+        return rows
 
 
-def _scores(context: Context, view: View, plan: pd.DataFrame, errors: Errors) -> pd.DataFrame:
-    """A mask that failed or is missing scores as an empty one: leaving hard frames out must not pay."""
-    measured = _measured(context, plan)
-    table = _with_masks(plan, measured)
-    table = lookup(
-        table, measured, SCORE, {name: MEASURED[name] for name in (*SCORE, "tp", "in_void", "hd95")}
-    )
-    scored, absent = view.catalogue["scored"], table["result"] == ""
-    if "mask_file_key" not in table:
-        table = table.assign(mask_file_key="", error="", missing=False)
-        failed = table.loc[absent, ["method_key", "frame_key"]].itertuples(index=False, name=None)
-        table.loc[absent, "error"] = pd.array([errors[key] for key in failed], str)
-    table = table.assign(
-        method_key=table["method_key"].mask(absent, ""),
-        fp=(table["area"] - table["tp"] - table["in_void"]) * scored,
-        fn=(view.catalogue["reference_area"] - table["tp"]) * scored,
-    )
-    counts = ["tp", "fp", "fn", "in_void"]
-    return table[["method_key", *OF_THE_MASK, *counts, "hd95", "error", "missing", "mask_file_key"]]
+class _Scorer:
+    """The frames of one block, as rows of the catalogue."""
+
+    def __init__(self, block: Block, frames: list[Row]) -> None:
+        self.block, self.frames = block, frames
+
+    @cached_property
+    def references(self) -> list[Any]:
+        groups = (frame["reference"] if frame["scored"] else "" for frame in self.frames)
+        rows = (frame["reference_row"] for frame in self.frames)
+        return list(self.block.store.pictures(groups, rows, hide_void=True))
+
+    def segment(self, method: Fitted, known: _Known) -> list[Row]:
+        lacking = [frame for frame in self.frames if frame["frame_key"] not in known.masks]
+        fresh = find_masks(self.block, method, lacking) if lacking else {}
+        rows, masks = [], {}
+        for at, frame in enumerate(self.frames):
+            if (key := frame["frame_key"]) in fresh:
+                masks[at], row = fresh[key]
+                rows.append(row | {"computed": "error" not in row})
+            else:
+                rows.append({name: known.masks[key][name] for name in MASK})
+        return self.measure(rows, masks, known)
+
+    def measure(self, rows: list[Row], at_hand: dict[int, Mask | None], known: _Known) -> list[Row]:
+        """Add the measures. A failed or missing mask scores as an empty one: giving up must not pay."""
+        unmeasured = []
+        for at, (frame, row) in enumerate(zip(self.frames, rows, strict=True)):
+            if not frame["scored"]:
+                continue
+            if before := known.measured.get(
+                (frame["frame_key"], row.get("method_key", ""), frame["reference_key"])
+            ):
+                row |= {name: before[name] for name in MEASURES}
+            else:
+                unmeasured.append(at)
+        groups = ("" if at in at_hand else rows[at].get("result", "") for at in unmeasured)
+        stored = self.block.store.pictures(groups, (rows[at].get("result_row", 0) for at in unmeasured))
+        for at, mask in zip(unmeasured, stored, strict=True):
+            mask, reference = at_hand.get(at, mask), self.references[at]
+            values = partial(self._values, at)
+            pair = Comparison(np.zeros(reference.shape, bool) if mask is None else mask, reference, values)
+            rows[at] |= {name: float(measure.compute(pair)) for name, measure in MEASURES.items()}
+        return rows
+
+    def _values(self, at: int) -> Any:
+        return self.block.values[self.frames[at]["row"]]
+
+
+def write_scores(
+    shares: list[dict[str, dict[int, Row]]], store: Store, order: Order
+) -> tuple[dict[str, Scores], Counter[str]]:
+    """Join the shares into each method's table. Also counts the masks that were computed."""
+    tables, computed = {}, Counter[str]()
+    for name, work in order.works.items():
+        found = {at: row for share in shares for at, row in share.get(name, {}).items()}
+        if len(found) < order.view.frames and (scores := order.finished(name)):
+            tables[name] = scores
+            continue
+        rows = [found[at] for at in range(order.view.frames)]
+        table = table_of(rows, SCORES | dict.fromkeys(MEASURES, nan))
+        failed = [row for row in rows if "error" in row]
+        is_lasting = all(
+            row.get("lasting") for row in failed
+        )  # or else the next run tries those frames again
+        content = (
+            table["method_key"].tolist(),
+            table["error"].tolist(),
+            key_of_array(table["seconds"].to_numpy()),
+        )
+        group = order.group(name)
+        if order.rehash or not is_lasting:  # the same inputs may have given, or yet give, another table
+            group = Kind.SCORES.group(key_of(group, content, table["result"].tolist()))
+        key = work.key if is_lasting else ""
+        scores = Scores(group, key, key_of(work.key, content), work.method_key, order.measures, len(failed))
+        if not store.has(group):
+            store.write(group, {TABLE: packed(table)}, {"scores": asdict(scores)})
+        tables[name], computed[name] = scores, sum(row.get("computed", 0) for row in rows)
+    return tables, computed

@@ -1,67 +1,102 @@
 """The SIFT verification experiment, for each source of masks, modality and configuration."""
 
-from functools import partial
+import math
+from functools import lru_cache
 from itertools import product
 from typing import Any
 
-import pandas as pd
+import numpy as np
 
-from thermoseg.cluster.pool import Arguments
 from thermoseg.errors import UsageError
 from thermoseg.job.options import REFERENCE, Verification
-from thermoseg.recognition.options import Configuration, Modality
-from thermoseg.recognition.sift import VERSION
+from thermoseg.recognition.options import Matching, Modality, Sift
+from thermoseg.recognition.sift import VERSION, Features, describe
+from thermoseg.segmentation.method import SCENE_VERSION
 from thermoseg.stages.context import Context, derived
-from thermoseg.stages.recognise import order_within
-from thermoseg.stages.tasks import verify as tasks
-from thermoseg.stages.view import Positions, View
-from thermoseg.store.keys import key_of_array
+from thermoseg.stages.reduction import Part, Reduction, reduce_shards
+from thermoseg.stages.sampling import Members, Sample, members_of
+from thermoseg.stages.totals import TOTALS, Totals
+from thermoseg.stages.view import Findings, Positions, View
+from thermoseg.store.groups import Store
 
 PREFIX = "verification/"  # of each row's name among the dataset's derived groups
+FRAMES_IN_A_PART = 128
 
 
-def verify(context: Context, view: View, options: Verification) -> dict[str, Any]:
-    """The figures by row. The first masks and configuration give the rows that a modality alone names."""
+def _describe_crops(
+    view: View, masks: list[str], labelled: bool, sample: Sample, modality: Modality, sift: Sift, version: str
+) -> Part:
     catalogue = view.catalogue
-    sources = _sources(view, options)
-    chosen = (catalogue["subject"] != "") & ((catalogue["reference"] != "") | (REFERENCE not in sources))
-    chosen &= ~catalogue["frame_key"].where(chosen).duplicated()  # a frame would match its own copy
-    frames = catalogue.loc[chosen, "subject"].value_counts()
-    if (frames > 1).sum() < 2:
-        return {
-            "verification_skipped": "it needs two subjects with two frames each"
-            + " and masks" * (REFERENCE in sources)
-        }
+    chosen = (catalogue["subject"] != "") & sample.takes(catalogue)
+    positions, members = members_of(
+        view, chosen & (catalogue["reference"] != "") if labelled else chosen, masks
+    )
+    crops = view.picks(positions, masks, largest_face=True).crops(view.store, modality)
+    if not (found := [describe(picture, sift) for picture in crops]):
+        return Part(members)
+    arrays = {name: np.concatenate([getattr(each, name) for each in found]) for name in Features._fields}
+    return Part(members, arrays | {"counts": np.array([len(each.descriptors) for each in found])})
 
+
+FEATURES = Reduction("features", version=1, chunk=_describe_crops, reads_pixels=True)
+
+
+def verify(context: Context, view: View) -> Findings:
+    """The figures by row. The first masks and configuration give the rows that a modality alone names."""
+    if (options := context.job.verification) is None:
+        return Findings()
+    totals = Totals(view.reduced(TOTALS.name))
+    sources = _sources(view, options, totals)
+    labelled = REFERENCE in sources
+    frames = totals.by_subject("labelled" if labelled else "frames")
+    needs = "it needs two subjects with two frames each" + (" and masks" if labelled else "")
+    if sum(count > 1 for count in frames.values()) < 2:
+        return Findings({"verification_skipped": needs})
+
+    sample = Sample.of(frames, options.sample)
     modalities: tuple[Modality, ...] = ("precropped",) if options.precropped else ("head", "face")
-    rows, positions = {}, view.where(chosen)
+    rows, notes, reductions = {}, {}, {}
     for source, (name, configuration), modality in product(sources, options.chosen.items(), modalities):
-        further = source != sources[0]
-        # A method may be called 'paper' too, and must not take that configuration's row.
-        named = name != next(iter(options.chosen)) or (further and source in options.chosen)
-        row = "/".join([modality, *[str(source)] * further, *[name] * named])
-        masks = [source] if source else []
-        note = _experiment(
-            context, view, f"{view.name}: {row}", positions, masks, modality, configuration, options
+        row, masks = _row_name(options, modality, name, source, sources[0]), [source] if source else []
+        reductions[PREFIX + row], table = reduce_shards(
+            context,
+            view,
+            FEATURES,
+            *(masks, labelled, sample, modality, configuration.sift, VERSION),
+            methods=[mask for mask in masks if mask != REFERENCE],
+            frames_in_a_part=math.ceil(FRAMES_IN_A_PART / sample.share),
         )
-        view.record.derived[PREFIX + row] = note
+        members = Members.of(table, distinct=True)  # a frame would match its own copy
+        if np.count_nonzero(np.bincount(members.subjects) > 1) < 2:
+            return Findings({"verification_skipped": needs})
+        inputs = members.key, SCENE_VERSION, view.settings.window, modality, configuration.model_dump_json()
+        notes[PREFIX + row] = note = derived("verification", inputs, VERSION, options.seed, options.repeats)
+        if context.store.find(note) is None:
+            _experiment(context, f"{view.name}: {row}", note, members, configuration.matching, options)
         figures = context.store.attributes(note)["figures"]
         del figures["curves"]
-        rows[row] = {
-            "modality": modality,
-            "masks": source,
-            "configuration": name,
-            "frames": len(positions),
-        } | figures
-    return {"verification": rows, "single_frame_subjects": sorted(frames.index[frames == 1])}
+        about = {"modality": modality, "masks": source, "configuration": name, "frames": len(members.order)}
+        rows[row] = about | figures | ({"sampled_from": sum(frames.values())} if sample.share < 1 else {})
+    if sample.share == 1:
+        frames = members.table["subject"].value_counts().to_dict()
+    alone = sorted(subject for subject, count in frames.items() if count == 1)
+    return Findings({"verification": rows, "single_frame_subjects": alone}, notes, reductions)
 
 
-def _sources(view: View, options: Verification) -> list[str | None]:
+def _row_name(options: Verification, modality: str, name: str, source: str | None, first: str | None) -> str:
+    parts = [modality] if source == first else [modality, str(source)]
+    # A method may be called 'paper' too, and must not take that configuration's row.
+    if name != next(iter(options.chosen)) or (source != first and source in options.chosen):
+        parts.append(name)
+    return "/".join(parts)
+
+
+def _sources(view: View, options: Verification, totals: Totals) -> list[str | None]:
     if options.precropped:
         return [None]
     if options.masks:
         return list(options.masks)
-    if (view.catalogue["reference"] != "").any():
+    if totals.count("labelled"):
         return [REFERENCE]
     if not view.methods:
         raise UsageError(
@@ -71,38 +106,39 @@ def _sources(view: View, options: Verification) -> list[str | None]:
 
 
 def _experiment(
-    context: Context,
-    view: View,
-    label: str,
-    positions: Positions,
-    masks: list[str],
-    modality: Modality,
-    configuration: Configuration,
-    options: Verification,
-) -> str:
-    subjects = pd.factorize(view.catalogue["subject"].iloc[positions])[0]
-    describing = (modality, configuration.sift.model_dump_json(), VERSION)
-    protocol = (
-        key_of_array(subjects),
-        configuration.matching.model_dump_json(),
-        options.seed,
-        options.repeats,
-    )
-    note = derived("verification", view.content_key(positions, masks), describing, protocol)
-    if context.store.find(note) is not None:
-        return note
+    context: Context, label: str, note: str, members: Members, matching: Matching, options: Verification
+) -> None:
+    shared = (context.store, members.parts, members.order, members.subjects, options.seed)
+    calls = [(*shared, repeat, matching) for repeat in range(options.repeats)]
+    repeats = context.pool.map(f"{label}: verifying", _run_repeat, calls)
+    context.pool.call(f"{label}: summing up", _summarise, context.store, note, repeats)
 
-    def crops(block: Positions) -> Arguments:
-        return view.picks(block, masks, largest_face=True), modality, configuration.sift
 
-    blocks = view.by_block(positions)
-    parts = tuple(derived("features", view.content_key(block, masks), describing) for block in blocks)
-    calls = {part: partial(crops, block) for part, block in zip(parts, blocks, strict=True)}
-    context.derive(f"{label}: describing", tasks.describe_crops, calls)
-    shared = (context.store, parts, order_within(blocks, positions), subjects, options.seed)
-    repeats = [(*shared, repeat, configuration.matching) for repeat in range(options.repeats)]
-    done = dict(context.pool.map(f"{label}: verifying", tasks.run_repeat, repeats))
-    context.pool.call(
-        f"{label}: summing up", tasks.summarise, context.store, note, parts, [done[n] for n in sorted(done)]
-    )
-    return note
+@lru_cache(1)
+def _read_features(url: str, parts: tuple[str, ...]) -> list[Features]:
+    features: list[Features] = []
+    for arrays in map(Store(url).read_all, parts):
+        ends = arrays["counts"].cumsum()[:-1]
+        features += map(Features, *(np.split(arrays[name].copy(), ends) for name in Features._fields))
+    return features
+
+
+def _run_repeat(
+    store: Store,
+    parts: tuple[str, ...],
+    order: Positions,
+    subjects: Positions,
+    seed: int,
+    repeat: int,
+    matching: Matching,
+) -> Any:
+    from thermoseg.recognition import experiment  # late: the client imports this file, and needs no numba
+
+    features = _read_features(store.url, parts)
+    return experiment.run_repeat([features[at] for at in order], subjects, seed, repeat, matching)
+
+
+def _summarise(store: Store, group: str, repeats: list[Any]) -> None:
+    from thermoseg.recognition import experiment
+
+    store.write(group, attributes={"figures": experiment.summarise(repeats)})

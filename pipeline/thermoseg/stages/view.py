@@ -1,38 +1,139 @@
-"""One dataset of one run: its catalogue, and each method's scores row by row beside it."""
+"""One dataset of one run, or some of its shards: the catalogue, and each method's scores beside it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from thermoseg.job.options import PIXEL_MEASURES, REFERENCE, Dataset
-from thermoseg.measures.pixels import rates
+from thermoseg.job.options import REFERENCE, Dataset
+from thermoseg.measures import MEASURES
 from thermoseg.segmentation import PRETRAINED
-from thermoseg.segmentation.method import SCENE_VERSION
-from thermoseg.stages.tasks.picks import Picks, Pointers
+from thermoseg.stages.picks import Picks, Pointers
 from thermoseg.store.groups import Store
-from thermoseg.store.keys import key_of
 from thermoseg.store.runs import DatasetRecord
 from thermoseg.store.schema import FACE_BOX, FLAGS
-from thermoseg.store.tables import read_table
+from thermoseg.store.shards import Shard, read_catalogue, read_scores, read_shards, write_shards
+from thermoseg.store.tables import joined, read_table
 
 Positions = NDArray[np.intp]  # rows of the catalogue
+Place = tuple[int, int]  # of a frame: its shard among those with frames, and its row there
 SMALL_FACE = 0.35  # its longer side, of the frame's shorter one; in the papers' frames it is about 0.6
 
 
+class Findings(NamedTuple):
+    """What a stage adds to a dataset's record."""
+
+    figures: Mapping[str, Any] = {}
+    derived: Mapping[str, str] = {}
+    reductions: Mapping[str, str] = {}
+
+
 class View:
-    def __init__(self, store: Store, name: str, settings: Dataset, record: DatasetRecord) -> None:
+    """Tables are read when they are first used, for all of the view's shards.
+
+    So a run's client never touches `catalogue` or `scores`: it hands `by_shard()` to tasks.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        name: str,
+        settings: Dataset,
+        record: DatasetRecord,
+        shards: list[Shard] | None = None,
+    ) -> None:
         self.store, self.name, self.settings, self.record = store, name, settings, record
+        if shards is not None:
+            self.shards = shards
         self._scores: dict[str, pd.DataFrame] = {}
         self._columns: dict[tuple[str, str], NDArray[Any]] = {}
 
     @cached_property
+    def shards(self) -> list[Shard]:
+        return read_shards(self.store, self.record)
+
+    @cached_property
+    def filled(self) -> list[Shard]:
+        """The shards that have frames."""
+        return [shard for shard in self.shards if shard.frames]
+
+    @property
+    def frames(self) -> int:
+        return sum(shard.frames for shard in self.shards)
+
+    def changed(self, shards: list[Shard] | None = None, **changes: Any) -> "View":
+        """This dataset with other shards, or with other entries in its record."""
+        record = self.record.model_copy(update=changes)
+        return View(self.store, self.name, self.settings, record, self.shards if shards is None else shards)
+
+    def including(self, findings: Findings) -> "View":
+        return self.changed(
+            **{name: getattr(self.record, name) | dict(new) for name, new in findings._asdict().items()}
+        )
+
+    def stored(self) -> DatasetRecord:
+        """Store the list of shards, and return the record that names it."""
+        methods = {
+            name: each.model_copy(update={"scores": None}) for name, each in self.record.methods.items()
+        }
+        shards = write_shards(self.store, self.shards)
+        return self.record.model_copy(update={"shards": shards, "catalogue": None, "methods": methods})
+
+    def of(self, shards: list[Shard]) -> "View":
+        """A view of some shards, small enough to send to a task."""
+        return View(self.store, self.name, self.settings, self._slim_record, shards)
+
+    def fresh(self) -> "View":
+        """The same view, whose tables are freed with it."""
+        return self.of(self.shards)
+
+    def by_shard(self, methods: Sequence[str] | None = None) -> list["View"]:
+        """A view of each shard that has frames. `methods` are those whose scores it will need, if not all."""
+        if methods is None or len(methods) == len(self.methods):
+            return [self.of([shard]) for shard in self.filled]
+        return [
+            self.of([replace(shard, scores={name: shard.scores[name] for name in methods})])
+            for shard in self.filled
+        ]
+
+    def narrowed(self, places: Sequence[Place]) -> tuple["View", list[Place]]:
+        """A view of only the shards that hold these frames, and the frames' places in it."""
+        numbers = {shard: at for at, shard in enumerate(sorted({shard for shard, _ in places}))}
+        return self.of([self.filled[n] for n in numbers]), [(numbers[shard], row) for shard, row in places]
+
+    def rows(self, places: Sequence[Place]) -> "View":
+        """A view of these frames alone, in this order."""
+        return _Rows(self, places)
+
+    @cached_property
+    def _slim_record(self) -> DatasetRecord:
+        return DatasetRecord(skipped="", split_rule="", methods=self.record.methods)
+
+    @cached_property
     def catalogue(self) -> pd.DataFrame:
         """A row for each frame, by path."""
-        return read_table(self.store, self.record.catalogue)
+        return joined(self.store.each(lambda shard: read_catalogue(self.store, shard), self.filled))
+
+    def scores(self, method: str) -> pd.DataFrame:
+        if method not in self._scores:
+            self._scores[method] = self._read_scores(method)
+        return self._scores[method]
+
+    def _read_scores(self, method: str) -> pd.DataFrame:
+        return joined(
+            self.store.each(lambda shard: read_scores(self.store, shard, shard.scores[method]), self.filled)
+        )
+
+    def measures(self, method: str) -> pd.DataFrame:
+        """Each frame's errors: NaN for frames that are not scored."""
+        return self.scores(method)[list(MEASURES)]
+
+    def reduced(self, purpose: str) -> pd.DataFrame:
+        return read_table(self.store, self.record.reductions[purpose])
 
     @cached_property
     def skipped(self) -> pd.DataFrame:
@@ -42,10 +143,11 @@ class View:
     def methods(self) -> list[str]:
         return list(self.record.methods)
 
-    @property
+    @cached_property
     def tags(self) -> dict[str, str]:
         """The catalogue's column for each of the user's tags."""
-        return {name.removeprefix("tag_"): name for name in self.catalogue if name.startswith("tag_")}
+        columns = self.catalogue if len(self.filled) == 1 else self.of(self.filled[:1]).catalogue
+        return {name.removeprefix("tag_"): name for name in columns if name.startswith("tag_")}
 
     @property
     def face_finder(self) -> str | None:
@@ -57,7 +159,7 @@ class View:
         """The method whose masks serve where there are no references."""
         return self.face_finder or ("method2" if "method2" in self.methods else self.methods[0])
 
-    @property
+    @cached_property
     def flags(self) -> pd.DataFrame:
         """What each frame holds: by `pretrained`'s faces where it ran, or else by the frame's warm shapes."""
         by_warmth = self.catalogue[list(FLAGS)]
@@ -74,22 +176,6 @@ class View:
             "several_faces": faces > 1,
         }
         return pd.DataFrame(by_faces).where(faces >= 0, by_warmth)
-
-    def scores(self, method: str) -> pd.DataFrame:
-        group = self.record.methods[method].scores
-        if group not in self._scores:
-            self._scores[group] = read_table(self.store, group)
-        return self._scores[group]
-
-    def measures(self, method: str) -> pd.DataFrame:
-        """Each frame's errors: NaN for frames that are not scored."""
-        scores, height, width = self.scores(method), self.catalogue["height"], self.catalogue["width"]
-        pixels = height * width - self.catalogue.get("void_area", 0)  # which older catalogues lack
-        table = pd.DataFrame(rates(scores["tp"], scores["fp"], scores["fn"], pixels.to_numpy()))
-        # With one outline absent, the distance is the frame's greatest: giving up must not lower the mean.
-        lone = (scores["tp"] + scores["fp"] == 0) != (self.catalogue["reference_area"] == 0)
-        table["hd95"] = scores["hd95"].mask(lone, np.hypot(height, width))
-        return table[list(PIXEL_MEASURES)].where(self.catalogue["scored"], axis=0)
 
     def where(self, chosen: pd.Series) -> Positions:
         """The chosen frames, in an order that neither paths nor blocks affect."""
@@ -115,23 +201,42 @@ class View:
         boxes = {
             name: list(zip(*(self._at(positions, name, side) for side in FACE_BOX), strict=True))
             for name in chosen
-            if largest_face and name != REFERENCE and "faces" in self.scores(name)
+            if largest_face and name != REFERENCE
             if max(self._at(positions, name, "faces"), default=0) > 1
         }
         return Picks(pointers("", "block", "row"), chosen, self.settings.window, boxes)
 
-    def content_key(self, positions: Positions, masks: Sequence[str] = ()) -> str:
-        """The key of what `picks` would load, wherever it is stored."""
+    def mask_keys(self, positions: Positions, masks: Iterable[str]) -> list[str]:
+        """For each frame, a text that changes with its pixels or with those of one of the masks."""
         columns = [("", "reference_key") if name == REFERENCE else (name, "method_key") for name in masks]
-        keys = (key_of(",".join(self._at(positions, *column))) for column in [("", "frame_key"), *columns])
-        return key_of(SCENE_VERSION, self.settings.window, *keys)
+        keys = (self._at(positions, *column) for column in [("", "frame_key"), *columns])
+        return [",".join(row) for row in zip(*keys, strict=True)]
 
     def _at(self, positions: Positions, method: str, column: str) -> list[Any]:
-        table = self.record.methods[method].scores if method else ""
-        if (table, column) not in self._columns:
+        if (method, column) not in self._columns:
             values = (self.scores(method) if method else self.catalogue)[column]
             if values.dtype == "str":  # equal strings then share their memory
                 codes, distinct = pd.factorize(values)
                 values = distinct.to_numpy()[codes]
-            self._columns[table, column] = np.asarray(values)
-        return list(self._columns[table, column][positions].tolist())
+            self._columns[method, column] = np.asarray(values)
+        return list(self._columns[method, column][positions].tolist())
+
+
+class _Rows(View):
+    """Some frames of another view. It holds one shard's table at a time."""
+
+    def __init__(self, whole: View, places: Sequence[Place]) -> None:
+        super().__init__(whole.store, whole.name, whole.settings, whole.record, whole.shards)
+        self.places = np.array(places, np.intp).reshape(-1, 2)
+        self.catalogue = self._chosen("")
+
+    def _read_scores(self, method: str) -> pd.DataFrame:
+        return self._chosen(method)
+
+    def _chosen(self, method: str) -> pd.DataFrame:
+        parts = []
+        for number in np.unique(self.places[:, 0]).tolist():
+            shard, wanted = self.of([self.filled[number]]), np.flatnonzero(self.places[:, 0] == number)
+            table = shard.scores(method) if method else shard.catalogue
+            parts.append(table.iloc[self.places[wanted, 1]].set_axis(wanted))
+        return pd.concat(parts).sort_index()

@@ -16,11 +16,11 @@ LEVEL = 1
 BLOCK_BYTES = 1 << 18  # a third quicker than blosc's own choice, and no larger
 
 
-def encode(array: NDArray[Any], dimensions: list[str]) -> tuple[dict[str, Any], bytes]:
-    """An array's metadata and chunk. An array of objects holds text."""
+def encode(array: NDArray[Any], dimensions: list[str], is_file: bool = False) -> tuple[dict[str, Any], bytes]:
+    """An array's metadata and chunk. An array of objects holds text, and `is_file` marks a file's bytes."""
     text = array.dtype == object
     plain = VLenUTF8().encode(array) if text else np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
-    shuffled = not text and array.dtype != bool  # runs of equal bytes pack best as they are
+    shuffled = not (text or is_file) and array.dtype != bool  # repeated bytes pack best as they are
     width = 1 if text else array.itemsize
     packed = Blosc("zstd", LEVEL, Blosc.BITSHUFFLE if shuffled else Blosc.NOSHUFFLE, BLOCK_BYTES).encode(
         plain

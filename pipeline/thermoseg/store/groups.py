@@ -15,7 +15,7 @@ from thermoseg.store import arrays
 from thermoseg.store.keys import key_of
 from thermoseg.store.objects import Objects, is_remote
 
-FORMAT = 1
+FORMAT = 2
 METADATA = "zarr.json"
 T = TypeVar("T")
 
@@ -28,7 +28,8 @@ class Kind(StrEnum):
     DERIVED = "derived"  # what was reduced from the above: vectors, features, figures, thumbnails
     CATALOGUE = "catalogues"
     SCORES = "scores"
-    LEDGER = "ledger"  # what each finished task did, so that no run does it again
+    SHARDS = "shards"  # the list of a dataset's shards
+    LEDGER = "ledger"  # left by format 1, until the next removal
     RUN = "runs"
     REMOVAL = "removals"
 
@@ -82,23 +83,29 @@ class Store:
         return True
 
     def create(self) -> None:
-        for group in ("", *Kind):
+        for group in ("", *(kind for kind in Kind if kind != Kind.LEDGER)):
             if self.find(group) is None:
                 self.write(group, attributes={} if group else {"thermoseg_format": FORMAT})
+
+    def mark_format(self) -> None:
+        """Before a run is recorded in an older store, make older versions of thermoseg refuse it."""
+        if (attributes := self.attributes(""))["thermoseg_format"] != FORMAT:
+            self.write("", attributes=attributes | {"thermoseg_format": FORMAT})
 
     def write(
         self,
         group: str,
-        variables: Mapping[str, NDArray[Any]] | None = None,
+        variables: Mapping[str, NDArray[Any] | bytes] | None = None,
         attributes: Mapping[str, Any] | None = None,
         *,
         by_frame: bool = False,
     ) -> int:
         """Write a group, its metadata last, and return its bytes. `by_frame`: all share their first axis."""
         files = []
-        for name, array in (variables or {}).items():
+        for name, value in (variables or {}).items():
+            array = np.frombuffer(value, np.uint8) if isinstance(value, bytes) else value
             axes = ["frame", "y", "x"] if by_frame else [f"{name}_{axis}" for axis in range(array.ndim)]
-            metadata, chunk = arrays.encode(array, axes[: array.ndim])
+            metadata, chunk = arrays.encode(array, axes[: array.ndim], isinstance(value, bytes))
             files.append((f"{group}/{name}/{arrays.chunk_name(metadata)}", chunk))
             files.append((f"{group}/{name}/{METADATA}", json.dumps(metadata).encode()))
         content = dict(attributes or {}) | ({"variables": list(variables)} if variables else {})
@@ -108,13 +115,16 @@ class Store:
         self.put(f"{group}/{METADATA}".lstrip("/"), document)
         return len(document) + sum(len(content) for _, content in files)
 
+    def get(self, path: str) -> memoryview | None:
+        return self.objects.get(path)
+
     def put(self, path: str, content: bytes) -> None:
         self.objects.put(path, content)
 
     def find(self, group: str) -> dict[str, Any] | None:
         """A group's attributes, or None if there is no such group."""
         path = f"{group}/{METADATA}".lstrip("/")
-        content = self.objects.get(path)
+        content = self.get(path)
         if content is None:
             return None
         try:
@@ -125,6 +135,13 @@ class Store:
         except (ValueError, AttributeError) as error:
             raise DamageError(f"{self.url}/{path}", str(error)) from None
         return attributes
+
+    def has(self, group: str) -> bool:
+        """Whether a group is there, with sound attributes."""
+        try:
+            return self.find(group) is not None
+        except DamageError:
+            return False
 
     def attributes(self, group: str) -> dict[str, Any]:
         if (attributes := self.find(group)) is None:
@@ -194,24 +211,33 @@ class Store:
             yield from threads.map(action, items)
 
     def _require(self, path: str) -> memoryview:
-        if (content := self.objects.get(path)) is None:
+        if (content := self.get(path)) is None:
             raise ValueError("it is missing")
         return content
 
 
-class RehearsalStore(Store):
-    """An empty store that keeps nothing, for a dry run."""
+class DryRunStore(Store):
+    """A store in memory that starts empty, counts what is written to it, and keeps no pixels."""
 
     def __init__(self) -> None:
         super().__init__("")
+        self.files: dict[str, bytes] = {}
         self.files_put = self.bytes_put = 0
+
+    def get(self, path: str) -> memoryview | None:
+        return memoryview(self.files[path]) if path in self.files else None
 
     def put(self, path: str, content: bytes) -> None:
         self.files_put += 1
         self.bytes_put += len(content)
+        if not path.startswith(tuple(STACKS)):
+            self.files[path] = content
 
-    def find(self, group: str) -> None:
-        return None
+    def absorb(self, other: "DryRunStore") -> None:
+        """Take in what a task wrote to a store of its own."""
+        self.files |= other.files
+        self.files_put += other.files_put
+        self.bytes_put += other.bytes_put
 
     def groups(self, kind: Kind) -> list[str]:
         return []

@@ -1,7 +1,7 @@
 """Names made from content, so that equal work has one name and changed work another."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,11 @@ KEY_LENGTH = 24  # hex digits: 96 bits
 def key_of(*parts: object) -> str:
     """The key of plain values: text, numbers, bytes and tuples of them."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:KEY_LENGTH]
+
+
+def as_numbers(keys: Iterable[str]) -> NDArray[np.uint64]:
+    """The first 64 bits of each key, in the keys' order: how many of them are held or compared at once."""
+    return np.frombuffer(bytes.fromhex("".join(key[:16] for key in keys)), ">u8").astype(np.uint64)
 
 
 def key_of_array(array: NDArray[Any]) -> str:

@@ -18,7 +18,7 @@ class Record(BaseModel):
 
 class MethodRecord(Record):
     key: str
-    scores: str  # a table with a row for each row of the catalogue
+    scores: str | None = None  # in format 1 only: its one table
     base: str | None = None  # the built-in method behind it
     params: dict[str, Any] = {}
     model: str | None = None
@@ -29,13 +29,14 @@ class MethodRecord(Record):
 
 
 class DatasetRecord(Record):
-    catalogue: str
+    shards: str = ""  # the group that lists them
+    catalogue: str | None = None  # in format 1 only, in place of shards
     skipped: str
     split_rule: str
     methods: dict[str, MethodRecord] = {}
-    derived: dict[
-        str, str
-    ] = {}  # by purpose: the groups with its curves and pictures; each names its `parts`
+    # Both by purpose. Each of these groups may name the `parts` that it was made from.
+    derived: dict[str, str] = {}  # curves and pictures
+    reductions: dict[str, str] = {}  # tables that were reduced from all shards
     figures: dict[str, Any] = {}
 
 
@@ -106,5 +107,6 @@ def read_removals(store: Store) -> list[Removal]:
 
 
 def save(store: Store, record: Run | Removal) -> None:
+    store.mark_format()
     kind = Kind.RUN if isinstance(record, Run) else Kind.REMOVAL
     store.write(kind.group(record.number), attributes=record.model_dump(mode="json"))

@@ -1,20 +1,29 @@
-"""Every stored column, declared once as the value that stands for 'absent', whose type is the column's."""
+"""Every stored column, declared once as the value that stands for 'absent', whose type is the column's.
+
+A table that was written before a column existed reads as if that column held its 'absent'.
+"""
 
 from math import nan
 from typing import Any
 
 Schema = dict[str, Any]
+Row = dict[str, Any]
 
 FLAGS = ("no_face", "small_face", "several_faces")
 
-# What is known of a file's bytes, by its path, size and time.
-FILES: Schema = {"file_key": "", "size": 0, "content_key": ""}
+# What a dataset's listing says of a frame's file. The user's tags follow, as tag_NAME.
+LISTED: Schema = {"path": "", "size": 0, "mask": "", "subject": "", "split": "", "artifacts": ""}
 
-# What a file holds, by its bytes and the reading settings. `fault` tells damage from 'not a thermogram'.
-HEADERS: Schema = {"reading_key": "", "count": 0, "orientation": 1, "reason": "", "fault": False}
+FILE: Schema = {
+    "file_key": "",  # of its path, size and stamp
+    "content_key": "",  # of its bytes
+    "reading": "",  # the key of the settings that it was read with
+    "count": 0,  # of its frames
+    "orientation": 1,
+    "cut_short": False,
+}
 
-FRAMES: Schema = {
-    "reading_key": "",
+PIXELS: Schema = {
     "number": 0,  # within its file
     "frame_key": "",  # of its pixels
     "block": "",
@@ -22,58 +31,41 @@ FRAMES: Schema = {
     "height": 0,
     "width": 0,
     "dtype": "",
-    "stored_bytes": 0,
-    **dict.fromkeys((*FLAGS, "black_hot"), False),
-    "reason": "",
-    "fault": False,
+    **dict.fromkeys(FLAGS, False),
 }
 
-# A mask file as read for one frame.
-MASK_FILES: Schema = {
+# A mask's file, as read for one frame.
+MASK_FILE: Schema = {
     "mask_file_key": "",
-    "frame_key": "",
     "reference_key": "",  # of its pixels
     "reference": "",
     "reference_row": 0,
     "reference_area": 0,
     "void_area": 0,  # pixels that are not scored
-    "reason": "",
 }
+
+CATALOGUE: Schema = LISTED | FILE | PIXELS | MASK_FILE
+
+# Beside a catalogue, in place of the `split` that the dataset gives.
+SPLIT: Schema = {"split": "", "leaked": False, "scored": False}
 
 # From a method that tells faces apart: their number, and the box round the largest.
 FACE_BOX = ("face_x", "face_y", "face_width", "face_height")
-FACES: Schema = {"faces": -1, **dict.fromkeys(FACE_BOX, 0)}
 
-# One method's mask of one frame, measured against one reference or none.
-MEASURED: Schema = {
-    "frame_key": "",
-    "method_key": "",
-    "reference_key": "",
-    "result": "",
-    "result_row": 0,
-    "area": 0,
-    "seconds": nan,
-    "confidence": nan,
-    **FACES,
-    "tp": 0,  # pixels of face in both mask and reference
-    "in_void": 0,  # pixels of the mask that the reference does not score
-    "hd95": nan,
-}
+# What a method says of its mask. The mask's group keeps it too.
+FROM_THE_METHOD: Schema = {"seconds": nan, "confidence": nan, "faces": -1, **dict.fromkeys(FACE_BOX, 0)}
 
+# One method's mask of one frame.
+MASK: Schema = {"method_key": "", "result": "", "result_row": 0, "area": 0, **FROM_THE_METHOD}
+
+# Beside a catalogue, for one method. A column for each measure follows.
+SCORES: Schema = MASK | {"error": "", "missing": False, "mask_file_key": ""}
+
+# A file that gave no frame or mask. `fault` tells damage from 'not a thermogram'.
 SKIPPED: Schema = {"path": "", "subject": "", "reason": "", "fault": False}
 
-LEDGERS: dict[str, dict[str, Schema]] = {
-    "ingest": {"files": FILES, "headers": HEADERS, "frames": FRAMES, "mask_files": MASK_FILES},
-    "segment": {"measured": MEASURED},
-}
-
-LEDGER_KEYS = {
-    "files": ["file_key", "size"],
-    "headers": ["reading_key"],
-    "frames": ["reading_key", "number"],
-    "mask_files": ["mask_file_key", "frame_key"],
-    "measured": ["frame_key", "method_key", "reference_key"],
-}
+# The same within a shard, where a row may be about one frame of the `count` that its file holds.
+REFUSED: Schema = SKIPPED | {"number": -1, "count": 0}
 
 # The columns that name a group of pictures, each with the column that gives the row in it.
 POINTERS = {"block": "row", "reference": "reference_row", "result": "result_row"}

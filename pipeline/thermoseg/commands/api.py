@@ -1,0 +1,62 @@
+"""Running a job, and opening its results, from Python."""
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from thermoseg.commands.pipeline import execute
+from thermoseg.commands.session import job_at, store_at
+from thermoseg.errors import UsageError
+from thermoseg.job.files import Methods, Place, overridden
+from thermoseg.results.runs import Results
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from distributed import Client
+
+
+def run(
+    job: Place | Mapping[str, Any],
+    out: Place | None = None,
+    *,
+    methods: Methods | None = None,
+    external: Mapping[str, Place] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    client: "Client | None" = None,
+    rehash: bool = False,
+) -> Results:
+    """Do what `thermoseg run` does, for a dataset, a job file, or a job as a mapping.
+
+    `methods` lists names and functions, or maps names to functions or to tables as in a job file.
+    `client` is a dask client of your own, which takes the place of the job's cluster and stays open.
+    Failed gates and unreadable files do not raise: see the result's `exit_status`.
+    """
+    if client is not None:
+        from thermoseg.cluster.given import check_client
+
+        if workers or scheduler:
+            raise UsageError("give `client` alone: its cluster takes the place of `workers` and `scheduler`")
+        check_client(client)
+    found, _ = job_at(_paths_as_text(job))
+    return execute(
+        overridden(found, out, _paths_as_text(methods), external, workers, scheduler),
+        rehash=rehash,
+        client=client,
+    )
+
+
+def _paths_as_text(value: Any) -> Any:
+    """A job holds paths as a job file does. The keywords of a function reach it as they are."""
+    if isinstance(value, Mapping) and "function" not in value:
+        return {key: _paths_as_text(each) for key, each in value.items()}
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def open(
+    out: Place, dataset: str | None = None, shape: tuple[int, int] | None = None, run: int | None = None
+) -> "xr.Dataset":
+    """One lazy Dataset of frames, masks and measures. `dataset` and `shape` (y, x) choose among several."""
+    from thermoseg.results.lazy import lazy_dataset
+
+    return lazy_dataset(Results.current(store_at(out), run).view(dataset), shape)

@@ -1,0 +1,103 @@
+"""A dry run: read every file as a run would, keep nothing, and estimate what the run would cost."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar
+
+from thermoseg.cluster.pool import Pool
+from thermoseg.cluster.tasks import unshared
+from thermoseg.commands.pipeline import list_datasets
+from thermoseg.errors import UsageError
+from thermoseg.job.methods import External, Variant, resolve_methods
+from thermoseg.job.options import Job
+from thermoseg.sources.location import Location
+from thermoseg.stages.context import Context
+from thermoseg.stages.costs import Place, sample_costs
+from thermoseg.stages.evaluate import describe
+from thermoseg.stages.ingest import ingest
+from thermoseg.stages.view import View
+from thermoseg.store.groups import DryRunStore
+from thermoseg.store.out import open_store
+from thermoseg.store.runs import read_removals
+from thermoseg.store.tables import joined, read_table
+
+SAMPLE = 8
+FILES_PER_GROUP = 3  # its metadata, its array's, and one chunk
+PARTS = 5  # that reductions store for a shard
+ROW_BYTES = 200  # of one method's scores and CSV for one frame
+VECTOR_BYTES = 700
+T = TypeVar("T")
+
+
+class Estimate(NamedTuple):
+    view: View
+    bytes: int
+    files: int
+    core_hours: float
+    left_out: list[str]  # methods that cannot be timed before they are trained
+
+
+class _DryContext(Context):
+    """Tasks write to stores of their own, and hand them back. All else is done in this process."""
+
+    store: DryRunStore
+
+    def is_small(self, frames: int) -> bool:
+        return True
+
+    def maps_here(self, shards: int, reads_pixels: bool) -> bool:
+        return True
+
+    def map_shards(
+        self,
+        label: str,
+        share: Callable[..., Any],
+        join: Callable[..., T],
+        orders: Sequence[Any],
+        frames: Sequence[int],
+        is_slow: bool = False,
+    ) -> list[T]:
+        done = self.pool.map(label, _in_memory, [(share, join, order) for order in orders])
+        for _, written in done:
+            self.store.absorb(written)
+        return [value for value, _ in done]
+
+
+def _in_memory(share: Callable[..., Any], join: Callable[..., T], order: Any) -> tuple[T, DryRunStore]:
+    store = DryRunStore()
+    return unshared(share, join, store, order), store
+
+
+def estimate_run(job: Job) -> list[Estimate]:
+    methods = resolve_methods(job)
+    listings, estimates = list_datasets(job, methods, whole=True), []
+    removals = []
+    if place := job.store or job.out:
+        with suppress(UsageError):  # there is no store yet
+            removals = read_removals(open_store(place))
+    checks = [Location(each.path).check for each in job.datasets.values()]
+    with Pool(job.cluster, None, checks) as pool, pool.stage("ingest"):
+        for name, listing in listings.items():
+            context = _DryContext(job, DryRunStore(), pool, removals)
+            view = ingest(context, {name: listing})[name]
+            estimates.append(_estimate(context, view.including(describe(context, view)), methods))
+    return estimates
+
+
+def _estimate(context: _DryContext, view: View, methods: dict[str, Variant | External]) -> Estimate:
+    variants = {name: how for name, how in methods.items() if isinstance(how, Variant)}
+    columns = ["path", "number", "block", "frame_key", "no_face", "height", "width"]
+    frames = joined(read_table(view.store, shard.catalogue, columns) for shard in view.filled)
+    sample = frames.sort_values(["no_face", "frame_key"])[:SAMPLE]
+    ranges = frames.groupby(["block", "path"])["number"]  # what a task reads in one go
+    places = [
+        Place(row.path, row.number, ranges.get_group((row.block, row.path)).tolist())
+        for row in sample.itertuples()
+    ]
+    cost = context.pool.call(f"{view.name}: timing a sample", sample_costs, view.settings, places, variants)
+    samples = (frames["height"] * frames["width"]).sum() / (sample["height"] * sample["width"]).sum()
+    size = context.store.bytes_put + len(methods) * (samples * cost.mask_bytes + len(frames) * ROW_BYTES)
+    size += min(len(frames), context.job.recognition.sample) * (len(methods) + 1) * VECTOR_BYTES
+    groups = len(methods) * frames["block"].nunique() + (2 * len(methods) + PARTS) * len(view.filled)
+    files = context.store.files_put + groups * FILES_PER_GROUP
+    return Estimate(view, int(size), int(files), samples * cost.seconds / 3600, cost.left_out)

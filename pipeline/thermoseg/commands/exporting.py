@@ -1,0 +1,144 @@
+"""`export`: choose the run and the destination, and hand each dataset to the workers."""
+
+import io
+import os
+import posixpath
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Literal
+from zipfile import ZipFile
+
+from thermoseg.cluster.options import Cluster
+from thermoseg.cluster.pool import Pool
+from thermoseg.commands.session import job_in, pool_for
+from thermoseg.errors import UsageError
+from thermoseg.job.files import amended
+from thermoseg.job.methods import Model
+from thermoseg.job.options import REFERENCE, Job
+from thermoseg.report.outputs import REPORT_FOLDER
+from thermoseg.results.export import export_pictures, export_zarr
+from thermoseg.results.export_files import PROBE, SIGNATURE, TOKEN, What, reach_destination
+from thermoseg.results.runs import Results
+from thermoseg.settings import unknown
+from thermoseg.store.groups import Kind, Store
+from thermoseg.store.keys import key_of, key_of_arrays
+from thermoseg.store.objects import Objects, is_remote
+from thermoseg.store.out import PRIVATE, outs_of, replacing
+from thermoseg.store.runs import find_run, run_numbers
+
+Format = Literal["png", "zip", "zarr", "model"]
+
+
+def run_with(store: Store, method: str | None, number: int | None) -> Results:
+    """The given run, or else the latest that has the method."""
+    if method in (None, REFERENCE):
+        return Results.current(store, number)
+    names: dict[str, None] = {}
+    for run in filter(
+        None, (find_run(store, each) for each in ([number] if number else run_numbers(store)[::-1]))
+    ):
+        names |= dict.fromkeys(name for record in run.datasets.values() for name in record.methods)
+        if method in names:
+            return Results(store, run)
+    Results.find(store, number, segmented=True)  # if there is no such run, say that instead
+    raise UsageError(unknown("method", str(method), list(names)))
+
+
+def export_model(results: Results, dataset: str | None, method: str, to: Path) -> None:
+    view = results.view(dataset)
+    record = view.record.methods.get(method)
+    if record is None or record.model is None or record.base is None:
+        raise UsageError(f"{method} has no fitted model in run {results.run.number}")
+    if to.exists():
+        _refuse_users_model(results.store, to)
+    window = record.window or view.settings.window
+    content = io.BytesIO()
+    Model(record.base, results.store.read_all(record.model), window).write(content)
+    with ZipFile(content, "a") as archive:
+        archive.comment = _signature(archive)
+    with replacing(to) as file:
+        file.write(content.getvalue())
+
+
+def _signature(model: ZipFile) -> bytes:
+    return (SIGNATURE + key_of(*((member.filename, member.CRC) for member in model.infolist()))).encode()
+
+
+def _refuse_users_model(store: Store, path: Path) -> None:
+    """A model may be overwritten if it is an unedited export, or if the store has it too."""
+    key = key_of_arrays(Model.load(path).arrays)
+    with ZipFile(path) as archive:
+        if archive.comment == _signature(archive):
+            return
+    models = (store.read_all(group) for group in store.groups(Kind.MODEL) if store.find(group))
+    if key not in map(key_of_arrays, models):
+        raise UsageError(f"{path} is a model that no export wrote: choose another --to, or delete it")
+
+
+def export(
+    results: Results,
+    cluster: Cluster,
+    to: str,
+    form: Format,
+    what: What,
+    method: str | None,
+    dataset: str | None,
+    shape: tuple[int, int] | None,
+) -> Counter[str]:
+    views = list(results.views.values()) if dataset is None and form != "zarr" else [results.view(dataset)]
+    folders = [f"{view.name}/" if len(views) > 1 else "" for view in views]
+    jobs = [amended(job_in(out, results), out=str(out)) for out in outs_of(results.store)] or [results.job]
+    for job, folder in product(jobs, folders):
+        _refuse_bad_places(job, results.store, posixpath.join(to, folder))
+    if method == REFERENCE and not any(view.record.figures["labelled"] for view in views):
+        raise UsageError(f"run {results.run.number} has no reference masks")
+    with _reaching(results, cluster, to) as (pool, objects):
+        if form == "zarr":
+            return export_zarr(pool, views[0], method, shape, objects.url)
+        assert method is not None
+        counts: Counter[str] = Counter()
+        for view, folder in zip(views, folders, strict=True):
+            counts += export_pictures(pool, view, method, what, objects, folder, archives=form == "zip")
+        return counts
+
+
+def _refuse_bad_places(job: Job, store: Store, to: str) -> None:
+    def holds(folder: str) -> bool:
+        inner, outer = (url if is_remote(url) else Path(url).expanduser().resolve() for url in (to, folder))
+        return f"{inner}/".startswith(f"{outer}/")
+
+    if job.out and holds(f"{job.out}/{REPORT_FOLDER}"):
+        raise UsageError(f"{to} is inside the report, which is made to be shared: choose another --to")
+    if holds(store.url):
+        raise UsageError(f"{to} is inside the store, where `prune` may delete it: choose another --to")
+    for dataset in job.datasets.values():
+        if holds(dataset.path) and not (
+            job.out and holds(job.out) and f"{job.out}/".startswith(f"{dataset.path}/")
+        ):
+            raise UsageError(
+                f"{to} is inside a dataset, where the next run would read it: choose another --to"
+            )
+
+
+@contextmanager
+def _reaching(results: Results, cluster: Cluster, to: str) -> Iterator[tuple[Pool, Objects]]:
+    """Remote workers must see this very folder, and not one of the same name on their own disk."""
+    if not is_remote(to):
+        to = str(Path(to).expanduser().resolve())
+        Path(to).mkdir(PRIVATE, parents=True, exist_ok=True)
+    objects, token = Objects(to), os.urandom(16)
+    probed = cluster.place != "local"
+    out = next(iter(outs_of(results.store)), None)
+    with (
+        pool_for(results.store, cluster, out, [partial(reach_destination, objects, token)]) as pool,
+        pool.stage("export"),
+    ):
+        if probed:
+            objects.put(TOKEN, token)
+            pool.callback(objects.delete_folder, PROBE)  # only at the end, since workers may join late
+            pool.start()
+        yield pool, objects

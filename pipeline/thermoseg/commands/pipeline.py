@@ -1,0 +1,205 @@
+"""The stages in order, then the gates."""
+
+import math
+import platform
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import pandas as pd
+
+import thermoseg
+from thermoseg.commands.session import out_of, writing_session
+from thermoseg.errors import ThermosegError
+from thermoseg.job.methods import External, Variant, resolve_methods
+from thermoseg.job.options import FROM_PYTHON, Job
+from thermoseg.report.outputs import write_outputs
+from thermoseg.results.gates import check_gates
+from thermoseg.results.runs import Results
+from thermoseg.sources.filesystems import TooManyFiles
+from thermoseg.sources.listing import Listing, list_dataset
+from thermoseg.sources.location import Location
+from thermoseg.stages import context as limits
+from thermoseg.stages.context import Context
+from thermoseg.stages.evaluate import describe, evaluate, rank
+from thermoseg.stages.fit import Fitted, fit
+from thermoseg.stages.forgotten_names import ForgottenNames, with_names_restored
+from thermoseg.stages.illustrate import illustrate
+from thermoseg.stages.ingest import Source, ingest
+from thermoseg.stages.per_frame import PER_FRAME, tags_of
+from thermoseg.stages.reduction import reduce_shards
+from thermoseg.stages.segment import segment
+from thermoseg.stages.verify import verify
+from thermoseg.stages.view import Findings, View
+from thermoseg.store.out import check_claim
+from thermoseg.store.runs import STAGES, Run, Stage, run_numbers, save
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+LIBRARIES = ("numpy", "numba", "opencv-python-headless", "distributed")
+
+
+def tabulate(context: Context, view: View, tags: dict[str, str]) -> Findings:
+    group, _ = reduce_shards(context, view, PER_FRAME, view.name, tags, methods=view.methods)
+    return Findings(reductions={PER_FRAME.name: group})
+
+
+class Step(NamedTuple):
+    """A stage that adds findings to a dataset whose frames and masks are in the store."""
+
+    name: str  # of its tasks
+    first_in: Stage  # runs that go at least this far take it
+    find: Callable[[Context, View], Findings]
+
+
+STEPS = (
+    Step("describe", "ingest", describe),
+    Step("recognise", "evaluate", evaluate),
+    Step("verify", "evaluate", verify),
+    Step("illustrate", "report", illustrate),
+)
+
+
+def execute(
+    job: Job,
+    stage: Stage = "report",
+    *,
+    rehash: bool = False,
+    from_store: bool = False,
+    client: "Client | None" = None,
+) -> Results:
+    """Run a job as far as `stage`. `from_store` goes on from OUT's latest run, and reads no frame's file."""
+    start, started = time.monotonic(), f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+    store = check_claim(out_of(job), job.store)
+    kept = _passed_from_python(Results.find(store), job) if from_store else []
+    methods = {} if stage == "ingest" else resolve_methods(job, except_for=kept)
+    listings = {} if from_store else list_datasets(job, methods)
+    checks = [Location(job.datasets[name].path).check for name in listings]
+
+    with writing_session(job, checks, rehash, client) as context:
+        if not all(removal.done for removal in context.removals):
+            raise ThermosegError(
+                f"a prune or forget was cut short: finish it with `thermoseg prune {job.out}`"
+            )
+        if from_store:
+            views = _carried_over(Results.find(context.store), kept)
+        else:
+            with context.pool.stage("ingest"):
+                views = ingest(context, listings)
+            listings.clear()
+        fitted: dict[str, dict[str, Fitted]] = {}
+        for name in views if methods else ():
+            views[name], fitted[name] = _with_masks(context, views[name], methods)
+        # A number is never used twice, since a job may pin it as its baseline.
+        dropped = [number for removal in context.removals for number in removal.drop_runs]
+        number = max([0, *run_numbers(context.store), *dropped]) + 1
+        record = ForgottenNames(context.removals).hidden_in(job.for_the_record())
+        run = Run(number=number, started=started, stage=stage, job=record, versions=_versions())
+        results = conclude(context, run, views)
+        if stage in ("evaluate", "report"):
+            with context.pool.stage("gates"):
+                run.gates = check_gates(context, results.views, fitted)
+        run.seconds, run.tasks = round(time.monotonic() - start, 2), context.pool.tasks
+        context.pool.close()  # a cluster's time is not spent on waiting for the report
+        context.check_lock()
+        save(context.store, run)
+        if stage != "ingest" or Results.current(context.store).run.number == number:
+            write_outputs(results, out_of(job))
+    return results
+
+
+def _with_masks(
+    context: Context, view: View, methods: dict[str, Variant | External]
+) -> tuple[View, dict[str, Fitted]]:
+    with context.pool.stage("fit"):
+        models = fit(context, view, {name: how for name, how in methods.items() if isinstance(how, Variant)})
+    ready = {
+        name: how if isinstance(how, External) else models.methods[name] for name, how in methods.items()
+    }
+    with context.pool.stage("segment"):
+        shards, records = segment(context, view, ready)
+    return view.changed(shards, methods=records, reductions=models.reductions), models.methods
+
+
+def conclude(context: Context, run: Run, views: dict[str, View]) -> Results:
+    """Enter in the run each dataset with the figures, and the pictures, that the run's stage calls for."""
+    steps = [step for step in STEPS if STAGES.index(step.first_in) <= STAGES.index(run.stage)]
+    if run.stage != "ingest":
+        steps.append(Step("tabulate", "segment", partial(tabulate, tags=tags_of(views.values()))))
+    finished = {}
+    for name, view in views.items():
+        view = view.changed(figures={})
+        for step in steps:
+            with context.pool.stage(step.name):
+                view = view.including(step.find(context, view))
+        run.datasets[name] = record = view.stored()
+        finished[name] = View(view.store, name, view.settings, record, view.shards)
+    run.ranking = rank({name: record.figures for name, record in run.datasets.items()})
+    results = Results(context.store, run)
+    results.views = finished
+    return results
+
+
+def list_datasets(job: Job, methods: dict[str, Variant | External], whole: bool = False) -> dict[str, Source]:
+    """Before anything is written, so that a source that has vanished stops the run.
+
+    A large dataset is left for a worker to list, unless it is wanted `whole`.
+    """
+    external = [
+        folder for how in methods.values() if isinstance(how, External) for folder in how.folders.values()
+    ]
+    for folder in external:
+        Location(folder).check()
+    # Users score the references against themselves, as a check. Those must still be found.
+    references = {"masks", *(Path(each.masks).name.lower() for each in job.datasets.values() if each.masks)}
+    external = [folder for folder in external if Path(folder).name.lower() not in references]
+    not_frames = [folder for folder in (job.out, job.store, *external) if folder]
+    sources: dict[str, Source] = {}
+    for name, dataset in job.datasets.items():
+        most = math.inf if whole else limits.SMALL_DATASET
+        try:
+            sources[name] = list_dataset(
+                Location(dataset.path), with_names_restored(dataset), not_frames, most
+            )
+        except TooManyFiles:
+            sources[name] = not_frames
+    return sources
+
+
+def whole_listings(job: Job) -> dict[str, pd.DataFrame]:
+    """Each dataset's files, listed in this process."""
+    listings = list_datasets(job, {}, whole=True)
+    return {name: listing.files for name, listing in listings.items() if isinstance(listing, Listing)}
+
+
+def _passed_from_python(latest: Results, job: Job) -> list[str]:
+    """The methods that cannot be loaded again, so that their masks stand as they are."""
+    return [
+        name
+        for name, table in job.methods.items()
+        if str(table.function).startswith(FROM_PYTHON) and name in job.method_names
+        if all(name in view.methods for view in latest.views.values())
+    ]
+
+
+def _carried_over(latest: Results, kept: list[str]) -> dict[str, View]:
+    views = {}
+    for name, view in latest.views.items():
+        methods = {each: view.record.methods[each].model_copy(update={"computed": 0}) for each in kept}
+        shards = [
+            replace(shard, scores={each: scores for each, scores in shard.scores.items() if each in kept})
+            for shard in view.shards
+        ]
+        views[name] = view.changed(shards, methods=methods, derived={}, reductions={})
+    return views
+
+
+def _versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in LIBRARIES}
+    return {"thermoseg": thermoseg.__version__, "python": platform.python_version()} | libraries

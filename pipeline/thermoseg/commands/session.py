@@ -1,0 +1,82 @@
+"""What a command holds while it works: the store, its lock, and a cluster."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from thermoseg.cluster.options import Cluster
+from thermoseg.cluster.pool import Pool
+from thermoseg.errors import ThermosegError, UsageError
+from thermoseg.job.files import Place, amended, load_job, moved
+from thermoseg.job.options import Job
+from thermoseg.results.runs import Results
+from thermoseg.stages.context import Context
+from thermoseg.store.groups import Store
+from thermoseg.store.objects import is_remote
+from thermoseg.store.out import claim, is_out, open_store, outs_of
+from thermoseg.store.runs import read_removals
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+Check = Callable[[], Any]
+
+
+def out_of(job: Job) -> Path:
+    if job.out is None:
+        raise UsageError("say where the results go: --out FOLDER, or `out` in the job file")
+    return Path(job.out).resolve()
+
+
+def store_at(target: Place) -> Store:
+    """The store of a job file or an OUT, or the store at a URL."""
+    if os.fspath(target).lower().endswith(".toml"):
+        job = load_job(target)
+        return open_store(job.store or out_of(job))
+    return open_store(target)
+
+
+def job_at(target: Place | Mapping[str, Any]) -> tuple[Job, bool]:
+    """The job that a target stands for, and whether that is the last job of an OUT."""
+    if isinstance(target, Mapping) or not is_out(Path(target).expanduser()):
+        return load_job(target), False
+    out = Path(target).expanduser().resolve()
+    job = job_in(out, Results.find(open_store(out)))
+    # The cluster of that run may be long gone.
+    return amended(job, out=str(out), store=None, cluster=Cluster()), True
+
+
+def job_in(out: Path, results: Results) -> Job:
+    """A run's job as seen from one of its store's OUTs, which may have been moved or copied since."""
+    job = results.job
+    return job if out_of(job) in outs_of(results.store) else moved(job, out)
+
+
+def reach_store(store: Store) -> None:
+    if not ((is_remote(store.url) or Path(store.url).is_dir()) and store.is_created()):
+        raise ThermosegError(f"cannot see the store {store.url}: put it on a shared disk, or on S3")
+
+
+def pool_for(
+    store: Store,
+    cluster: Cluster,
+    out: Path | None,
+    checks: Sequence[Check] = (),
+    client: "Client | None" = None,
+) -> Pool:
+    return Pool(cluster, out, [partial(reach_store, store), *checks], client)
+
+
+@contextmanager
+def writing_session(
+    job: Job, checks: Sequence[Check] = (), rehash: bool = False, client: "Client | None" = None
+) -> Iterator[Context]:
+    out = out_of(job)
+    with (
+        claim(out, job.store, shared=job.permissions == "group") as (store, check_lock),
+        pool_for(store, job.cluster, out, checks, client) as pool,
+    ):
+        yield Context(job, store, pool, read_removals(store), rehash, check_lock)

@@ -1,0 +1,209 @@
+"""`prune` and `forget`: decide what goes, show it, and have it removed."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from thermoseg.commands.pipeline import conclude, whole_listings
+from thermoseg.commands.session import job_in, out_of, writing_session
+from thermoseg.errors import ThermosegError, UsageError
+from thermoseg.job.files import load_job
+from thermoseg.job.options import Job
+from thermoseg.maintenance.reachability import find_damage, leaving, tables_of
+from thermoseg.maintenance.removal import Survey, kept_runs, remove, survey
+from thermoseg.progress import log
+from thermoseg.report.outputs import discard_outputs, write_outputs
+from thermoseg.results.runs import Results
+from thermoseg.settings import unknown
+from thermoseg.stages.context import Context
+from thermoseg.stages.exclusions import Files, identify
+from thermoseg.stages.fit import EXAMPLES, labelled_for_training
+from thermoseg.stages.view import View
+from thermoseg.store.groups import DamageError, Kind, Store
+from thermoseg.store.links import links_of, real
+from thermoseg.store.out import GROUP, is_out, open_store, outs_of
+from thermoseg.store.runs import Removal, Run, find_run, read_runs, run_numbers, save, subject_key
+
+
+class Proposal(NamedTuple):
+    removal: Removal
+    survey: Survey
+    bytes: int  # in the groups that go whole
+    resumed: bool
+    store: str
+
+
+Confirm = Callable[[Proposal], bool]
+
+
+def job_for(target: str, workers: int | None, scheduler: str | None) -> Job:
+    """Just enough of a job to write to a store with, even if none of its runs can be read."""
+    if target.lower().endswith(".toml"):
+        job = load_job(target)
+    else:
+        folder = Path(target).expanduser().resolve()
+        store = open_store(target)
+        if not is_out(folder):
+            raise UsageError(
+                f"{store.url} is a store: give its OUT or its job file, since outputs change too"
+            )
+        permissions = "group" if folder.stat().st_mode & 0o7777 == GROUP else "private"
+        job = Job.model_construct(datasets={}, out=str(folder), permissions=permissions)  # type: ignore[arg-type]
+    return job.model_copy(update={"cluster": job.cluster.overridden(workers, scheduler)})
+
+
+def prune(job: Job, keep: int, damaged: bool, confirm: Confirm) -> bool:
+    """Free what the last `keep` runs and their baselines do not need, or else only what is `damaged`."""
+
+    def plan(context: Context, removal: Removal) -> None:
+        if damaged:
+            _add_damage(context, removal)
+            return
+        runs = read_runs(context.store)
+        kept = runs[-keep:] + [run for run in runs if run.stage != "ingest"][-1:]
+        for out in outs_of(context.store):
+            kept += _runs_into(out, context.store, runs)[-1:]
+        baselines = {job.gates.baseline, *(run.job["gates"]["baseline"] for run in kept)}
+        needed = baselines.union(run.number for run in kept)
+        removal.drop_runs = [run.number for run in runs if run.number not in needed]
+
+    return _carry_out(job, plan, confirm, damaged)
+
+
+def forget(job: Job, subjects: Sequence[str], confirm: Confirm, dataset: str | None = None) -> bool:
+    """Remove people from every run, and keep them out of later ones."""
+
+    def plan(context: Context, removal: Removal) -> None:
+        def views() -> Iterator[View]:
+            runs = read_runs(context.store)
+            return (view for run in runs for view in Results(context.store, run).views.values())
+
+        removal.subjects, removal.dataset = [subject_key(subject) for subject in subjects], dataset
+        # A run that never finished may have stored their frames, or one that did not yet know their name.
+        sources = list(_sources(context))
+        names: dict[str, set[str]] = defaultdict(set)
+        for source in sources:
+            names[source.dataset].update(source.table["subject"].unique())
+        for view in views():
+            names[view.name].update(view.catalogue["subject"].unique(), view.skipped["subject"].unique())
+        if dataset not in (None, *names):
+            raise UsageError(unknown("dataset", str(dataset), sorted(names)))
+        known = names[dataset] if dataset else set[str]().union(*names.values())
+        earlier = {
+            key
+            for done in context.removals
+            for key in (done.subjects_in(dataset) if dataset else done.subjects)
+        }
+        for subject in subjects:
+            if not subject or (subject not in known and subject_key(subject) not in earlier):
+                raise UsageError(unknown("subject", subject, sorted(known - {""})))
+        identify(context.pool, removal, views, sources)
+        for view in views():
+            if _trained_on(view, removal):
+                fitted = [method for method in view.record.methods.values() if method.fit]
+                removal.models += [group for each in fitted for group in (each.model, each.fit) if group]
+
+    return _carry_out(job, plan, confirm)
+
+
+def _trained_on(view: View, removal: Removal) -> bool:
+    """Whether methods were fitted to a frame that leaves."""
+    theirs = leaving(view.catalogue, removal)
+    if not theirs.any():
+        return False
+    if (labelled := labelled_for_training(view.catalogue)).any():
+        return bool((labelled & theirs).any())
+    return bool(leaving(EXAMPLES.compute(view), removal).any())
+
+
+def _runs_into(out: Path, store: Store, runs: list[Run]) -> list[Run]:
+    """Those with masks that were written to an OUT, wherever that lay at the time."""
+    places = {
+        str(out),
+        *(link.out for link in links_of(store) if link.out_beside(real(store.url)) == str(out)),
+    }
+    return [run for run in runs if real(run.job["out"]) in places and run.stage != "ingest"]
+
+
+def _sources(context: Context) -> Iterator[Files]:
+    """The datasets as they are now, if they are still there."""
+    with suppress(ThermosegError):
+        job = (
+            context.job if context.job.datasets else job_in(out_of(context.job), Results.find(context.store))
+        )
+        for name, dataset in job.datasets.items():
+            with suppress(ThermosegError, OSError):
+                listings = whole_listings(job.model_copy(update={"datasets": {name: dataset}}))
+                yield Files(name, dataset.path, listings[name])
+
+
+def _add_damage(context: Context, removal: Removal) -> None:
+    store = context.store
+    removal.damaged = sorted({*removal.damaged, *find_damage(store, context.pool)})
+    removal.drop_runs = [
+        n for n in run_numbers(store) if n in removal.drop_runs or _is_lost(store, n, removal)
+    ]
+
+
+def _carry_out(
+    job: Job, plan: Callable[[Context, Removal], None], confirm: Confirm, damaged: bool = False
+) -> bool:
+    open_store(job.store or out_of(job))  # so that a mistyped OUT is not made
+    with writing_session(job) as context, context.pool.stage("remove"):
+        if unfinished := [removal for removal in context.removals if not removal.done]:
+            if damaged:  # which may be what stopped it
+                _add_damage(context, unfinished[0])
+            if not confirm(_proposal(context.store, unfinished[0], resumed=True)):
+                return False
+            _finish(context, unfinished[0])
+        removal = Removal(number=max((done.number for done in context.removals), default=0) + 1)
+        plan(context, removal)
+        if confirmed := confirm(_proposal(context.store, removal, resumed=False)):
+            context.removals.append(removal)
+            _finish(context, removal)
+        return confirmed
+
+
+def _proposal(store: Store, removal: Removal, resumed: bool) -> Proposal:
+    found, sizes = survey(store, removal), store.bytes_by_group()
+    return Proposal(removal, found, sum(sizes[group] for group in found.delete), resumed, real(store.url))
+
+
+def _finish(context: Context, removal: Removal) -> None:
+    remove(context, removal)
+    if removal.subjects:
+        own = out_of(context.job)
+        runs = kept_runs(context.store, removal)
+        _clear(context, own, [Results.current(context.store).run] if runs else [])
+        for out in set(outs_of(context.store)) - {own}:
+            try:
+                _clear(context, out, _runs_into(out, context.store, runs))
+            except (OSError, ThermosegError) as error:  # which must not hold up the store's other users
+                log.warning("%s may still show them: repeat `thermoseg forget` there (%s)", out, error)
+    removal.frames, removal.done = [], True
+    save(context.store, removal)
+
+
+def _clear(context: Context, out: Path, runs: list[Run]) -> None:
+    """Replace an OUT's files by those of the last of `runs`, from which the people have gone."""
+    for path in discard_outputs(out):
+        log.warning("%s is yours, and may still show them: check it, or delete it", path)
+    if runs:
+        recorded = Results(context.store, runs[-1])
+        again = Context(recorded.job, context.store, context.pool, context.removals)
+        with suppress(DamageError):  # if pixels were lost, the outputs wait for the next run
+            results = conclude(again, recorded.run, recorded.views)
+            save(context.store, recorded.run)
+            write_outputs(results, out)
+
+
+def _is_lost(store: Store, number: int, removal: Removal) -> bool:
+    """A run is lost with its record or one of its tables."""
+    with suppress(DamageError):
+        run = find_run(store, number)
+        records = run.datasets.values() if run else ()
+        tables = [table for record in records for table in tables_of(store, record)]
+        return bool({Kind.RUN.group(number), *tables} & set(removal.damaged))
+    return True

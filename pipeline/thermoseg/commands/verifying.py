@@ -1,0 +1,31 @@
+"""The job that `thermoseg verify` runs."""
+
+from contextlib import suppress
+
+from thermoseg.commands.pipeline import whole_listings
+from thermoseg.commands.session import job_at, out_of
+from thermoseg.errors import UsageError
+from thermoseg.job.files import amended
+from thermoseg.job.options import REFERENCE, Job, Verification
+from thermoseg.segmentation import PRETRAINED
+from thermoseg.store.out import is_out
+
+
+def verification_job(job: Job, masks: list[str], precropped: bool, repeats: int | None) -> Job:
+    """A bare dataset is segmented only as far as the crops need; an OUT keeps what its last job had."""
+    if masks and precropped:
+        raise UsageError("--precropped takes the frames as they are, so it needs no --masks")
+    bare = job == Job(datasets=job.datasets, out=job.out, cluster=job.cluster)
+    if bare and is_out(out_of(job)):
+        with suppress(UsageError):  # no run has finished there
+            if (last := job_at(out_of(job))[0]).datasets == job.datasets:
+                job, bare = amended(last, cluster=job.cluster, verification=None), False
+    given = {"masks": masks, "precropped": precropped, "repeats": repeats}
+    options = dict(job.verification or {}) | {key: value for key, value in given.items() if value}
+    if masks:
+        options["precropped"] = False  # whatever the job says
+    if not (options.get("masks") or options.get("precropped")) and (bare or not job.method_names):
+        labelled = all((files["mask"] != "").any() for files in whole_listings(job).values())
+        options["masks"] = [REFERENCE if labelled else PRETRAINED]
+    changes = {"select": (), "recognition": {"enabled": False}} if bare else {}
+    return amended(job, verification=Verification.parse(options, "verification"), **changes)

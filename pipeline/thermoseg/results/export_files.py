@@ -1,0 +1,135 @@
+"""Draw and write exported pictures. Each file carries the key of its content, so an export can resume."""
+
+import io
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import compress
+from pathlib import Path
+from typing import Any, Literal
+from zipfile import BadZipFile, ZipFile, ZipInfo
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
+
+from thermoseg.errors import ThermosegError, UsageError
+from thermoseg.job.options import REFERENCE
+from thermoseg.recognition.crops import cut_out
+from thermoseg.stages.picks import Picks, Pointers
+from thermoseg.stages.thumbnails import outlined
+from thermoseg.store.groups import Store
+from thermoseg.store.keys import key_of, key_of_array
+from thermoseg.store.objects import Objects, backend, is_remote
+
+What = Literal["masks", "crops", "overlays"]
+SIGNATURE = "thermoseg export "
+PROBE = ".thermoseg-probe"  # a folder, since zarr trips over a stray file
+TOKEN = f"{PROBE}/token"
+
+
+def reach_destination(to: Objects, token: bytes) -> None:
+    if not (is_remote(to.url) or Path(to.url).is_dir()) or bytes(to.get(TOKEN) or b"") != token:
+        raise ThermosegError(f"cannot see {to.url}: export to a shared disk, or to S3")
+
+
+def write_files(
+    store: Store, to: Objects, folder: str, what: What, picks: Picks, names: list[str], keys: list[str]
+) -> int:
+    lacking = [not _holds(to, folder + name, key) for name, key in zip(names, keys, strict=True)]
+
+    def only_lacking(pointers: Pointers) -> Pointers:
+        return Pointers(list(compress(pointers.groups, lacking)), list(compress(pointers.rows, lacking)))
+
+    masks = {name: only_lacking(pointers) for name, pointers in picks.masks.items()}
+    pictures = _pictures(store, what, Picks(only_lacking(picks.frames), masks, picks.window))
+    for (name, key), picture in zip(compress(zip(names, keys, strict=True), lacking), pictures, strict=True):
+        to.put(folder + name, _png(picture, key))
+    return sum(lacking)
+
+
+def write_archive(
+    store: Store, to: Objects, path: str, what: What, picks: Picks, names: list[str], keys: list[str]
+) -> int:
+    if _holds(to, path, key := key_of(names, keys)):
+        return 0
+    content = io.BytesIO()
+    with ZipFile(content, "w") as archive:
+        for name, picture_key, picture in zip(names, keys, _pictures(store, what, picks), strict=True):
+            archive.writestr(ZipInfo(name), _png(picture, picture_key))
+        archive.comment = (SIGNATURE + key).encode()
+    to.put(path, content.getvalue())
+    return len(names)
+
+
+def zarr_store(url: str) -> Any:
+    from zarr.storage import ObjectStore
+
+    return ObjectStore(backend(url))
+
+
+def write_chunk(store: Store, url: str, start: int, picks: Picks) -> int:
+    import zarr
+
+    root = zarr.open_group(zarr_store(url), mode="r+")
+    arrays: dict[str, Any] = {name: root.get(name) for name in ("thermogram", "mask", REFERENCE, "void")}
+    thermogram = arrays["thermogram"].with_config({"write_empty_chunks": True})
+    if Objects(url).get(f"thermogram/c/{start // thermogram.chunks[0]}/0/0") is not None:
+        return 0
+    frames, masks = zip(*picks.own_values(store, hide_void=True), strict=True)
+    span = slice(start, start + len(frames))
+    for position, name in enumerate(picks.masks):
+        array, where = (arrays[REFERENCE], span) if name == REFERENCE else (arrays["mask"], (position, span))
+        array[where] = np.stack([np.asarray(each[name]) for each in masks])
+    if arrays["void"] is not None:
+        arrays["void"][span] = np.stack([np.ma.getmaskarray(each[REFERENCE]) for each in masks])
+    thermogram[span] = np.stack(frames)  # last, since it marks the chunk as done
+    return len(frames)
+
+
+def _pictures(store: Store, what: What, picks: Picks) -> Iterator[NDArray[Any]]:
+    if what == "masks":
+        (pointers,) = picks.masks.values()
+        yield from (np.asarray(mask) * np.uint8(255) for mask in store.pictures(*pointers))
+        return
+    for frame, masks in picks.load(store):
+        (mask,) = masks.values()
+        picture = outlined(np.dstack([frame] * 3), mask) if what == "overlays" else cut_out(frame, mask)
+        yield picture if picture.size else np.zeros((1, 1), np.uint8)
+
+
+def _png(picture: NDArray[Any], key: str) -> bytes:
+    info, content = PngInfo(), io.BytesIO()
+    info.add_text("Comment", f"{SIGNATURE}{key} {key_of_array(picture)}")
+    Image.fromarray(picture).save(content, "PNG", pnginfo=info, compress_level=1)
+    return content.getvalue()
+
+
+def _holds(to: Objects, path: str, key: str) -> bool:
+    """Whether the file is there already. Raises if writing it would destroy the user's work."""
+    if (content := to.get(path)) is None:
+        return False
+    if not re.search(SIGNATURE.encode(), content):
+        raise UsageError(f"{to.url}/{path} exists, and is no export of thermoseg's: choose another --to")
+    if re.search((SIGNATURE + key).encode(), content):
+        return True
+    unedited = _is_unedited_archive if path.endswith(".zip") else _key_if_unedited
+    if not unedited(bytes(content)):
+        raise UsageError(f"{to.url}/{path} was edited after its export: choose another --to")
+    return False
+
+
+def _key_if_unedited(png: bytes) -> str:
+    with suppress(OSError, ValueError), Image.open(io.BytesIO(png)) as picture:
+        key, pixels = picture.info.get("Comment", "").removeprefix(SIGNATURE).split()
+        if pixels == key_of_array(np.asarray(picture)):
+            return str(key)
+    return ""
+
+
+def _is_unedited_archive(content: bytes) -> bool:
+    with suppress(BadZipFile, RuntimeError), ZipFile(io.BytesIO(content)) as archive:
+        keys = [_key_if_unedited(archive.read(member)) for member in archive.infolist()]
+        return archive.comment == (SIGNATURE + key_of(archive.namelist(), keys)).encode()
+    return False

@@ -1,0 +1,92 @@
+"""Hold a run's figures to the bounds of its job."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from thermoseg.job.options import HIGHER_IS_BETTER, Gate
+from thermoseg.results.compare import mean
+from thermoseg.results.runs import Results
+from thermoseg.stages.context import Context
+from thermoseg.stages.evaluate import row_of
+from thermoseg.stages.fit import Fitted
+from thermoseg.stages.masks import time_afresh
+from thermoseg.stages.view import View
+from thermoseg.store.keys import as_numbers
+from thermoseg.store.runs import find_run
+
+Scored = tuple[
+    NDArray[np.uint64], NDArray[np.float64]
+]  # a hash of each frame with its reference, and a value
+
+
+def check_gates(
+    context: Context, views: dict[str, View], fitted: dict[str, dict[str, Fitted]]
+) -> list[dict[str, Any]]:
+    """One verdict for each bound and dataset. A figure that is missing fails."""
+    gates = context.job.gates
+    run = find_run(context.store, gates.baseline) if gates.baseline else None
+    baseline = Results(context.store, run).views if run else {}
+    verdicts = []
+    for gate in gates.require:
+        for name in [gate.dataset] if gate.dataset else context.job.datasets:
+            view = views.get(name)  # none, if all of its subjects were forgotten
+            value = _figure(context, view, gate, fitted.get(name, {}).get(gate.method)) if view else None
+            for rule, figure, passed in _bounds(context, gate, value, view, baseline.get(name)):
+                where = {"dataset": name, "method": gate.method, "measure": gate.measure}
+                verdicts.append(where | {"rule": rule, "value": figure, "passed": passed})
+    return verdicts
+
+
+def _figure(context: Context, view: View, gate: Gate, method: Fitted | None) -> float | None:
+    if gate.measure != "seconds_per_frame":
+        return row_of(view.record.figures, gate.method).get(gate.measure)
+    if method is None:
+        return None
+    # Stored times may be months old, and from another machine.
+    shard = max(view.filled, key=lambda each: each.counts.get("warm_shapes", 0))
+    return context.pool.call(f"{view.name}: timing {gate.method}", time_afresh, view.of([shard]), method)
+
+
+def _bounds(
+    context: Context, gate: Gate, value: float | None, view: View | None, baseline: View | None
+) -> Iterator[tuple[str, float | None, bool]]:
+    if gate.max is not None:
+        yield f"at most {gate.max:g}", value, value is not None and value <= gate.max
+    if gate.min is not None:
+        yield f"at least {gate.min:g}", value, value is not None and value >= gate.min
+    if gate.within is not None:
+        loss = _loss(context, gate, view, baseline) if view else None
+        yield (
+            f"worse than run {context.job.gates.baseline} by at most {gate.within:g}",
+            loss,
+            loss is not None and loss <= gate.within,
+        )
+
+
+def _loss(context: Context, gate: Gate, view: View, baseline: View | None) -> float | None:
+    if baseline is None or gate.method not in view.methods or gate.method not in baseline.methods:
+        return None
+    (old_keys, before), (keys, after) = (_scored(context, gate, each) for each in (baseline, view))
+    old_keys, first = np.unique(old_keys, return_index=True)
+    shared = np.isin(keys, old_keys)
+    rise = mean(pd.Series(after[shared] - before[first][np.searchsorted(old_keys, keys[shared])]))
+    return -rise if rise and gate.measure in HIGHER_IS_BETTER else rise
+
+
+def _scored(context: Context, gate: Gate, view: View) -> Scored:
+    calls = [(shard, gate.method, gate.measure) for shard in view.by_shard([gate.method])]
+    keys, values = zip(
+        *context.survey(f"{view.name}: comparing", _scored_in, calls, view.frames), strict=True
+    )
+    return np.concatenate(keys), np.concatenate(values)
+
+
+def _scored_in(shard: View, method: str, measure: str) -> Scored:
+    shard = shard.fresh()
+    frames = shard.catalogue[shard.catalogue["scored"]]
+    keys = as_numbers(frames["frame_key"].tolist()) ^ as_numbers(frames["reference_key"].tolist())
+    return keys, shard.scores(method)[measure].to_numpy()[frames.index]

@@ -1,0 +1,94 @@
+"""A run's dataset as one lazy xarray Dataset."""
+
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from thermoseg.errors import UsageError
+from thermoseg.job.options import REFERENCE
+from thermoseg.measures import MEASURES
+from thermoseg.stages.frame_files import BLOCK_PIXELS
+from thermoseg.stages.picks import Pointers
+from thermoseg.stages.view import Positions, View
+from thermoseg.store.groups import Store
+
+CHUNK_FRAMES = 64
+METHOD = "algorithm"  # xarray's `sel` has a keyword `method` of its own, and would ignore the label
+COORDINATES = ["path", "number", "subject", "split", "artifacts"]
+
+
+def of_shape(view: View, shape: tuple[int, int] | None) -> tuple[Positions, tuple[int, int]]:
+    """The frames of one size: the given one, or the only one."""
+    sizes = view.catalogue.groupby(["height", "width"]).indices
+    found = [(int(height), int(width)) for height, width in sizes]
+    chosen = found[0] if shape is None and len(found) == 1 else tuple(np.ravel(np.array(shape)).tolist())
+    if chosen not in found:
+        raise UsageError(f"{view.name}: choose a shape (y, x) among {', '.join(map(str, found))}")
+    return sizes[chosen], found[found.index(chosen)]
+
+
+def lazy_dataset(view: View, shape: tuple[int, int] | None = None) -> xr.Dataset:
+    positions, shape = of_shape(view, shape)
+    catalogue, methods = view.catalogue.iloc[positions], view.methods
+    picks = view.picks(positions, [*methods, REFERENCE])
+    chunk = max(1, min(CHUNK_FRAMES, BLOCK_PIXELS // (shape[0] * shape[1])))
+
+    def lazy(pointers: Pointers, dtype: Any, void: bool = False) -> Any:
+        groups, rows = (da.from_array(np.array(part), chunks=chunk) for part in pointers)
+        layout = {
+            "new_axis": [1, 2],
+            "chunks": (groups.chunks[0], *shape),
+            "meta": np.empty((0, 0, 0), dtype),
+        }
+        return da.map_blocks(
+            _load, groups, rows, url=view.store.url, shape=shape, kind=dtype, void=void, dtype=dtype, **layout
+        )
+
+    def by_method(columns: list[pd.Series]) -> tuple[tuple[str, str], NDArray[Any]]:
+        return (METHOD, "frame"), np.stack([column.to_numpy()[positions] for column in columns])
+
+    picture = ("frame", "y", "x")
+    variables: dict[str, Any] = {
+        "thermogram": (picture, lazy(picks.frames, np.result_type(*catalogue["dtype"].unique())))
+    }
+    flags = view.flags.iloc[positions].assign(scored=catalogue["scored"])
+    variables |= {flag: ("frame", frames.to_numpy()) for flag, frames in flags.items()}
+    if (labelled := catalogue["reference"] != "").any():
+        variables[REFERENCE] = picture, lazy(picks.masks[REFERENCE], bool)
+        variables["labelled"] = "frame", labelled.to_numpy()
+        if catalogue["void_area"].any():
+            variables["void"] = picture, lazy(picks.masks[REFERENCE], bool, void=True)
+    if methods:
+        scores, measures = [view.scores(name) for name in methods], [view.measures(name) for name in methods]
+        variables["mask"] = (
+            (METHOD, *picture),
+            da.stack([lazy(picks.masks[name], bool) for name in methods]),
+        )
+        variables["has_mask"] = by_method([table["result"] != "" for table in scores])
+        variables |= {name: by_method([table[name] for table in measures]) for name in MEASURES}
+        variables |= {
+            name: by_method([table[name] for table in scores]) for name in ("seconds", "confidence")
+        }
+    taken = {*variables, *COORDINATES, METHOD, *picture}
+    columns = dict(zip(COORDINATES, COORDINATES, strict=True))
+    columns |= {column if tag in taken else tag: column for tag, column in view.tags.items()}
+    coordinates: dict[str, Any] = {
+        name: ("frame", catalogue[column].to_numpy()) for name, column in columns.items()
+    }
+    return xr.Dataset(variables, coordinates | {METHOD: np.array(methods, object)}, {"dataset": view.name})
+
+
+def _load(
+    groups: NDArray[Any], rows: NDArray[Any], url: str, shape: tuple[int, int], kind: Any, void: bool
+) -> NDArray[Any]:
+    pictures = np.zeros((len(rows), *shape), kind)
+    for target, picture in zip(
+        pictures, Store(url).pictures(groups.tolist(), rows.tolist(), void), strict=True
+    ):
+        if picture is not None:
+            target[:] = np.ma.getmaskarray(picture) if void else picture
+    return pictures

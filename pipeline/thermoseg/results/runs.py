@@ -1,0 +1,115 @@
+"""A recorded run, as users and the report see it."""
+
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from thermoseg.errors import UsageError
+from thermoseg.job.options import Job
+from thermoseg.settings import unknown
+from thermoseg.stages.per_frame import per_frame_rows, tags_of
+from thermoseg.stages.view import View
+from thermoseg.store.groups import FORMAT, Store
+from thermoseg.store.runs import Run, find_run, run_numbers
+from thermoseg.store.tables import joined, rows_of
+
+
+class Results:
+    """`summary` is what `summary.json` holds, and `per_frame` what `per_frame.csv` does."""
+
+    def __init__(self, store: Store, run: Run) -> None:
+        self.store, self.run = store, run
+
+    @classmethod
+    def find(cls, store: Store, number: int | None = None, segmented: bool = False) -> "Results":
+        """A run by its number, or else the latest; with `segmented`, the latest that has masks."""
+        for candidate in reversed(run_numbers(store)) if number is None else [number]:
+            run = find_run(store, candidate)
+            if run and not (segmented and run.stage == "ingest"):
+                return cls(store, run)
+        wanted = "finished run" if number is None else f"run {number}"
+        raise UsageError(
+            f"{store.url} has no {wanted}{' with masks' if segmented else ''}; see `thermoseg history`"
+        )
+
+    @classmethod
+    def current(cls, store: Store, number: int | None = None) -> "Results":
+        """Like `find`, but an ingest that changed nothing does not hide the masks before it."""
+        latest = cls.find(store, number)
+        if number is None and latest.run.stage == "ingest":
+            with suppress(UsageError):
+                earlier = cls.find(store, segmented=True)
+                return earlier if _ingested(latest) == _ingested(earlier) else latest
+        return latest
+
+    def __repr__(self) -> str:
+        return f"<Results of run {self.run.number} in {self.store.url}: {', '.join(self.run.datasets)}>"
+
+    @cached_property
+    def job(self) -> Job:
+        return Job.parse(self.run.job, f"the job of run {self.run.number}")
+
+    @cached_property
+    def views(self) -> dict[str, View]:
+        return {
+            name: View(self.store, name, self.job.datasets[name], record)
+            for name, record in self.run.datasets.items()
+        }
+
+    def view(self, dataset: str | None) -> View:
+        """The named dataset, or the only one."""
+        if not self.views:
+            raise UsageError(f"run {self.run.number} has no frames left: all were forgotten")
+        if dataset is None and len(self.views) > 1:
+            raise UsageError(f"there are several datasets; choose one of {', '.join(self.views)}")
+        if dataset is not None and dataset not in self.views:
+            raise UsageError(unknown("dataset", dataset, list(self.views)))
+        return self.views[dataset or next(iter(self.views))]
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        datasets = {
+            name: view.record.figures
+            | {
+                "skipped": view.skipped[["path", "reason", "fault"]].to_dict("records"),
+                "failed": _failed(view),
+            }
+            for name, view in self.views.items()
+        }
+        run = self.run.model_dump(include={"number", "started", "stage", "versions", "tasks"})
+        facts = {"run": run | {"store_format": FORMAT}, "exit_status": self.exit_status}
+        return {"datasets": datasets, "ranking": self.run.ranking, "gates": self.run.gates} | facts
+
+    @property
+    def per_frame(self) -> pd.DataFrame:
+        """A row for each frame and method."""
+        views, tags = self.views.values(), tags_of(self.views.values())
+        return joined(per_frame_rows(view, method, tags) for view in views for method in view.methods or [""])
+
+    @property
+    def exit_status(self) -> int:
+        if not all(gate["passed"] for gate in self.run.gates):
+            return 4
+        rows = [row for record in self.run.datasets.values() for row in record.figures["methods"].values()]
+        unreadable = any(view.skipped["fault"].any() for view in self.views.values())
+        return 3 if unreadable or any(row["failed"] for row in rows) else 0
+
+
+def _ingested(results: Results) -> dict[str, Any]:
+    return {
+        name: ([shard.digest for shard in view.shards], view.record.skipped)
+        for name, view in results.views.items()
+    }
+
+
+def _failed(view: View) -> list[dict[str, Any]]:
+    failures = []
+    for method in (name for name, figures in view.record.figures["methods"].items() if figures["failed"]):
+        for shard in (view.of([each]) for each in view.filled if each.scores[method].failed):
+            table = shard.catalogue[["path", "number"]].assign(
+                method=method, reason=shard.scores(method)["error"]
+            )
+            failures += rows_of(table[table["reason"] != ""].rename(columns={"number": "frame"}))
+    return failures

@@ -1,0 +1,340 @@
+"""Listing and opening files in folders, zip archives, object stores and other fsspec file systems."""
+
+import errno
+import io
+import math
+import os
+import re
+import shutil
+import stat
+import tempfile
+import weakref
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import IO, Any, BinaryIO, NamedTuple, Protocol
+
+Entries = dict[str, tuple[int, str]]  # relative path -> size, stamp
+_Members = dict[str, zipfile.ZipInfo]
+BROKEN_LINK = (-1, "")
+WHOLE_FILE_BYTES = 16 << 20  # smaller members and objects are held in memory
+_UTF8_FLAG = 0x800
+
+_HIDDEN = re.compile(
+    r"(?i)(?:^|/)(?:\.|~\$|(?:__MACOSX|Thumbs\.db|desktop\.ini|@eaDir|\$RECYCLE\.BIN|lost\+found"
+    r"|System Volume Information)(?:/|$))"
+)
+
+
+class Place(NamedTuple):
+    """One folder of a tree."""
+
+    prefix: str  # its relative path with a slash, or "" for the top
+    barred: frozenset[tuple[int, int]] = frozenset()  # the folders that links must not lead to from here
+
+
+class TooManyFiles(Exception):
+    """A listing was given up, so that a worker can make it instead."""
+
+
+class Tree(Protocol):
+    """Files by relative path. Every failure is an OSError. A listing may give up after `most` files."""
+
+    def check(self) -> None: ...
+    def entries(self, skip: Sequence[str], most: float) -> Entries: ...
+    def open(self, path: str) -> BinaryIO: ...
+
+
+class Holder(Tree, Protocol):
+    """A tree that an archive can lie in."""
+
+    def stamp(self, path: str) -> object: ...
+
+
+@contextmanager
+def _os_errors() -> Iterator[None]:
+    try:
+        yield
+    except TooManyFiles:
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.strerror:
+            raise
+        from thermoseg.sources.buckets import cause_of
+
+        number = errno.ENOENT if isinstance(error, FileNotFoundError) else errno.EIO
+        raise OSError(number, cause_of(error)) from error
+
+
+class _Ranges(io.RawIOBase):
+    """A library's seekable reader as a standard file."""
+
+    def __init__(self, reader: Any) -> None:
+        self._reader = reader
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        with _os_errors():
+            return int(self._reader.seek(offset, whence))
+
+    def readinto(self, buffer: Any) -> int:
+        with _os_errors():
+            data = memoryview(self._reader.read(len(buffer)))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _as_file(reader: Any, size: int) -> BinaryIO:
+    if size > WHOLE_FILE_BYTES:
+        return io.BufferedReader(_Ranges(reader), 1 << 16)
+    with reader:
+        return io.BytesIO(reader.read())
+
+
+def _identity(status: os.stat_result) -> tuple[int, int]:
+    return status.st_dev, status.st_ino
+
+
+def _stamp(status: os.stat_result) -> str:
+    """`mv` and `cp -p` keep the modification time. The inode shows the first, the change time the second."""
+    return f"{status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A local folder, or one local file standing as a dataset."""
+
+    root: str
+
+    def check(self) -> None:
+        if not Path(self.root).is_file():
+            with os.scandir(self.root) as children:
+                if next(children, None) is None:
+                    raise OSError("the folder is empty (is a share not mounted?)")
+
+    def stamp(self, path: str) -> object:
+        status = Path(self.root, path).stat()
+        return status.st_size, _stamp(status)
+
+    def open(self, path: str) -> BinaryIO:
+        try:
+            return Path(self.root, path).open("rb")
+        except NotADirectoryError:
+            if path != Path(self.root).name:
+                raise
+            return Path(self.root).open("rb")
+
+    def entries(self, skip: Sequence[str], most: float) -> Entries:
+        root = Path(self.root)
+        if stat.S_ISREG((status := root.stat()).st_mode):
+            return {root.name: (status.st_size, _stamp(status))}
+        pending, found = [self.top(skip)], Entries()
+        while pending:
+            files, below = self.folder(pending.pop(), most=most - len(found))
+            found |= files
+            pending += below
+        return found
+
+    def top(self, skip: Sequence[str]) -> Place:
+        root = Path(self.root)
+        # A link to a folder above itself would loop.
+        closed = [root, *root.resolve().parents, *filter(Path.exists, map(Path, skip))]
+        return Place("", frozenset(_identity(folder.stat()) for folder in closed))
+
+    def folder(
+        self, place: Place, stamps: bool = True, most: float = math.inf
+    ) -> tuple[Entries, list[Place]]:
+        """The files and the folders directly inside. Without `stamps`, files cost no call of their own."""
+        prefix, barred = place
+        found, below = Entries(), []
+        with os.scandir(f"{self.root}/{prefix}") as children:
+            for child in children:
+                if len(found) > most:
+                    raise TooManyFiles
+                if _HIDDEN.match(child.name):
+                    continue
+                if not stamps and child.is_file(follow_symlinks=False):
+                    found[prefix + child.name] = 0, ""
+                    continue
+                try:
+                    status = child.stat()
+                except OSError:
+                    if child.is_symlink():
+                        found[prefix + child.name] = BROKEN_LINK
+                    elif os.path.lexists(child.path) or not os.access(Path(self.root, prefix), os.X_OK):
+                        raise
+                    continue
+                if stat.S_ISREG(status.st_mode):
+                    found[prefix + child.name] = status.st_size, _stamp(status)
+                elif stat.S_ISDIR(status.st_mode) and _identity(status) not in barred:
+                    below.append(Place(f"{prefix}{child.name}/", barred | {_identity(status)}))
+        return found, below
+
+
+@dataclass(frozen=True)
+class Archive:
+    holder: Holder
+    name: str
+
+    def check(self) -> None:
+        self._directory()
+
+    def entries(self, skip: Sequence[str], most: float) -> Entries:
+        return {path: (info.file_size, f"{info.CRC:08x}") for path, info in self._directory()[1].items()}
+
+    def open(self, path: str) -> BinaryIO:
+        archive, members = self._directory()
+        with _os_errors():
+            if path not in members:
+                raise FileNotFoundError("no such file in the archive")
+            if members[path].flag_bits & 1:
+                raise OSError("the archive needs a password; unpack it first")
+            with archive.open(members[path]) as member:
+                if members[path].file_size <= WHOLE_FILE_BYTES:
+                    return io.BytesIO(member.read())
+                return _unpacked(member)
+
+    def _directory(self) -> tuple[zipfile.ZipFile, _Members]:
+        with _os_errors():
+            return _open_archive(self, self.holder.stamp(self.name), os.getpid())
+
+
+def _unpacked(member: IO[bytes]) -> BinaryIO:
+    """A nameless temporary copy: in the archive, every step back means unpacking again from the start."""
+    with ExitStack() as unless_copied:
+        copy = unless_copied.enter_context(tempfile.TemporaryFile())
+        shutil.copyfileobj(member, copy)
+        copy.seek(0)
+        unless_copied.pop_all()
+    return copy
+
+
+def _member_name(info: zipfile.ZipInfo) -> str:
+    """macOS and Linux write UTF-8 without the flag for it, and zipfile then takes it for code page 437."""
+    name = info.filename
+    if not info.flag_bits & _UTF8_FLAG:
+        with suppress(UnicodeError):  # it really is code page 437, as from Windows
+            name = name.encode("cp437").decode()
+    return name.replace("\\", "/").removeprefix("./").lstrip("/")
+
+
+@lru_cache(maxsize=8)
+def _open_archive(archive: Archive, stamp: object, process: int) -> tuple[zipfile.ZipFile, _Members]:
+    """Cached until the archive changes, and by process, since a forked one would share the file offset."""
+    with ExitStack() as unless_opened:
+        opened = zipfile.ZipFile(unless_opened.enter_context(archive.holder.open(archive.name)))
+        weakref.finalize(opened, unless_opened.pop_all().close)
+    named = {_member_name(info): info for info in opened.infolist()}
+    paths = [path for path in named if path and not path.endswith("/") and not _HIDDEN.search(path)]
+    tops = {path[: path.find("/") + 1] for path in paths}
+    start = len(tops.pop()) if len(tops) == 1 else 0
+    return opened, {path[start:]: named[path] for path in paths}
+
+
+class Bucket:
+    """S3, Google Cloud, Azure or HTTP storage."""
+
+    def __init__(self, url: str) -> None:
+        from thermoseg.sources.buckets import open_bucket
+
+        self._store = open_bucket(url)
+
+    def check(self) -> None:
+        with _os_errors():
+            if not next(iter(self._store.list(chunk_size=1)), None):
+                raise FileNotFoundError("nothing lies under this prefix")
+
+    def stamp(self, path: str) -> object:
+        return self._store.head(path)["e_tag"]
+
+    def entries(self, skip: Sequence[str], most: float) -> Entries:
+        objects: list[Any] = []
+        with _os_errors():
+            for batch in self._store.list(chunk_size=1000):
+                objects += batch
+                if len(objects) > most:
+                    raise TooManyFiles
+        return self._files(objects, {item["path"].rpartition("/")[0] for item in objects})
+
+    def top(self, skip: Sequence[str]) -> Place:
+        return Place("")
+
+    def folder(self, place: Place, stamps: bool = True) -> tuple[Entries, list[Place]]:
+        with _os_errors():
+            found = self._store.list_with_delimiter(place.prefix[:-1] or None)
+        folders = found["common_prefixes"]
+        below = [Place(f"{folder}/") for folder in folders if not _HIDDEN.search(folder)]
+        return self._files(found["objects"], {place.prefix[:-1], *folders}), below
+
+    @staticmethod
+    def _files(objects: Sequence[Any], folders: set[str]) -> Entries:
+        """Without the folders, which some tools store as objects."""
+        return {
+            item["path"]: (item["size"], (item["e_tag"] or str(item["last_modified"])).strip('"'))
+            for item in objects
+            if item["path"] and item["path"] not in folders and not _HIDDEN.search(item["path"])
+        }
+
+    def open(self, path: str) -> BinaryIO:
+        from obstore import open_reader
+
+        with _os_errors():
+            response = self._store.get(path)
+            if (size := response.meta["size"]) <= WHOLE_FILE_BYTES:
+                return io.BytesIO(response.bytes())
+            return _as_file(open_reader(self._store, path, buffer_size=1 << 18), size)
+
+
+class FileSystem:
+    """Any other fsspec URL."""
+
+    def __init__(self, url: str) -> None:
+        import fsspec
+
+        self._files, root = fsspec.url_to_fs(url)
+        self._prefix = f"{root.rstrip('/')}/" if root else ""
+
+    def check(self) -> None:
+        with _os_errors():
+            self._files.invalidate_cache()
+            self._files.info(self._prefix)
+
+    def stamp(self, path: str) -> object:
+        return self._files.ukey(self._prefix + path)
+
+    def entries(self, skip: Sequence[str], most: float) -> Entries:
+        with _os_errors():
+            self._files.invalidate_cache()
+            found = {}
+            for name, info in self._files.find(self._prefix, detail=True).items():
+                if not _HIDDEN.search(path := name.removeprefix(self._prefix)):
+                    stamp = info.get("mtime") or info.get("created") or self._files.ukey(name)
+                    found[path] = info["size"] or 0, str(stamp)
+            return found
+
+    def open(self, path: str) -> BinaryIO:
+        with _os_errors():
+            if (size := self._files.size(self._prefix + path) or 0) <= WHOLE_FILE_BYTES:
+                return io.BytesIO(self._files.cat_file(self._prefix + path))
+            return _as_file(self._files.open(self._prefix + path, "rb"), size)
+
+
+def remote_tree(url: str) -> Holder:
+    from thermoseg.sources.buckets import bucket_settings
+
+    with _os_errors():
+        return _connect(url, bucket_settings(), os.getpid())
+
+
+@lru_cache(maxsize=16)
+def _connect(url: str, credentials: object, process: int) -> Holder:
+    in_bucket = url.partition("://")[0] in ("s3", "s3a", "gs", "az", "abfs", "abfss", "http", "https")
+    return Bucket(url) if in_bucket else FileSystem(url)

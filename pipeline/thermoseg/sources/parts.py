@@ -1,0 +1,154 @@
+"""List a large dataset in parts, side by side, with the result of listing it whole.
+
+1. Every folder is visited, for its sub-folders and the number of its files.
+2. Folders are grouped into parts, so that a frame and its mask always share one.
+3. Each part says where its frames lie, from which the subjects follow.
+
+What cannot be decided so, such as a manifest, leaves the dataset to be listed whole.
+"""
+
+import zlib
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from itertools import groupby, pairwise
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thermoseg.sources import folders, names
+from thermoseg.sources.filesystems import Entries, Place
+from thermoseg.sources.listing import Glimpse, Listing, Rest, glimpse_part, list_part, usable
+from thermoseg.sources.location import Location
+from thermoseg.sources.options import Layout
+
+PART_FILES = 32_768
+MOST_NAMES = 200_000  # of folders, and of files beside folders, all of which the client holds
+
+Map = Callable[[Callable[..., Any], list[tuple[Any, ...]]], list[Any]]  # makes calls side by side
+
+
+class Part(NamedTuple):
+    places: list[Place]
+    rest: Rest
+    runs: list[tuple[str, str]]  # the ranges of paths that it holds with no other part's files between
+
+    def listing(self, location: Location, layout: Layout) -> Listing:
+        return list_part(location, layout, _entries(location, self.places, stamps=True), self.rest)
+
+    def starts(self, paths: Sequence[str]) -> list[int]:
+        """Where in its sorted paths each run begins."""
+        firsts = [first for first, _ in self.runs]
+        runs = [bisect_right(firsts, path) for path in paths]
+        return [at for at, run in enumerate(runs) if not at or run != runs[at - 1]]
+
+
+class _Visit(NamedTuple):
+    place: Place
+    below: list[Place]
+    files: int
+    loose: list[str]  # its files, if they lie beside folders and so may sort between them
+    frame: str  # one of its files that is of a frame's format, if any
+    has_masks: bool
+    has_lists: bool
+
+
+def plan_parts(location: Location, layout: Layout, skip: Sequence[str], map_: Map) -> list[Part] | None:
+    """None if the dataset must be listed whole."""
+    if layout.manifest or layout.train_list or layout.test_list or layout.masks:
+        return None
+    if (visits := _visit_all(location, skip, map_)) is None:
+        return None
+    parts = _grouped(visits)
+    if len(parts) < 2:
+        return None
+    homes = folders.image_homes(visit.frame for visit in visits if not names.MASKS_FOLDER.search(visit.frame))
+    rest = Rest(homes, any(visit.has_masks for visit in visits))
+    seen: list[Glimpse] = map_(_glimpse, [(location, layout, part.places, rest) for part in parts])
+    if any(each.has_masks_beside for each in seen):  # then they are masks in all parts
+        rest = rest._replace(has_masks_beside=True)
+        seen = map_(_glimpse, [(location, layout, part.places, rest) for part in parts])
+    frames = {path: count for each in seen for path, count in each.frames.items()}
+    masks = [path for each in seen for path in each.masks]
+    if not frames or (masks and not any(each.has_pairs for each in seen)):
+        return None
+    said = folders.subjects_and_splits(frames, folders.real_top(frames, masks, set()), set())
+    planned = []
+    for part in parts:
+        own = {name: said[name] for place in part.places if (name := place.prefix[:-1]) in said}
+        planned.append(part._replace(rest=rest._replace(said=own)))
+    return planned
+
+
+def cuts(paths: Sequence[str], weights: NDArray[np.int64], most: int) -> list[tuple[int, int]]:
+    """Ranges of the sorted paths. One that weighs more than `most` is cut before the path of lowest hash.
+
+    A new path therefore moves no cut outside its own range. The first paths of folders come before all
+    others, since files tend to arrive by folder.
+    """
+    parents = [path.rpartition("/")[0] for path in paths]
+    ranks = np.array([zlib.crc32(path.encode(errors="replace")) for path in paths], np.int64)
+    ranks[1:] += np.array([one == other for one, other in pairwise(parents)], np.int64) << 32
+    before = np.concatenate([[0], np.cumsum(weights)])
+    done, waiting = [], [(0, len(paths))] if paths else []
+    while waiting:
+        start, stop = waiting.pop()
+        if stop - start == 1 or before[stop] - before[start] <= most:
+            done.append((start, stop))
+        else:
+            middle = start + 1 + int(ranks[start + 1 : stop].argmin())
+            waiting += [(middle, stop), (start, middle)]
+    return done
+
+
+def _visit_all(location: Location, skip: Sequence[str], map_: Map) -> list[_Visit] | None:
+    """The folders that hold files, level by level."""
+    if (top := location.top(skip)) is None:
+        return None
+    visits, places, held = list[_Visit](), [top], 0
+    while places:
+        level: list[_Visit] = map_(_visit, [(location, place) for place in places])
+        held += sum(len(visit.below) + (visit.files if visit.below else 0) for visit in level)
+        if held > MOST_NAMES or any(visit.has_lists for visit in level):
+            return None
+        places = [place for visit in level for place in visit.below]
+        visits += [visit for visit in level if visit.files]
+    return visits
+
+
+def _visit(location: Location, place: Place) -> _Visit:
+    entries, below = location.folder(place, stamps=False)
+    paths = list(usable(entries)[0])
+    frame = next((path for path in paths if names.suffix(path) in names.FRAMES), "")
+    in_masks = bool(names.MASKS_FOLDER.search(place.prefix))
+    has_masks = in_masks and any(names.suffix(path) in names.MASKS for path in paths)
+    has_lists = "imagesets/" in place.prefix.lower() or "manifest.csv" in "/".join(paths).lower()
+    loose = list(entries) if below and len(entries) <= MOST_NAMES else []
+    return _Visit(place, below, len(entries), loose, frame, has_masks, has_lists)
+
+
+def _grouped(visits: list[_Visit]) -> list[Part]:
+    alike, files = defaultdict(list), Counter[str]()
+    for visit in visits:
+        key = names.fold(names.without_role(visit.place.prefix))[:-1]
+        alike[key].append(visit)
+        files[key] += visit.files
+    keys, parts, stretches = sorted(alike), list[Part](), list[tuple[str, int]]()
+    for start, stop in cuts(keys, np.array([files[key] for key in keys], np.int64), PART_FILES):
+        members = [visit for key in keys[start:stop] for visit in alike[key]]
+        stretches += [(path, len(parts)) for visit in members for path in visit.loose or [visit.place.prefix]]
+        parts.append(Part([visit.place for visit in members], Rest(), []))
+    for number, run in groupby(sorted(stretches), key=itemgetter(1)):
+        paths = [path for path, _ in run]
+        parts[number].runs.append((paths[0], paths[-1] + "\U0010ffff"))
+    return parts
+
+
+def _entries(location: Location, places: list[Place], stamps: bool) -> Entries:
+    return {path: entry for place in places for path, entry in location.folder(place, stamps)[0].items()}
+
+
+def _glimpse(location: Location, layout: Layout, places: list[Place], rest: Rest) -> Glimpse:
+    return glimpse_part(location, layout, _entries(location, places, stamps=False), rest)

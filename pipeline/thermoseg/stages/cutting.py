@@ -1,0 +1,149 @@
+"""Cut a dataset's listing into pieces, each of which becomes a shard."""
+
+from collections.abc import Collection, Sequence
+from itertools import pairwise
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from thermoseg.job.options import Dataset
+from thermoseg.segmentation.method import SCENE_VERSION
+from thermoseg.sources.frames import READER_VERSION
+from thermoseg.sources.libraries import decoder_versions
+from thermoseg.sources.listing import Listing, list_dataset
+from thermoseg.sources.location import Location
+from thermoseg.sources.names import VIDEOS, suffix
+from thermoseg.sources.options import MaskReading, Reading
+from thermoseg.sources.parts import Part, cuts
+from thermoseg.stages.context import derived
+from thermoseg.stages.exclusions import Files, completed_removal, folder_keys
+from thermoseg.stages.forgotten_names import ForgottenNames
+from thermoseg.store.groups import Store
+from thermoseg.store.keys import key_of
+from thermoseg.store.runs import Removal
+from thermoseg.store.schema import SKIPPED, Row
+from thermoseg.store.tables import TABLE, joined, packed, read_table, table_of
+
+SHARD_FRAMES = 2048  # at most, as far as the sizes of the files tell
+FRAME_BYTES, VIDEO_FRAME_BYTES = 1 << 18, 1 << 12  # a larger file counts as several frames
+
+Rows: TypeAlias = pd.DataFrame | str  # a table, or the group in which a worker has left it
+
+
+def load_rows(store: Store, rows: Rows) -> pd.DataFrame:
+    return read_table(store, rows) if isinstance(rows, str) else rows
+
+
+def leave_rows(store: Store, key: str, rows: pd.DataFrame) -> str:
+    """Store rows for a later task of this run, so that they need not pass through the client."""
+    group = derived("listing", key)
+    store.write(group, {TABLE: packed(rows)})
+    return group
+
+
+class Piece(NamedTuple):
+    """Files that are neighbours by path."""
+
+    key: str  # of their names, stamps and labels, and of the settings
+    first: str
+    last: str
+    files: int
+    frames: int  # as far as their sizes tell
+    rows: Rows
+
+    @property
+    def is_long(self) -> bool:
+        """Whether it is one file that may hold more frames than a shard should."""
+        return self.frames > SHARD_FRAMES
+
+    @property
+    def key_with_refusals(self) -> str:
+        """What one version of a library refuses, another may read."""
+        return key_of(self.key, decoder_versions())
+
+
+class Cut(NamedTuple):
+    pieces: list[Piece]
+    notes: pd.DataFrame  # the files that are no frames
+    forgotten: int  # files that were left out for their subject's name
+    their_folders: set[str]  # as keys
+    removals: list[Removal]  # those given, with what the listing adds to them
+
+
+def cut_whole(
+    store: Store,
+    name: str,
+    dataset: Dataset,
+    skip: Sequence[str],
+    removals: list[Removal],
+    unchanged: Collection[str],
+) -> Cut:
+    """List a dataset on one worker, and leave in the store the rows of all pieces but the `unchanged`."""
+    listing = list_dataset(Location(dataset.path), dataset, skip)
+    return _left_in_store(store, cut_listing(name, dataset, listing, removals), unchanged)
+
+
+def cut_part(
+    store: Store, name: str, dataset: Dataset, part: Part, removals: list[Removal], unchanged: Collection[str]
+) -> Cut:
+    """The same, for one part of a dataset."""
+    listing = part.listing(Location(dataset.path), dataset)
+    return _left_in_store(store, cut_listing(name, dataset, listing, removals, part), unchanged)._replace(
+        removals=[]
+    )
+
+
+def joined_cuts(parts: Sequence[Cut], removals: list[Removal]) -> Cut:
+    return Cut(
+        sorted((piece for part in parts for piece in part.pieces), key=lambda piece: piece.first),
+        joined(part.notes for part in parts),
+        sum(part.forgotten for part in parts),
+        set().union(*(part.their_folders for part in parts)),
+        removals,
+    )
+
+
+def _left_in_store(store: Store, cut: Cut, unchanged: Collection[str]) -> Cut:
+    pieces = []
+    for piece in cut.pieces:
+        is_known = piece.key in unchanged or piece.key_with_refusals in unchanged
+        pieces.append(piece._replace(rows="" if is_known else leave_rows(store, piece.key, piece.rows)))
+    return cut._replace(pieces=pieces)
+
+
+def cut_listing(
+    name: str, dataset: Dataset, listing: Listing, removals: list[Removal], part: Part | None = None
+) -> Cut:
+    removals = [completed_removal(each, Files(name, dataset.path, listing.files)) for each in removals]
+    theirs = ForgottenNames(removals, name).among(listing.files)
+    files = listing.files[~theirs].reset_index(drop=True)
+    paths, weights = files["path"].tolist(), _weights(files)
+    settings = key_of(
+        dataset.model_dump_json(include={"path", *Reading.model_fields, *MaskReading.model_fields}),
+        [(each.number, each.subjects, len(each.files)) for each in removals if each.subjects],
+        (READER_VERSION, SCENE_VERSION, list(files.columns)),
+    )
+    pieces = []
+    for first, end in pairwise([*(part.starts(paths) if part else [0]), len(paths)]):
+        for start, stop in cuts(paths[first:end], weights[first:end], SHARD_FRAMES):
+            span = slice(first + start, first + stop)
+            rows = files[span].reset_index(drop=True)
+            key = key_of(settings, *(rows[column].to_numpy().tolist() for column in rows))
+            pieces.append(
+                Piece(key, paths[span][0], paths[span][-1], len(rows), int(weights[span].sum()), rows)
+            )
+    notes: list[Row] = [
+        *({"path": path, "reason": reason, "fault": True} for path, reason in listing.missing),
+        *({"path": path, "reason": reason} for path, reason in listing.ignored),
+        *({"path": path, "reason": "a mask that matches no frame"} for path in listing.unmatched_masks),
+    ]
+    return Cut(
+        pieces, table_of(notes, SKIPPED), int(theirs.sum()), folder_keys(listing.files[theirs]), removals
+    )
+
+
+def _weights(files: pd.DataFrame) -> NDArray[np.int64]:
+    each = [VIDEO_FRAME_BYTES if suffix(path) in VIDEOS else FRAME_BYTES for path in files["path"].tolist()]
+    return np.asarray(np.maximum(1, files["size"].to_numpy() // np.array(each, np.int64)))

@@ -1,0 +1,83 @@
+"""The rows of per_frame.csv. Workers write a part for each shard and method, and the client joins bytes."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import product
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+from pyarrow import csv
+
+from thermoseg.measures import MEASURES
+from thermoseg.stages.reduction import Part, Reduction
+from thermoseg.stages.view import View
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+PARTS_AT_ONCE = 64  # on the client
+
+
+def guarded(cell: Any) -> Any:
+    """Quote text that a spreadsheet would run as a formula."""
+    return "'" + cell if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def tags_of(views: Iterable[View]) -> dict[str, str]:
+    return {tag: column for view in views for tag, column in view.tags.items()}
+
+
+def per_frame_rows(view: View, method: str, tags: dict[str, str]) -> pd.DataFrame:
+    """A row for each frame. `method` is "" in a run that has none."""
+    catalogue = view.catalogue
+    columns = {
+        "dataset": view.name,
+        "path": catalogue["path"],
+        "frame": catalogue["number"],
+        "method": method,
+    }
+    columns |= {name: catalogue[name] for name in ("subject", "split", "artifacts")}
+    if method:
+        scores = view.scores(method)
+        columns |= {
+            name: scores[name] for name in (*MEASURES, "area", "seconds", "confidence", "missing", "error")
+        }
+    columns |= dict(view.flags.items())
+    columns |= {column if tag in columns else tag: catalogue.get(column, "") for tag, column in tags.items()}
+    return pd.DataFrame(columns, copy=False)
+
+
+def _write_parts(view: View, name: str, tags: dict[str, str]) -> Part:
+    files = {}
+    for number, method in enumerate(view.methods or [""]):
+        table = pa.Table.from_pandas(per_frame_rows(view, method, tags), preserve_index=False, nthreads=1)
+        table = pa.table(list(map(_guarded_column, table.columns)), list(map(guarded, table.column_names)))
+        files[f"rows{number}"] = _as_csv(table, header=False)
+    return Part(pd.DataFrame({"header": [_as_csv(table.slice(0, 0), header=True).decode()]}), files)
+
+
+def _guarded_column(column: pa.ChunkedArray) -> Any:
+    if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
+        return column
+    if not any(map(_FORMULA.match, column.unique().to_pylist())):
+        return column
+    return pa.array(map(guarded, column.to_pylist()), column.type)
+
+
+def _as_csv(table: pa.Table, header: bool) -> bytes:
+    csv.write_csv(table, sink := pa.BufferOutputStream(), csv.WriteOptions(include_header=header))
+    return bytes(sink.getvalue())
+
+
+PER_FRAME = Reduction("per_frame", version=1, chunk=_write_parts)
+
+
+def csv_parts(views: Iterable[View]) -> Iterator[bytes | memoryview]:
+    """The header, and then each dataset's rows by method and path."""
+    for position, view in enumerate(views):
+        table, store = view.reduced(PER_FRAME.name), view.store
+        if not position:
+            yield table["header"][0].encode()
+        for number, start in product(range(len(view.methods) or 1), range(0, len(table), PARTS_AT_ONCE)):
+            parts = table["part"][start : start + PARTS_AT_ONCE].tolist()
+            yield from (rows.data for rows in store.each(partial(store.read, name=f"rows{number}"), parts))

@@ -1,0 +1,100 @@
+"""A dataset's counts and means, from sums that are exact, so that no cut into shards can affect them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from thermoseg.measures import MEASURES
+from thermoseg.stages.reduction import Part, Reduction
+from thermoseg.stages.view import View
+from thermoseg.store.tables import joined, rows_of, table_of
+
+HIGH, LOW = 1 << 20, 1 << 32  # a value is summed as two integers: in units of 1/HIGH, and of 1/(HIGH * LOW)
+CONFIDENCE_STEPS = 1000
+KEYS = ["quantity", "method", "group"]
+SUM = {"quantity": "", "method": "", "group": "", "count": 0, "high": 0, "low": 0}
+
+
+def as_integers(values: NDArray[np.float64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The two parts of each value. NaN counts as 0."""
+    low, high = np.modf(np.nan_to_num(values) * HIGH)
+    return high.astype(np.int64), np.rint(low * LOW).astype(np.int64)
+
+
+def _sums(view: View) -> Part:
+    catalogue, rows = view.catalogue, list[dict[str, Any]]()
+
+    def count(quantity: str, chosen: Any, method: str = "") -> None:
+        rows.append({"quantity": quantity, "method": method, "count": int(np.count_nonzero(chosen))})
+
+    def count_by(quantity: str, groups: Iterable[str], method: str = "") -> None:
+        counts = Counter(groups).items()
+        rows.extend({"quantity": quantity, "method": method, "group": each, "count": n} for each, n in counts)
+
+    def add(quantity: str, column: pd.Series, method: str = "") -> None:
+        values = column.to_numpy()
+        count(quantity, np.isfinite(values), method)
+        high, low = as_integers(values[np.isfinite(values)])
+        rows[-1] |= {"high": int(high.sum()), "low": int(low.sum())}
+
+    labelled, scored = (catalogue["reference"] != "").to_numpy(), catalogue["scored"].to_numpy()
+    subjects, split = catalogue["subject"].to_numpy(), catalogue["split"].to_numpy()
+    sizes = zip(*(catalogue[name].tolist() for name in ("width", "height", "dtype")), strict=True)
+    count_by("sizes", (f"{width}x{height} {dtype}" for width, height, dtype in sizes))
+    count_by("frames", subjects)
+    chosen = {"labelled": labelled, "scored": scored, "train": split == "train", "test": split == "test"}
+    for quantity, frames in chosen.items():
+        count_by(quantity, subjects[frames])
+    count("leaked", catalogue["leaked"])
+    add("face_share", (catalogue["reference_area"] / (catalogue["height"] * catalogue["width"]))[labelled])
+    for flag, frames in view.flags.items():
+        count(flag, frames)
+
+    with_a_face = scored & (catalogue["reference_area"].to_numpy() > 0)
+    for name, method in view.record.methods.items():
+        scores = view.scores(name)
+        for quantity in (*MEASURES, "seconds"):
+            add(quantity, scores[quantity], name)
+        area = scores["area"].to_numpy()
+        for gap, frames in (("failed", scores["error"] != ""), ("missing", scores["missing"])):
+            count(gap, frames, name)
+            count(f"{gap} and scored", frames.to_numpy() & scored, name)
+        count("empty and scored", (scores["result"] != "").to_numpy() & (area == 0) & with_a_face, name)
+        if method.base:  # the confidence of a user's function may have any range
+            steps = np.floor(scores["confidence"].to_numpy()[area > 0] * CONFIDENCE_STEPS)
+            count_by("confidence", map(str, steps[np.isfinite(steps)].astype(int).tolist()), name)
+    return Part(table_of(rows, SUM))
+
+
+def _added(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    return joined(tables)[list(SUM)].groupby(KEYS, as_index=False).sum()
+
+
+TOTALS = Reduction("totals", version=1, chunk=_sums, combine=_added)
+
+
+class Totals:
+    """The result of `TOTALS`. Frames are counted by subject, where "" stands for none."""
+
+    def __init__(self, table: pd.DataFrame) -> None:
+        self._rows: dict[tuple[str, str], list[dict[str, Any]]] = defaultdict(list)
+        for row in rows_of(table):
+            self._rows[row["quantity"], row["method"]].append(row)
+
+    def counts(self, quantity: str, method: str = "") -> dict[str, int]:
+        return {row["group"]: row["count"] for row in self._rows[quantity, method]}
+
+    def by_subject(self, quantity: str) -> dict[str, int]:
+        """Without the frames that name no subject."""
+        return {subject: count for subject, count in self.counts(quantity).items() if subject}
+
+    def count(self, quantity: str, method: str = "") -> int:
+        return sum(self.counts(quantity, method).values())
+
+    def mean(self, quantity: str, method: str = "") -> float | None:
+        total = sum(row["high"] * LOW + row["low"] for row in self._rows[quantity, method])
+        return total / (count * HIGH * LOW) if (count := self.count(quantity, method)) else None

@@ -1,0 +1,94 @@
+"""A dataset that is listed in parts comes out as if it were listed whole."""
+
+import os
+import random
+from contextlib import suppress
+from itertools import pairwise, starmap
+
+import pandas as pd
+import pytest
+
+from thermoseg.errors import ThermosegError
+from thermoseg.sources import parts
+from thermoseg.sources.listing import list_dataset
+from thermoseg.sources.location import Location
+from thermoseg.sources.options import Layout
+
+FOLDERS = [
+    ["images/{}", "masks/{}"],
+    ["{}", "{}/monday", "{}/masks"],
+    ["study/{}/Images", "study/{}/masks", "plots"],
+    ["train/{}", "test/images/{}", "test/masks/{}", "test"],
+    ["top/{}", "top/{}/deep/er", ""],
+    ["thermal/{}", "masks/{}", "visible/{}"],
+]
+NAMES = ["1.png", "2.jpg", "2.png", "z.tif", "1_mask.png", "gt_7.png", "notes.pdf", ".hidden.png"]
+LAYOUTS = [{}, {"exclude": "visible"}, {"include": "*.png"}, {"pattern": r"(?P<pose>[ab])[^/]*/\d"}]
+
+
+def in_parts(location, layout):
+    """The frames and the other files, or None. Runs are put in order by their first paths alone."""
+    planned = parts.plan_parts(location, layout, [], lambda function, calls: list(starmap(function, calls)))
+    if planned is None:
+        return None
+    listings, runs = [part.listing(location, layout) for part in planned], []
+    for part, listing in zip(planned, listings, strict=True):
+        starts = part.starts(listing.files["path"].tolist())
+        runs += [listing.files[start:stop] for start, stop in pairwise([*starts, len(listing.files)])]
+    files = pd.concat(sorted(runs, key=lambda run: run["path"].iloc[0]), ignore_index=True)
+    others = ("ignored", "missing", "unmatched_masks")
+    return files.to_csv(), *(
+        sorted(row for each in listings for row in getattr(each, name)) for name in others
+    )
+
+
+def whole(location, layout):
+    listing = list_dataset(location, layout)
+    return listing.files.to_csv(), listing.ignored, listing.missing, listing.unmatched_masks
+
+
+def test_random_layouts(tmp_path, monkeypatch):
+    compared = 0
+    for seed in range(150):
+        choose, root = random.Random(seed), tmp_path / str(seed)
+        monkeypatch.setattr(parts, "PART_FILES", choose.choice([1, 6, 12]))
+        for folder in choose.choice(FOLDERS):
+            for person in choose.sample(["a", "a b", "b", "B", "c", os.fsdecode(b"\xe9")], 4):
+                (place := root / folder.format(person)).mkdir(parents=True, exist_ok=True)
+                for name in choose.sample(NAMES, choose.randrange(4)):
+                    (place / name).write_text("x")
+        location, layout = Location(str(root)), Layout.parse(choose.choice(LAYOUTS), "")
+        try:
+            expected = whole(location, layout)
+        except ThermosegError as error:
+            with suppress(type(error)):
+                assert in_parts(location, layout) is None, seed
+            continue
+        if found := in_parts(location, layout):
+            assert found == expected, seed
+            compared += 1
+    assert compared > 60
+
+
+def test_a_bucket(bucket, monkeypatch):
+    monkeypatch.setattr(parts, "PART_FILES", 2)
+    for name in (
+        "images/a/1.png",
+        "images/a.png",
+        "images/b é/1.png",
+        "masks/b é/1.png",
+        ".git/1.png",
+        "x.pdf",
+    ):
+        bucket.put(f"parts/{name}", b"x")
+    location = Location("s3://faces/parts")
+    assert in_parts(location, Layout()) == whole(location, Layout())
+
+
+@pytest.mark.parametrize("name", ["manifest.csv", "b/Manifest.csv", "ImageSets/Segmentation/train.txt"])
+def test_a_manifest_or_a_list_is_followed_by_one_task(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(parts, "PART_FILES", 1)
+    for path in ("a/1.png", "b/1.png", name):
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text("x")
+    assert in_parts(Location(str(tmp_path)), Layout()) is None
