@@ -73,6 +73,7 @@ def test_a_renamed_or_moved_folder_stays_out(folders, name, old):
     folders.forget()
     if old:
         as_version_01_noted_it(folders)
+        assert estimate_run(folders.job())[0].view.frames == 4
         folders.run()
     shutil.move(folders.faces / "José", folders.faces / name)
     save(folders.faces / name / "new.png", phantom(0, 5, (100, 130)).frame)

@@ -43,7 +43,7 @@ def _options(
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # imports and ledger rows are no garbage, and looking through them is slow
+    gc.set_threshold(100_000)  # imports and listings are no garbage, and looking through them is slow
     handler = logging.StreamHandler()
     handler.setFormatter(
         logging.Formatter("%(message)s" if sys.stderr.isatty() else "%(asctime)s %(message)s", "%X")

@@ -79,6 +79,7 @@ def estimate_run(job: Job) -> list[Estimate]:
     with Pool(job.cluster, None, checks) as pool, pool.stage("ingest"):
         for name, listing in listings.items():
             context = _DryContext(job, DryRunStore(), pool, removals)
+            context.store.create()
             view = ingest(context, {name: listing})[name]
             estimates.append(_estimate(context, view.including(describe(context, view)), methods))
     return estimates
