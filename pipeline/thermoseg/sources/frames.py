@@ -7,7 +7,7 @@ import numpy as np
 
 from thermoseg.errors import NotThermalError, UnreadableError
 from thermoseg.sources.class_masks import is_class_mask
-from thermoseg.sources.formats.base import MAX_PIXELS, Decoded, Pixels, decoding
+from thermoseg.sources.formats.base import MAX_PIXELS, Decoded, Facts, Pixels, decoding
 from thermoseg.sources.formats.detect import decode
 from thermoseg.sources.geometry import cropped, upright
 from thermoseg.sources.options import Reading, turned_round
@@ -50,6 +50,13 @@ class FrameFile:
             if pixels is None:  # a decoder that has raised is spent
                 pictures = None
             yield outcome
+
+    def facts(self, index: int) -> Facts:
+        """The time and calibration of a frame that could be read."""
+        with decoding():
+            facts = self._decoded.facts(index)
+        is_turned = self._reading.polarity == "black-hot" and not self._decoded.radiometric
+        return facts._replace(calibration="") if is_turned else facts
 
     def _frame(self, pixels: Pixels) -> Pixels:
         pixels = cropped(upright(pixels, self.orientation), self._reading.crop)

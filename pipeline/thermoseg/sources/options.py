@@ -11,6 +11,7 @@ PALETTE_NAMES = (
     *("auto", "grey", "iron", "rainbow", "jet", "turbo", "hot", "inferno", "magma", "plasma", "viridis"),
     *("cividis", "parula", "spectral", "coolwarm", "bone", "copper", "pink", "ocean"),
 )
+UNIT_NAMES = ("celsius", "fahrenheit", "kelvin", "centikelvin")
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -93,6 +94,35 @@ class Reading(Settings):
         if not isinstance(crop, dict | Crop | None):
             raise ValueError("name the sides to cut, such as { bottom = 2, right = 30 }")
         return crop
+
+
+class Linear(Settings):
+    """Degrees Celsius are `gain` times a value, plus `offset`."""
+
+    gain: float = Field(gt=0, allow_inf_nan=False)
+    offset: float = Field(0, allow_inf_nan=False)
+
+
+class Measuring(Settings):
+    """What a frame's values and number mean. Changing these reads and segments nothing again."""
+
+    unit: Literal["celsius", "fahrenheit", "kelvin", "centikelvin"] | Linear | None = None
+    emissivity: float | None = Field(None, gt=0, le=1)  # these two override those of FLIR's files
+    reflected: float | None = Field(None, gt=-273, lt=2000)  # degrees Celsius
+    fps: float | None = Field(None, gt=0, allow_inf_nan=False)
+
+    @field_validator("unit", mode="before")
+    @classmethod
+    def _known_unit(cls, unit: Any) -> Any:
+        if isinstance(unit, dict):
+            return Linear.parse(unit, "unit")
+        if isinstance(unit, Linear | None):
+            return unit
+        name = str(unit).lower().removeprefix("°")
+        name = {"c": "celsius", "f": "fahrenheit", "k": "kelvin"}.get(name, name)
+        if name not in UNIT_NAMES:
+            raise ValueError(unknown("unit", str(unit), [*UNIT_NAMES, "{ gain = ..., offset = ... }"]))
+        return name
 
 
 class MaskReading(Settings):

@@ -31,13 +31,11 @@ class Face(NamedTuple):
         left, top, width, height = cv2.boundingRect(self.mask.view(np.uint8))
         return left + self.area[1].start, top + self.area[0].start, width, height
 
-    def regions(self) -> dict[str, Mask]:
-        """The visible part of each region, within `area`. A hidden region is empty."""
-        maps = self.parts[: len(REGIONS)]
-        return {
-            name: (pasted(logits, self.window, self.area) > 0) & self.mask
-            for name, logits in zip(REGIONS, maps, strict=True)
-        }
+    def regions(self, step: int = 1) -> dict[str, Mask]:
+        """The visible part of each region, at every `step`th pixel of `area`. A hidden region is empty."""
+        maps = pasted(cv2.merge(list(self.parts[: len(REGIONS)])), self.window, self.area, step)
+        mask = self.mask[::step, ::step]
+        return {name: (logits > 0) & mask for name, logits in zip(REGIONS, cv2.split(maps), strict=True)}
 
     def points(self) -> dict[str, tuple[float, float] | None]:
         """Each point's x and y in the frame, or None where it is hidden."""
@@ -65,13 +63,13 @@ def area_of(window: Window, logits: Picture, shape: Shape) -> Area:
     return np.s_[top:bottom, left:right]
 
 
-def pasted(logits: Picture, window: Window, area: Area) -> Picture:
+def pasted(logits: Picture, window: Window, area: Area, step: int = 1) -> Picture:
     """A close-up's log-odds, at whatever size they have, on the pixels of a part of the frame."""
     rows, columns = area
     to_area = window.to_frame(zoom=len(logits) / CLOSE_UP[0])
     to_area[:, 2] -= columns.start, rows.start
-    size = columns.stop - columns.start, rows.stop - rows.start
-    return cv2.warpAffine(logits, to_area, size, borderValue=(_SURELY_NOT,))
+    size = len(range(columns.start, columns.stop, step)), len(range(rows.start, rows.stop, step))
+    return cv2.warpAffine(logits, to_area / step, size, borderValue=(_SURELY_NOT,) * 4)
 
 
 def _peak(logits: Picture) -> tuple[float, float]:

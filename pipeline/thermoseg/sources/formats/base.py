@@ -1,12 +1,13 @@
 """What every decoder gives, and the limits that all of them apply."""
 
+import json
 import re
 import struct
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -22,6 +23,17 @@ _MAY_BE_TURNED = (rb"\x01\x12\0(?!\x03\0\0\0\x01\0\x01)", rb"\x12\x01(?!\x03\0\x
 Pixels = NDArray[Any]  # (y, x), or (y, x, channel) with grey and alpha, RGB or RGBA
 
 
+class Facts(NamedTuple):
+    """What a file says of one of its frames, beside the pixels."""
+
+    time: float | None = None  # seconds into the recording
+    calibration: str = ""  # JSON: the values' `unit`, and `flir` with that camera's constants
+
+    @classmethod
+    def of(cls, time: float | None = None, **calibration: Any) -> "Facts":
+        return cls(time, json.dumps(calibration))
+
+
 @dataclass(frozen=True)
 class Decoded:
     """An opened file, whose pixels are decoded only when they are asked for."""
@@ -33,6 +45,7 @@ class Decoded:
     lossy: bool = False
     radiometric: bool = False  # higher is hotter, whatever the camera displayed
     is_cut_short: bool = False  # reading the last frame says so too, but `every` may step over that
+    facts: Callable[[int], Facts] = lambda index: Facts()
 
 
 def check_size(height: int, width: int, error: type[UnreadableError] = UnreadableError) -> None:

@@ -4,12 +4,14 @@ import io
 import os
 import struct
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
 from thermoseg.errors import UnreadableError
-from thermoseg.sources.formats.base import Decoded, Pixels, check_size
+from thermoseg.sources.formats.base import Decoded, Facts, Pixels, check_size
+from thermoseg.sources.formats.calibration import byte_order, calibration_in, celsius, clock_in
 
 _MAGIC = b"FFF\0"
 RAW_DATA, CAMERA_INFO = 1, 32
@@ -30,8 +32,28 @@ def decode(file: BinaryIO) -> Decoded:
         for index in indices:
             yield counts_in(file, records_at(file, starts[index])[RAW_DATA])
 
+    @cache
+    def first_info() -> bytes:
+        records = records_at(file, starts[0])
+        return camera_info(file, records) if CAMERA_INFO in records else b""
+
+    def facts(index: int) -> Facts:
+        records = records_at(file, starts[index])
+        info = camera_info(file, records) if CAMERA_INFO in records else b""
+        now, start = clock_in(info), clock_in(first_info())
+        # Some cameras stamp every frame alike, or calibrate only the first.
+        time = (now - start) / 1000 if now and start and (now != start or not index) else None
+        try:
+            calibration = calibration_in(info or first_info())
+            if np.isfinite(celsius(np.arange(0, 65536, 4096), calibration)).any():
+                return Facts.of(time, unit="counts", flir=calibration)
+        except UnreadableError:
+            pass  # the counts are sound, and are reported as counts
+        return Facts(time)
+
     next(read([0]))  # refuse a compressed recording once, and not frame by frame
-    return Decoded(len(starts), read, radiometric=True, is_cut_short=not _is_whole(file, starts[-1]))
+    is_cut_short = not _is_whole(file, starts[-1])
+    return Decoded(len(starts), read, radiometric=True, is_cut_short=is_cut_short, facts=facts)
 
 
 def _is_whole(file: BinaryIO, start: int) -> bool:
@@ -41,9 +63,9 @@ def _is_whole(file: BinaryIO, start: int) -> bool:
         return False
 
 
-def byte_order(record: bytes) -> str:
-    """Each record has its own, which shows in the number 2 that opens it."""
-    return ">" if record[1] else "<"
+def camera_info(file: BinaryIO, records: dict[int, Record]) -> bytes:
+    start, end = records[CAMERA_INFO]
+    return read_exactly(file, start, min(end - start, _MAX_PADDING))
 
 
 def read_exactly(file: BinaryIO, start: int, size: int) -> bytes:

@@ -11,7 +11,7 @@ import numpy as np
 
 from thermoseg.errors import NotThermalError, UnreadableError
 from thermoseg.segmentation.method import SMALLEST_SIDE
-from thermoseg.sources.formats.base import Decoded, Pixels, check_size
+from thermoseg.sources.formats.base import Decoded, Facts, Pixels, check_size
 from thermoseg.sources.formats.vendors import RAW_DUMP
 
 MAX_TEXT_BYTES = 64 << 20
@@ -23,6 +23,17 @@ _NUMBER = re.compile(r"(?ai:[-+]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|na
 _ABSENT = re.compile(rf"(?i)(?<![^;])(?:|{_NO_VALUE})(?![^;])")
 _RUN_OF_VALUES = re.compile(rf"(?i)(?:;(?:{_NUMBER.pattern}|{_NO_VALUE})(?![^;])){{4}}")
 _UNIT = re.compile("[ \xa0]?[°\ufffd][CF]?")
+_UNITS = {
+    "celsius": re.compile(r"(?i)(?:[°º\ufffd]|\bdeg(?:rees?)?) ?C\b|celsius|℃|[(\[]C[)\]]|\bunits?\W+C\b"),
+    "fahrenheit": re.compile(
+        r"(?i)(?:[°º\ufffd]|\bdeg(?:rees?)?) ?F\b|fahrenheit|℉|[(\[]F[)\]]|\bunits?\W+F\b"
+    ),
+    "kelvin": re.compile(r"(?i)\bkelvin|[(\[]K[)\]]|\b(?:in|units?)\W+K\b"),
+}
+# Not a setting such as "Reflected temperature: 20 °C", which may head a matrix of counts.
+_ABOUT_THE_MATRIX = re.compile(
+    r"(?i)^(?!.*(?:\d|refl|ambient|atmos|background|window|optics|count|raw))|\bunits?\b"
+)
 
 
 def decode(file: BinaryIO) -> Decoded:
@@ -36,24 +47,36 @@ def decode(file: BinaryIO) -> Decoded:
     text = data.decode(json.detect_encoding(data), errors="replace")
     if "\0" in text:
         raise UnreadableError(RAW_DUMP)
-    values = _parse(text)
-    return Decoded(1, lambda _: iter([values]))
+    values, unit = _parse(text)
+    facts = Facts.of(unit=unit) if unit else Facts()
+    return Decoded(1, lambda _: iter([values]), facts=lambda _: facts)
 
 
-def _parse(text: str) -> Pixels:
+def _parse(text: str) -> tuple[Pixels, str | None]:
+    """The matrix, and its unit if the file names one."""
     lines = [(number, line) for number, line in enumerate(text.splitlines(), 1) if line.strip(' \t,;"')]
     if len(lines) < SMALLEST_SIDE:
         raise NotThermalError("text that is no matrix of numbers")
     delimiter = _delimiter(lines[len(lines) // 2][1])
-    lines = [(number, _with_semicolons(line, delimiter)) for number, line in lines]
-    rows, titles = _find_rows(lines)
+    rows, titles = _find_rows([(number, _with_semicolons(line, delimiter)) for number, line in lines])
+    unit = _unit([line for _, line in lines[: len(titles)]], lines[len(titles) + 1][1])
     check_size(len(rows), rows[-1][1].count(";") + 1)
     rows, titles = _without_labels(rows, titles)
     values = _without_numbering(_numbers(rows, delimiter), titles)
     if delimiter == "," and _has_split_decimals(";".join(line for _, line in rows), values):
         raise UnreadableError("commas seem to be both its separator and its decimal mark; use semicolons")
     check_size(len(values), values.shape[1], NotThermalError)
-    return values
+    return values, unit
+
+
+def _unit(titles: list[str], row: str) -> str | None:
+    """The unit that the cells carry, or else that the titles give for the matrix."""
+    about_the_matrix = [title for title in titles if _ABOUT_THE_MATRIX.search(title)]
+    for lines in ([row], about_the_matrix):
+        named = {name for name, pattern in _UNITS.items() if any(map(pattern.search, lines))}
+        if len(named) == 1:
+            return named.pop()
+    return None
 
 
 def _delimiter(line: str) -> str:

@@ -1,7 +1,6 @@
 """FLIR's radiometric JPEGs: counts and their calibration, embedded beside a picture of them."""
 
 import io
-import struct
 from collections.abc import Callable, Iterator, Sequence
 
 import cv2
@@ -9,29 +8,9 @@ import numpy as np
 
 from thermoseg.errors import UnreadableError
 from thermoseg.sources.formats import flir
-from thermoseg.sources.formats.base import Decoded, Pixels
+from thermoseg.sources.formats.base import Decoded, Facts, Pixels
+from thermoseg.sources.formats.calibration import Calibration, calibration_in, celsius
 
-# Where the CameraInfo record keeps each value, as ExifTool documents it, under flyr's names.
-_CALIBRATION = {
-    "emissivity": (0x20, "f"),
-    "object_distance": (0x24, "f"),
-    "reflected_apparent_temperature": (0x28, "f"),
-    "atmospheric_temperature": (0x2C, "f"),
-    "ir_window_temperature": (0x30, "f"),
-    "ir_window_transmission": (0x34, "f"),
-    "relative_humidity": (0x3C, "f"),
-    "planck_r1": (0x58, "f"),
-    "planck_b": (0x5C, "f"),
-    "planck_f": (0x60, "f"),
-    "atmospheric_trans_alpha1": (0x70, "f"),
-    "atmospheric_trans_alpha2": (0x74, "f"),
-    "atmospheric_trans_beta1": (0x78, "f"),
-    "atmospheric_trans_beta2": (0x7C, "f"),
-    "atmospheric_trans_x": (0x80, "f"),
-    "planck_o": (0x308, "i"),
-    "planck_r2": (0x30C, "f"),
-}
-_CALIBRATION_BYTES = 0x310
 _COMPARED_SIDE = 48
 
 
@@ -46,14 +25,16 @@ def decode(chunks: list[bytes], orientation: int, picture: Callable[[], Pixels |
         return None
     if flir.CAMERA_INFO not in records:
         raise UnreadableError("its radiometric data has no calibration")
+    calibration = calibration_in(flir.camera_info(file, records))
+    facts = Facts.of(unit="celsius", flir=calibration)
 
     def read(indices: Sequence[int]) -> Iterator[Pixels]:
         counts = flir.counts_in(file, records[flir.RAW_DATA])
         if (shown := picture()) is not None:
             counts = np.rot90(counts, _quarter_turns(counts, shown))
-        yield _celsius(counts, flir.read_exactly(file, records[flir.CAMERA_INFO].start, _CALIBRATION_BYTES))
+        yield _celsius(counts, calibration)
 
-    return Decoded(1, read, orientation, radiometric=True)
+    return Decoded(1, read, orientation, radiometric=True, facts=lambda _: facts)
 
 
 def _joined(chunks: list[bytes]) -> bytes:
@@ -65,23 +46,11 @@ def _joined(chunks: list[bytes]) -> bytes:
     return b"".join(chunk[8:] for chunk in chunks)
 
 
-def _celsius(counts: Pixels, camera_info: bytes) -> Pixels:
-    from flyr import FlyrThermogram
-
-    order = flir.byte_order(camera_info)
-    calibration = {
-        name: struct.unpack_from(order + kind, camera_info, offset)[0]
-        for name, (offset, kind) in _CALIBRATION.items()
-    }
-    if calibration["relative_humidity"] > 2:  # a percentage, where most cameras store a fraction
-        calibration["relative_humidity"] /= 100
-    try:
-        celsius: Pixels = FlyrThermogram(counts.astype(np.float64), calibration).celsius.astype(np.float32)
-    except (ValueError, ArithmeticError):
-        raise UnreadableError("its calibration is damaged") from None
-    if not np.isfinite(celsius).any():
+def _celsius(counts: Pixels, calibration: Calibration) -> Pixels:
+    degrees = celsius(counts, calibration).astype(np.float32)
+    if not np.isfinite(degrees).any():
         raise UnreadableError("its calibration gives no temperatures")
-    return celsius
+    return degrees
 
 
 def _quarter_turns(counts: Pixels, picture: Pixels) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile
 
 from thermoseg.errors import UnreadableError
-from thermoseg.sources.formats.base import Decoded, Pixels, check_size
+from thermoseg.sources.formats.base import Decoded, Facts, Pixels, check_size
 
 _THUMBNAIL_SIDE = 160
 
@@ -32,6 +32,7 @@ def decode(file: BinaryIO) -> Decoded:
                 pixels = ~pixels
             yield pixels[..., index % planes] if is_stack else pixels
 
+    interval = _frame_interval(tiff)
     return Decoded(
         len(numbers) * planes,
         read,
@@ -39,7 +40,17 @@ def decode(file: BinaryIO) -> Decoded:
         _colours(first),
         lossy=first.compression == COMPRESSION.JPEG,
         is_cut_short=len(numbers) > 1 and not _is_whole(tiff.pages[numbers[-1]], tiff.filehandle.size),
+        facts=lambda index: Facts(interval and index * interval),
     )
+
+
+def _frame_interval(tiff: TiffFile) -> float | None:
+    """In seconds, as ImageJ records it. Its `fps` is only the speed of its animation."""
+    about = tiff.imagej_metadata or {}
+    seconds = {"sec": 1, "s": 1, "ms": 0.001, "msec": 0.001, "min": 60}.get(about.get("tunit", "sec"))
+    interval = about.get("finterval")
+    is_one_channel = about.get("channels", 1) == about.get("slices", 1) == 1
+    return seconds * interval if seconds and is_one_channel and isinstance(interval, int | float) else None
 
 
 def _is_colour(page: Any, file_size: int) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from thermoseg.errors import UnreadableError
-from thermoseg.sources.formats.base import MAX_PIXELS, Decoded, Pixels, check_size
+from thermoseg.sources.formats.base import MAX_PIXELS, Decoded, Facts, Pixels, check_size
 
 # No playlists: they would have FFmpeg open other files and addresses.
 _CONTAINERS = "avi,matroska,webm,mov,mp4,asf,mpeg,mpegts,nut"
@@ -30,6 +30,7 @@ class _Index(NamedTuple):
     orientation: int
     truncated: bool
     timed: bool  # whether decoded frames carry these times; if not, they are counted from the start
+    tick: float | None  # the seconds in one of `times`
 
 
 _indexes: dict[bytes, _Index] = {}  # a worker meets the same recording once for each range
@@ -48,6 +49,7 @@ def decode(file: BinaryIO) -> Decoded:
         index.orientation,
         lossy=True,
         is_cut_short=index.truncated,
+        facts=lambda number: Facts(index.tick and index.tick * (index.times[number] - index.times[0])),
     )
 
 
@@ -64,7 +66,9 @@ def _open(file: BinaryIO) -> Any:
     try:
         import av
     except ImportError:
-        raise UnreadableError("reading video needs PyAV: pip install 'thermoseg[video]'") from None
+        raise UnreadableError(
+            "reading video needs PyAV: in thermoseg's folder, run pip install '.[video]'"
+        ) from None
     file.seek(0)
     return av.open(file, "r", options={"format_whitelist": _CONTAINERS, "max_pixels": str(MAX_PIXELS)})
 
@@ -94,12 +98,14 @@ def _build_index(file: BinaryIO) -> _Index:
         # These containers leave FFmpeg to guess the times.
         guessing = ("mpeg", "avi", "asf") if stream.codec_context.has_b_frames else ("mpeg",)
         are_guessed = container.format.name in guessing
+        rate = stream.average_rate or stream.guessed_rate
+        tick, interval = float(stream.time_base), float(1 / rate) if rate else None
         orientation = _ORIENTATIONS.get(round(first.rotation) % 360, 1)
     if are_guessed or len(times) < len(shown):
-        return _Index(list(range(len(shown))), [0], orientation, truncated, timed=False)
+        return _Index(list(range(len(shown))), [0], orientation, truncated, False, interval)
     key_times = {packet.time for packet in shown if packet.is_key}
     keys = [number for number, time in enumerate(times) if time in key_times or not number]
-    return _Index(times, keys, orientation, truncated, timed=True)
+    return _Index(times, keys, orientation, truncated, True, tick)
 
 
 def _ends_early(stream: Any, packets: list[_Packet]) -> bool:
