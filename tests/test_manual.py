@@ -26,13 +26,26 @@ def run(folder, *command):
     return done.stdout
 
 
-def test_the_tutorial_ends_in_a_table(tmp_path):
+def follow(page, folder):
+    """Write the page's files and run its commands. Returns what each block of those printed."""
     printed = []
-    for language, text in blocks("tutorial.md"):
+    for language, text in blocks(page):
         if language == "sh":
-            printed.append(run(tmp_path, "bash", "-ec", text))
+            printed.append(run(folder, "bash", "-ec", text))
         else:
-            (tmp_path / text.split()[1]).write_text(text)
+            (folder / text.split()[1]).write_text(text)
+    return printed
+
+
+def test_the_way_from_a_recording_to_a_curve(tmp_path):
+    table, curve = follow("temperatures.md", tmp_path)
+    assert '"forehead","nose"' in table
+    assert float(re.search(r"cooled by (.*) degrees", curve)[1]) == pytest.approx(2, abs=0.15)
+    assert "Over time: cooling.tif" in (tmp_path / "out/report.html").read_text()
+
+
+def test_the_tutorial_ends_in_a_table(tmp_path):
+    printed = follow("tutorial.md", tmp_path)
     assert "(synthetic)" in printed[0]
     assert "computed 120 masks and reused 720" in printed[-2]
     assert re.search(r"warmest & .*0\.\d{3}", printed[-1])

@@ -8,17 +8,19 @@ if TYPE_CHECKING:
     from thermoseg.commands.api import open, run
     from thermoseg.errors import ThermosegError
     from thermoseg.job.methods import Model
+    from thermoseg.measuring import measure
     from thermoseg.sources.reading import read_frame
     from thermoseg.verifier import Verifier
 
 __version__ = "0.1.0"
-__all__ = ["Model", "ThermosegError", "Verifier", "fit", "open", "read_frame", "run", "segment"]
+__all__ = ["Model", "ThermosegError", "Verifier", "fit", "measure", "open", "read_frame", "run", "segment"]
 
 _HOMES = {
     "Model": "job.methods",
     "ThermosegError": "errors",
     "Verifier": "verifier",
     "fit": "api",
+    "measure": "measuring",
     "open": "commands.api",
     "read_frame": "sources.reading",
     "run": "commands.api",

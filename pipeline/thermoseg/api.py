@@ -46,9 +46,9 @@ def segment(
     chosen, settings, fitted = _prepared(method, model, params)
     if polarity not in (None, *get_args(Polarity)):
         raise UsageError(unknown("polarity", str(polarity), list(get_args(Polarity))))
-    window = window_for(fitted, _checked_window(window), method)
+    window = window_for(fitted, checked_window(window), method)
     each = partial(_segment_stack, chosen, settings, fitted, window, polarity)
-    if plane := _plane_of(frame):
+    if plane := plane_of(frame):
         whole = frame.chunk(dict.fromkeys(plane, -1)) if frame.chunks else frame
         masks = sys.modules["xarray"].apply_ufunc(
             each,
@@ -82,7 +82,7 @@ def fit(
     if idle := [key for key in params if key not in trainer.reads]:
         raise UsageError(f"{method}: {idle[0]} is no part of a model: pass it to segment")
     chosen.check_installed(True)
-    window = _checked_window(window)
+    window = checked_window(window)
     examples, summaries = _examples(frames, masks, window), list[Arrays]()
     while batch := list(islice(examples, BATCH)):
         summaries = [trainer.merge([*summaries, trainer.summarise(batch)])]
@@ -96,7 +96,7 @@ def steps_of(
     frame: ArrayLike, method: str, model: AnyModel = None, polarity: str | None = None
 ) -> tuple[Frame, Mask, list[Step]]:
     """The frame on the working scale, its mask, and the steps that the method recorded on the way."""
-    values = _checked(frame)
+    values = checked(frame)
     scene, steps = glimpse(values), list[Step]()
     if polarity is None and scene.black_hot:
         raise UsageError(
@@ -118,7 +118,7 @@ def stand_in_model(frame: ArrayLike, method: str) -> Model | None:
     return None
 
 
-def _plane_of(array: Any) -> list[str]:
+def plane_of(array: Any) -> list[str]:
     """The dimensions of a DataArray's rows and columns. Anything else has none."""
     if "xarray" not in sys.modules or not isinstance(array, sys.modules["xarray"].DataArray):
         return []
@@ -128,7 +128,7 @@ def _plane_of(array: Any) -> list[str]:
 def _prepared(
     name: str, model: AnyModel, params: dict[str, Any]
 ) -> tuple[Method[Any], Settings, Model | None]:
-    method, defaults = _with_defaults(name)
+    method, defaults = with_defaults(name)
     if params and name == PRETRAINED:
         raise UsageError(
             f'{name} has no parameters: for {next(iter(params))}, name a method, as in "method2"'
@@ -140,7 +140,7 @@ def _prepared(
 
 
 @lru_cache
-def _with_defaults(name: str) -> tuple[Method[Any], Settings]:
+def with_defaults(name: str) -> tuple[Method[Any], Settings]:
     method = get_method(name)
     method.check_installed(False)
     return method, method.params()
@@ -155,11 +155,11 @@ def _segment_stack(
     frames: ArrayLike,
 ) -> Mask:
     def masks_of(part: Iterable[NDArray[Any]]) -> list[Mask]:
-        inputs = [_as_input(method, model, window, polarity, values) for values in part]
+        inputs = [as_input(method, model, window, polarity, values) for values in part]
         found = apply_method(method, params, model.arrays if model else None, inputs)
         return [applied.result.mask for applied in found]
 
-    stack = _checked(frames)
+    stack = checked(frames)
     if stack.ndim == 2:
         return masks_of([stack])[0]
     flat = stack.reshape(-1, *stack.shape[-2:])
@@ -171,7 +171,7 @@ def _segment_stack(
     return masks.reshape(stack.shape)
 
 
-def _as_input(
+def as_input(
     method: Method[Any],
     model: Model | None,
     window: Window | None,
@@ -197,7 +197,7 @@ def _in_window(values: NDArray[Any], window: Window, model: Model | None) -> Fra
     return to_grey(values, window)
 
 
-def _checked(frames: Any) -> NDArray[Any]:
+def checked(frames: Any) -> NDArray[Any]:
     try:
         values = np.asarray(frames)
     except TypeError as error:  # such as a Dataset, or a tensor on a GPU
@@ -218,7 +218,7 @@ def _checked(frames: Any) -> NDArray[Any]:
     return values
 
 
-def _checked_window(window: Window | None) -> Window | None:
+def checked_window(window: Window | None) -> Window | None:
     if window is None:
         return None
     with suppress(TypeError, ValueError):
@@ -230,7 +230,7 @@ def _checked_window(window: Window | None) -> Window | None:
 
 def _one_by_one(stack: Any) -> Iterator[ArrayLike]:
     """The pictures of any collection, or a single one. A lazy stack is read in parts, not once a picture."""
-    if plane := _plane_of(stack):
+    if plane := plane_of(stack):
         stack = stack.transpose(..., *plane)
     if getattr(stack, "ndim", 0) == 2:
         return iter([stack])
@@ -244,7 +244,7 @@ def _examples(
 ) -> Iterator[tuple[Frame, Mask]]:
     remaining = _one_by_one(masks)
     for frame in _one_by_one(frames):
-        values = _checked(frame)
+        values = checked(frame)
         mask: np.ma.MaskedArray[Any, Any] = np.ma.asarray(next(remaining, ()))
         if values.ndim != 2 or mask.shape != values.shape:
             raise UsageError(f"each frame needs a mask of its shape: got {values.shape} and {mask.shape}")

@@ -10,7 +10,7 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from thermoseg.progress import counted
-from thermoseg.report.outputs import PER_FRAME, REPORT, SUMMARY
+from thermoseg.report.outputs import CSV_FILES, REPORT, SUMMARY
 from thermoseg.report.tables import Table, dataset_tables, run_tables
 from thermoseg.results.runs import Results
 from thermoseg.stages.view import View
@@ -86,9 +86,9 @@ def print_results(results: Results, out: Path | None) -> None:
         computed, reused = (sum(row[key] for row in rows) for key in ("computed", "reused"))
         work = f"computed {counted(computed, 'mask')} and reused {reused:,}" if rows else "done"
         say(f"\nRun {run.number}: {work if run.tasks else 'nothing to compute, everything is up to date'}.")
-        names = {"ingest": [SUMMARY], "report": [REPORT, SUMMARY, PER_FRAME]}.get(
-            run.stage, [SUMMARY, PER_FRAME]
-        )
+        names = [REPORT, SUMMARY] if run.stage == "report" else [SUMMARY]
+        if run.stage != "ingest":
+            names += [name for name in CSV_FILES if (out / name).exists()]
         say(f"In {out}: {', '.join(names)}")
         if REPORT not in names and (out / REPORT).exists():
             say(f"{REPORT} is from an earlier run: `thermoseg report {out}` renews it.")

@@ -31,6 +31,7 @@ from thermoseg.stages.fit import Fitted, fit
 from thermoseg.stages.forgotten_names import ForgottenNames, with_names_restored
 from thermoseg.stages.illustrate import illustrate
 from thermoseg.stages.ingest import Source, ingest
+from thermoseg.stages.measure import measure
 from thermoseg.stages.per_frame import PER_FRAME, tags_of
 from thermoseg.stages.reduction import reduce_shards
 from thermoseg.stages.segment import segment
@@ -131,7 +132,8 @@ def conclude(context: Context, run: Run, views: dict[str, View]) -> Results:
     """Enter in the run each dataset with the figures, and the pictures, that the run's stage calls for."""
     steps = [step for step in STEPS if STAGES.index(step.first_in) <= STAGES.index(run.stage)]
     if run.stage != "ingest":
-        steps.append(Step("tabulate", "segment", partial(tabulate, tags=tags_of(views.values()))))
+        tags = tags_of(views.values())  # a CSV file has one header for all datasets
+        steps += [Step(find.__name__, "segment", partial(find, tags=tags)) for find in (measure, tabulate)]
     finished = {}
     for name, view in views.items():
         view = view.changed(figures={})

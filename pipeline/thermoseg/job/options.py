@@ -13,7 +13,7 @@ from thermoseg.recognition.options import CONFIGURATIONS, Configuration, Eigenfa
 from thermoseg.segmentation import DEFAULT, NAMES
 from thermoseg.segmentation.method import Window
 from thermoseg.settings import Settings, unknown
-from thermoseg.sources.options import Layout, MaskReading, Reading
+from thermoseg.sources.options import Layout, MaskReading, Measuring, Reading
 
 REFERENCE, UNSEGMENTED = "reference", "unsegmented"  # the rows of recognition that are no method
 OTHER_MEASURES = ("seconds_per_frame", "auc", "dec", "eer", "rank1", "eer_raw", "failed", "missing")
@@ -31,10 +31,14 @@ def _usable_as_a_folder(name: str) -> str:
 Name = Annotated[str, AfterValidator(_usable_as_a_folder)]
 
 
-class Dataset(Layout, Reading, MaskReading):
+class Dataset(Layout, Reading, MaskReading, Measuring):
     path: str
     window: Window | None = None
     synthetic: bool = False
+
+    @property
+    def measuring(self) -> Measuring:
+        return Measuring.model_construct(**{name: getattr(self, name) for name in Measuring.model_fields})
 
     @model_validator(mode="after")
     def _window_rises(self) -> Self:

@@ -11,6 +11,12 @@ def outline_distance(pair: Comparison) -> float:
     return hd95(pair.mask, pair.reference)
 
 
+def temperature_error(pair: Comparison) -> float:
+    """An empty mask takes the whole frame's mean: giving up must not lower the error."""
+    mask = pair.mask if pair.mask.any() else ~pair.mask
+    return abs(pair.scale.mean_under(pair.values, mask) - pair.scale.mean_under(pair.values, pair.reference))
+
+
 MEASURES = {
     measure.name: measure
     for measure in (
@@ -21,5 +27,13 @@ MEASURES = {
         Measure("iou", version=1, compute=lambda pair: pair.rates["iou"], label="IoU", better="higher"),
         Measure("dice", version=1, compute=lambda pair: pair.rates["dice"], label="Dice", better="higher"),
         Measure("hd95", version=1, compute=outline_distance, label="HD95", unit="px", decimals=1),
+        Measure(
+            "temperature_error",
+            version=1,
+            compute=temperature_error,
+            label="temp. error",
+            unit="frames' own",
+            decimals=2,
+        ),
     )
 }

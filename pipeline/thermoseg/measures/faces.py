@@ -1,4 +1,7 @@
-"""Where a face is and how warm, in the frame's own values. `sources/units.py` turns those into degrees."""
+"""Where a face is and how warm, in the frame's own values.
+
+The values are stored with `pretrained`'s masks: change its version whenever they may come out differently.
+"""
 
 from math import isfinite, nan
 from typing import Any
@@ -10,7 +13,6 @@ from numpy.typing import NDArray
 from thermoseg.segmentation.pretrained.faces import POINTS, REGIONS, Face
 from thermoseg.segmentation.pretrained.views import FACE_WIDTH
 
-VERSION = 1  # change it whenever a value may come out differently
 PLACES = ("face", "x", "y", "width", "height", "area")
 COORDINATES = tuple(f"{point}_{axis}" for point in POINTS for axis in "xy")
 VALUES = ("mean", "median", "sd", "max", *REGIONS)
@@ -36,17 +38,9 @@ def measure_faces(values: Values, faces: tuple[Face, ...]) -> NDArray[np.float64
             warmth["nose"] = nan
         if points["canthus_a"] is None and points["canthus_b"] is None:
             warmth["canthus"] = nan
-        place = number, *face.box, np.count_nonzero(face.mask)
+        place: list[float] = [number, *face.box, int(np.count_nonzero(face.mask))]
         rows[number] = *place, face.confidence, *coordinates, *(warmth.get(name, nan) for name in VALUES)
     return rows
-
-
-def mean_under(values: Values, mask: NDArray[np.bool_]) -> float:
-    """The mean of the finite values under a mask, or NaN if there are none."""
-    under = values[mask]
-    if values.dtype.kind == "f":
-        under = under[np.isfinite(under)]
-    return float(under.mean(dtype=np.float64)) if under.size else nan
 
 
 def _warmth(values: Values, face: Face) -> dict[str, float]:

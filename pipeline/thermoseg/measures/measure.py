@@ -10,15 +10,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thermoseg.measures.pixels import confusion, rates
+from thermoseg.measures.scales import Scale
 
 
 class Comparison:
     """One mask and its reference, both False in the void. What measures share is worked out once."""
 
     def __init__(
-        self, mask: NDArray[np.bool_], reference: NDArray[np.bool_], values: Callable[[], NDArray[Any]]
+        self,
+        mask: NDArray[np.bool_],
+        reference: NDArray[np.bool_],
+        values: Callable[[], NDArray[Any]],
+        scale: Scale,
     ) -> None:
         """A `reference` that is a masked array hides its void. `values` loads the frame."""
+        self.scale = scale  # from its values to the dataset's unit
         self.mask, self.reference, self._values = mask, np.asarray(reference), values
         self.pixels = mask.size  # that are scored
         if np.ma.is_masked(reference):

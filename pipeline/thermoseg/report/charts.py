@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -51,7 +52,7 @@ class Axis:
 class Series(NamedTuple):
     label: str  # for the legend; none if empty
     x: ArrayLike
-    y: ArrayLike
+    y: ArrayLike  # NaN breaks the line
     style: Style
     kind: Literal["line", "area", "dots"] = "line"
 
@@ -72,11 +73,17 @@ def plot(x: Axis, y: Axis, series: Sequence[Series]) -> Markup:
     left, right, top, bottom = 54, WIDTH - 14, 10, 220
     drawn = []
     for each in series:
-        points = list(zip(x.place(each.x, left, right), y.place(each.y, bottom, top), strict=True))
-        if each.kind == "area":
-            points = [(points[0][0], bottom), *points, (points[-1][0], bottom)]
-        path = " ".join(dict.fromkeys(f"{across:.1f},{down:.1f}" for across, down in points))
-        drawn.append((each, points, path))
+        placed = zip(x.place(each.x, left, right), y.place(each.y, bottom, top), strict=True)
+        for is_gap, run in groupby(placed, lambda point: math.isnan(point[1])):
+            if is_gap:
+                continue
+            points = list(run)
+            if each.kind == "area":
+                points = [(points[0][0], bottom), *points, (points[-1][0], bottom)]
+            elif len(points) == 1 and each.kind == "line":  # it would not show
+                points.append((points[0][0] + 1, points[0][1]))
+            path = " ".join(dict.fromkeys(f"{across:.1f},{down:.1f}" for across, down in points))
+            drawn.append((each, points, path))
 
     legend, across, down = [], float(WIDTH), bottom + 44
     for each in (each for each in series if each.label):

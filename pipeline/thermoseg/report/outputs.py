@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,25 +12,29 @@ from thermoseg.progress import log
 from thermoseg.report.own_files import OwnFiles, beside
 from thermoseg.report.page import write_report
 from thermoseg.results.runs import Results
-from thermoseg.stages import per_frame
+from thermoseg.stages import measure, per_frame
+from thermoseg.stages.reduction import Reduction
 from thermoseg.store.keys import key_of
 from thermoseg.store.out import replacing
 
 SUMMARY, PER_FRAME, REPORT, REPORT_FOLDER = "summary.json", "per_frame.csv", "report.html", "report"
-OUTPUTS = (SUMMARY, PER_FRAME, REPORT, REPORT_FOLDER)
+FACES = "faces.csv"
+CSV_FILES = {PER_FRAME: per_frame.PER_FRAME, FACES: measure.FACES}
+OUTPUTS = (SUMMARY, *CSV_FILES, REPORT, REPORT_FOLDER)
 
 
 def write_outputs(results: Results, out: Path) -> None:
     run = results.run
     _adopt_unjournalled(out)
     _write(out / SUMMARY, lambda file: file.write(_as_json(results.summary)))
-    tables = [
-        (name, record.reductions.get(per_frame.PER_FRAME.name)) for name, record in run.datasets.items()
-    ]
-    if run.stage != "ingest":
-        _renew(
-            out / PER_FRAME, tables, lambda file: file.writelines(per_frame.csv_parts(results.views.values()))
-        )
+    tables = []
+    for name, reduction in CSV_FILES.items():
+        parts = [(dataset, record.reductions.get(reduction.name)) for dataset, record in run.datasets.items()]
+        tables.append(parts)
+        if all(group for _, group in parts):
+            _renew(out / name, parts, partial(_write_csv, results, reduction))
+        elif run.stage != "ingest":  # it would be an earlier run's
+            OwnFiles(out / name).sweep()
     if run.stage == "report" and run.datasets:
         if not OwnFiles(out / REPORT_FOLDER).is_complete():
             _stamp_of(out / REPORT).unlink(missing_ok=True)
@@ -73,6 +78,10 @@ def _adopt_unjournalled(out: Path) -> None:
                 if path.stat().st_mtime_ns <= stamp.stat().st_mtime_ns:
                     own.adopt(path)
         own.journal.touch()
+
+
+def _write_csv(results: Results, reduction: Reduction, file: BinaryIO) -> None:
+    file.writelines(per_frame.csv_parts(results.views.values(), reduction))
 
 
 def _as_json(summary: object) -> bytes:

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from markupsafe import Markup
 
-from thermoseg.report import accuracy, listings, matching
+from thermoseg.report import accuracy, listings, matching, temperatures
 from thermoseg.report.answer import Answer, answer_for, facts_of
 from thermoseg.report.blocks import Block, Figure, Shown
 from thermoseg.report.colours import Style, styles_for
@@ -72,6 +72,9 @@ def _sections(shown: Shown, runs: list[Run]) -> Sections:
         "Segmentation": accuracy.accuracy(shown),
         "The masks": chain(pictures.gallery(), pictures.worst()),
         "What to label": chain(pictures.disputed(), listings.to_label(shown)),
+        "Temperatures": chain(
+            temperatures.units(shown), pictures.regions(), temperatures.temperatures(shown)
+        ),
         "Speed, training and trend": accuracy.behaviour(shown, runs),
         "By subject and tag": listings.breakdowns(shown),
         "Recognition": chain(matching.recognition(shown), pictures.eigenfaces()),

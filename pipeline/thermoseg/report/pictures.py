@@ -9,11 +9,13 @@ import numpy as np
 from thermoseg.report.blocks import Figure, Shown
 from thermoseg.report.charts import Tile, contact_sheet
 from thermoseg.report.colours import GREY
+from thermoseg.report.temperatures import REGION_KEY
 from thermoseg.stages.highlights import DISPUTED, DOUBTFUL, WORST
 from thermoseg.stages.illustrate import (
     ADVISED,
     CROPS,
     GALLERY,
+    REGIONS,
     Sheet,
     choose_sheets,
 )
@@ -64,6 +66,16 @@ class Pictures:
                 tiles = [Tile(row[-1], [name, f"confidence {value:.2f}"]) for row, name, value in facts]
                 svg = contact_sheet([tiles[at : at + 6] for at in range(0, len(tiles), 6)], aspect, width=178)
                 yield Figure(purpose, title.format(method), svg, caption, wide=True)
+
+    def regions(self) -> Iterator[Figure]:
+        if sheet := self.sheets.get(REGIONS):
+            rows, names = self._read(REGIONS)[0], self.shown.frame_names(sheet.frames)
+            tiles = [Tile(url, [name]) for (url,), name in zip(rows, names, strict=True)]
+            svg = contact_sheet([tiles], 1, key=REGION_KEY, width=178)
+            caption = (
+                "Where the values are taken, in the largest face of a few frames that were picked by hash."
+            )
+            yield Figure(REGIONS, "The regions", svg, caption, wide=True)
 
     def disputed(self) -> Iterator[Figure]:
         if DISPUTED in self.sheets:

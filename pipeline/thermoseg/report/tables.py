@@ -133,6 +133,10 @@ def _errors(title: str, figures: Figures) -> Table:
     ]:
         teacher, names = methods[taught[0]]["fitted_to"], ", ".join(taught)
         notes.append(f"Fitted to the masks of {teacher}, for want of labelled training frames: {names}.")
+    if scored:
+        notes.append(
+            "The temperature error is in degrees Celsius, or in counts or levels if the unit is unknown."
+        )
     if gaps and scored:
         notes.append(
             f"Masks are counted over {figures['frames']:,} frames. On a test frame, one that failed or is "

@@ -12,6 +12,7 @@ from thermoseg.errors import UsageError
 from thermoseg.job.options import REFERENCE
 from thermoseg.results import export_files as tasks
 from thermoseg.stages.external import export_names
+from thermoseg.stages.measure import faces_of
 from thermoseg.stages.view import Positions, View
 from thermoseg.store.keys import key_of
 from thermoseg.store.objects import Objects
@@ -26,6 +27,9 @@ def export_pictures(
     masks = view.catalogue["reference_key"] if method == REFERENCE else view.scores(method)["method_key"]
     positions, names = np.flatnonzero(masks != ""), np.array(export_names(view.catalogue), object)
     inputs = (view.catalogue["frame_key"] + masks).to_numpy()
+    labels = _face_labels(view) if what == "overlays" and method == view.face_finder else None
+    if labels is not None:
+        inputs = inputs + np.array(list(map(str, labels)), object)
     if archives:
         batches = [
             positions[at : at + FRAMES_PER_ARCHIVE] for at in range(0, len(positions), FRAMES_PER_ARCHIVE)
@@ -37,11 +41,29 @@ def export_pictures(
         for number, batch in enumerate(batches, 1):
             keys = [key_of(what, view.settings.window, each) for each in inputs[batch]]
             place = f"{folder}{what}-{number:05d}.zip" if archives else folder
-            yield view.store, to, place, what, view.picks(batch, [method]), names[batch].tolist(), keys
+            chosen = None if labels is None else [labels[at] for at in batch]
+            yield (
+                view.store,
+                to,
+                place,
+                what,
+                view.picks(batch, [method]),
+                names[batch].tolist(),
+                keys,
+                chosen,
+            )
 
     task = tasks.write_archive if archives else tasks.write_files
     written = sum(pool.map(f"{view.name}: exporting", task, calls(), len(batches)))
     return _counts(written, len(positions)) + Counter({"without a mask": len(masks) - len(positions)})
+
+
+def _face_labels(view: View) -> list[list[str]]:
+    """For each frame, its faces' means in words."""
+    labels: list[list[str]] = [[] for _ in range(len(view.catalogue))]
+    for frame, mean, unit in faces_of(view, {})[["mean", "unit"]].itertuples():
+        labels[frame].append(f"{mean:.1f} {unit}")
+    return labels
 
 
 def export_zarr(
@@ -56,7 +78,7 @@ def export_zarr(
     methods = [method] if method in view.methods else view.methods
     dataset = dataset.sel({METHOD: methods}) if methods else dataset.drop_vars(METHOD)
     tables = [(shard.digest, [shard.scores[name].digest for name in methods]) for shard in view.filled]
-    key = key_of(tables, dataset.sizes["frame"])
+    key = key_of(tables, view.settings.measuring, dataset.sizes["frame"])
     target = tasks.zarr_store(url)
     if set(Objects(url).children()) <= {tasks.PROBE}:
         zarr.create_group(target, attributes={"thermoseg_export": key, "complete": False})

@@ -17,6 +17,7 @@ from PIL.PngImagePlugin import PngInfo
 from thermoseg.errors import ThermosegError, UsageError
 from thermoseg.job.options import REFERENCE
 from thermoseg.recognition.crops import cut_out
+from thermoseg.stages.face_drawing import with_regions
 from thermoseg.stages.picks import Picks, Pointers
 from thermoseg.stages.thumbnails import outlined
 from thermoseg.store.groups import Store
@@ -24,6 +25,7 @@ from thermoseg.store.keys import key_of, key_of_array
 from thermoseg.store.objects import Objects, backend, is_remote
 
 What = Literal["masks", "crops", "overlays"]
+Labels = list[list[str]] | None  # for the overlays of `pretrained`: what to write above each frame's faces
 SIGNATURE = "thermoseg export "
 PROBE = ".thermoseg-probe"  # a folder, since zarr trips over a stray file
 TOKEN = f"{PROBE}/token"
@@ -35,7 +37,14 @@ def reach_destination(to: Objects, token: bytes) -> None:
 
 
 def write_files(
-    store: Store, to: Objects, folder: str, what: What, picks: Picks, names: list[str], keys: list[str]
+    store: Store,
+    to: Objects,
+    folder: str,
+    what: What,
+    picks: Picks,
+    names: list[str],
+    keys: list[str],
+    labels: Labels,
 ) -> int:
     lacking = [not _holds(to, folder + name, key) for name, key in zip(names, keys, strict=True)]
 
@@ -43,20 +52,34 @@ def write_files(
         return Pointers(list(compress(pointers.groups, lacking)), list(compress(pointers.rows, lacking)))
 
     masks = {name: only_lacking(pointers) for name, pointers in picks.masks.items()}
-    pictures = _pictures(store, what, Picks(only_lacking(picks.frames), masks, picks.window))
+    pictures = _pictures(
+        store,
+        what,
+        Picks(only_lacking(picks.frames), masks, picks.window),
+        labels and list(compress(labels, lacking)),
+    )
     for (name, key), picture in zip(compress(zip(names, keys, strict=True), lacking), pictures, strict=True):
         to.put(folder + name, _png(picture, key))
     return sum(lacking)
 
 
 def write_archive(
-    store: Store, to: Objects, path: str, what: What, picks: Picks, names: list[str], keys: list[str]
+    store: Store,
+    to: Objects,
+    path: str,
+    what: What,
+    picks: Picks,
+    names: list[str],
+    keys: list[str],
+    labels: Labels,
 ) -> int:
     if _holds(to, path, key := key_of(names, keys)):
         return 0
     content = io.BytesIO()
     with ZipFile(content, "w") as archive:
-        for name, picture_key, picture in zip(names, keys, _pictures(store, what, picks), strict=True):
+        for name, picture_key, picture in zip(
+            names, keys, _pictures(store, what, picks, labels), strict=True
+        ):
             archive.writestr(ZipInfo(name), _png(picture, picture_key))
         archive.comment = (SIGNATURE + key).encode()
     to.put(path, content.getvalue())
@@ -88,14 +111,16 @@ def write_chunk(store: Store, url: str, start: int, picks: Picks) -> int:
     return len(frames)
 
 
-def _pictures(store: Store, what: What, picks: Picks) -> Iterator[NDArray[Any]]:
+def _pictures(store: Store, what: What, picks: Picks, labels: Labels) -> Iterator[NDArray[Any]]:
     if what == "masks":
         (pointers,) = picks.masks.values()
         yield from (np.asarray(mask) * np.uint8(255) for mask in store.pictures(*pointers))
         return
-    for frame, masks in picks.load(store):
+    for row, (frame, masks) in enumerate(picks.load(store)):
         (mask,) = masks.values()
         picture = outlined(np.dstack([frame] * 3), mask) if what == "overlays" else cut_out(frame, mask)
+        if labels:
+            with_regions(picture, frame, labels[row])
         yield picture if picture.size else np.zeros((1, 1), np.uint8)
 
 

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from thermoseg.errors import UsageError
 from thermoseg.job.options import REFERENCE
 from thermoseg.measures import MEASURES
+from thermoseg.measures.faces import COLUMNS
 from thermoseg.stages.frame_files import BLOCK_PIXELS
+from thermoseg.stages.measure import faces_of, scales_of, times_of
 from thermoseg.stages.picks import Pointers
 from thermoseg.stages.view import Positions, View
 from thermoseg.store.groups import Store
@@ -73,13 +75,33 @@ def lazy_dataset(view: View, shape: tuple[int, int] | None = None) -> xr.Dataset
         variables |= {
             name: by_method([table[name] for table in scores]) for name in ("seconds", "confidence")
         }
-    taken = {*variables, *COORDINATES, METHOD, *picture}
+    if "temperatures" in view.record.figures:
+        variables |= _face_variables(view, positions)
+    taken = {"face", *variables, *COORDINATES, METHOD, *picture}
     columns = dict(zip(COORDINATES, COORDINATES, strict=True))
     columns |= {column if tag in taken else tag: column for tag, column in view.tags.items()}
     coordinates: dict[str, Any] = {
         name: ("frame", catalogue[column].to_numpy()) for name, column in columns.items()
     }
     return xr.Dataset(variables, coordinates | {METHOD: np.array(methods, object)}, {"dataset": view.name})
+
+
+def _face_variables(view: View, positions: Positions) -> dict[str, Any]:
+    """The columns of faces.csv, as `face_NAME` by frame and face. A frame's other places hold NaN."""
+    faces = faces_of(view, {})
+    measured = [name for name in COLUMNS if name != "face"]
+    values = np.full(
+        (len(measured), len(view.catalogue), np.max(faces["face"].to_numpy(), initial=0) + 1), np.nan
+    )
+    values[:, faces.index, faces["face"]] = faces[measured].to_numpy().T
+    variables: dict[str, Any] = {
+        f"face_{name}": (("frame", "face"), each[positions])
+        for name, each in zip(measured, values, strict=True)
+    }
+    units = np.array([scale.unit for scale in scales_of(view)], object)
+    for name, column in {"unit": units, "time": times_of(view)}.items():
+        variables[f"face_{name}" if name in view.tags else name] = "frame", column[positions]
+    return variables
 
 
 def _load(

@@ -9,6 +9,7 @@ import pandas as pd
 from thermoseg.errors import UsageError
 from thermoseg.job.options import Job
 from thermoseg.settings import unknown
+from thermoseg.stages.measure import faces_of
 from thermoseg.stages.per_frame import per_frame_rows, tags_of
 from thermoseg.stages.view import View
 from thermoseg.store.groups import FORMAT, Store
@@ -87,6 +88,11 @@ class Results:
         """A row for each frame and method."""
         views, tags = self.views.values(), tags_of(self.views.values())
         return joined(per_frame_rows(view, method, tags) for view in views for method in view.methods or [""])
+
+    @property
+    def faces(self) -> pd.DataFrame:
+        """A row for each face that `pretrained` found, as in faces.csv."""
+        return joined(faces_of(view, tags_of(self.views.values())) for view in self.views.values())
 
     @property
     def exit_status(self) -> int:

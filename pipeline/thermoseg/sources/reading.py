@@ -1,13 +1,15 @@
 """One frame of one local file, for use outside a job."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
 
 from thermoseg.errors import UnreadableError, UsageError
-from thermoseg.sources.frames import open_frames
+from thermoseg.sources.frames import FrameFile, open_frames
 from thermoseg.sources.options import Reading
 
 
@@ -17,13 +19,19 @@ def read_frame(path: str | os.PathLike[str], index: int = 0, **reading: Any) -> 
     `index` picks a frame of a recording; `reading` takes a dataset's `palette`, `polarity` and `crop`.
     """
     options = Reading.parse(reading, "read_frame")
+    with opened(path, options) as frames:
+        if not 0 <= index < frames.count:
+            raise UsageError(f"{path}: has no frame {index}, only {frames.count} counted from 0")
+        (frame,) = frames.read([index])
+        return frame
+
+
+@contextmanager
+def opened(path: str | os.PathLike[str], reading: Reading) -> Iterator[FrameFile]:
+    """A file's frames, whose errors name it."""
     try:
         with Path(path).open("rb") as file:
-            frames = open_frames(file, Path(path).name, options)
-            if not 0 <= index < frames.count:
-                raise UsageError(f"{path}: has no frame {index}, only {frames.count} counted from 0")
-            (frame,) = frames.read([index])
-            return frame
+            yield open_frames(file, Path(path).name, reading)
     except UnreadableError as error:
         raise type(error)(f"{path}: {error}") from None
     except OSError as error:

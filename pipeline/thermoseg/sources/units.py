@@ -1,17 +1,15 @@
-"""From a frame's own values to degrees Celsius, where its file or the job says how. Nothing is guessed."""
+"""Degrees and seconds, where a frame's file or the job says how. Nothing is guessed."""
 
 import json
-from collections.abc import Callable
+import re
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from thermoseg.measures.scales import Scale
 from thermoseg.sources.formats.calibration import ZERO_CELSIUS, Calibration, celsius
 from thermoseg.sources.options import Linear, Measuring
-
-Values = NDArray[np.float64]
 
 NAMED = {
     "celsius": Linear(gain=1, offset=0),
@@ -22,20 +20,9 @@ NAMED = {
 _COUNTS = np.arange(0, 65536 + 1, 16, dtype=np.float64)
 
 
-class Scale(NamedTuple):
-    unit: str  # C, counts or levels
-    origin: str  # where the conversion comes from, in words
-    convert: Callable[[Values], Values] = np.asarray
-
-    def mean_and_sd(self, mean: Values, sd: Values) -> tuple[Values, Values]:
-        """Those of the converted values: exact for a linear scale, and to the second order for Planck's law."""
-        low, high = self.convert(mean - sd), self.convert(mean + sd)
-        return (low + high) / 2, (high - low) / 2
-
-
 @lru_cache(maxsize=256)
 def scale_of(calibration: str, dtype: str, settings: Measuring) -> Scale:
-    """`calibration` is a frame's, as `FrameFile.facts` gives it. What the file says outranks the job's unit."""
+    """`calibration` is that of a frame's `Facts`. What the file says outranks the job's unit."""
     told = json.loads(calibration or "{}")
     if "flir" in told:
         return _radiometric(told["flir"], told["unit"] == "celsius", settings)
@@ -48,6 +35,16 @@ def scale_of(calibration: str, dtype: str, settings: Measuring) -> Scale:
     return Scale("C", origin, lambda values: linear.gain * values + linear.offset)
 
 
+def seconds_of(time: float, path: str, number: int, count: int, fps: float | None) -> float:
+    """How far into its recording a frame is, or NaN. The job's `fps` outranks the file's `time`."""
+    if fps is None:
+        return time
+    if count > 1:
+        return number / fps
+    digits = re.search(r"(\d+)[^\d/]*$", path.rpartition(".")[0])  # a still is numbered by its name
+    return int(digits[1][-15:]) / fps if digits else np.nan
+
+
 def _radiometric(own: Calibration, is_converted: bool, settings: Measuring) -> Scale:
     changes: dict[str, Any] = {}
     if settings.emissivity is not None:
@@ -57,8 +54,8 @@ def _radiometric(own: Calibration, is_converted: bool, settings: Measuring) -> S
     used = own | changes
     whose = {name: "job" if name in changes else "file" for name in used}
     origin = (
-        f"FLIR's calibration, with emissivity {used['emissivity']:.3g} (from the {whose['emissivity']}) and a "
-        f"reflected temperature of {used['reflected_apparent_temperature'] - ZERO_CELSIUS:.1f} C "
+        f"FLIR's calibration, with emissivity {used['emissivity']:.3g} (from the {whose['emissivity']}) "
+        f"and a reflected temperature of {used['reflected_apparent_temperature'] - ZERO_CELSIUS:.1f} C "
         f"(from the {whose['reflected_apparent_temperature']})"
     )
     if not is_converted:

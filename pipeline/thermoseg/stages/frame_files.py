@@ -107,7 +107,9 @@ class FrameReader:
         left += reversed(self._lacking(file))
         for outcome in frames.attempt(left[::-1]):
             if not isinstance(outcome, UnreadableError):
-                self._add(file | {"number": left.pop()}, outcome)
+                time, calibration = frames.facts(left[-1])
+                facts = {"calibration": calibration} | ({} if time is None else {"time": time})
+                self._add(file | facts | {"number": left.pop()}, outcome)
             elif may_pass(outcome):
                 raise outcome  # the next frame would only wait for the same outage
             else:

@@ -21,6 +21,7 @@ from thermoseg.store.keys import key_of_array
 # Purposes among a dataset's derived groups, beside those of `highlights`. The last is a prefix.
 INTERVALS, GALLERY, ADVISED, CROPS = "intervals", "gallery", "advised", "crops/"
 GALLERY_FRAMES, CROPPED_FRAMES, OUTLINED_FRAMES = 5, 8, 12
+REGIONS, REGION_FRAMES = "regions", 6
 
 
 class Sheet(NamedTuple):
@@ -96,6 +97,9 @@ def choose_sheets(view: View) -> dict[str, Sheet]:
         if advised := advised_method(view):
             sheets[ADVISED] = Sheet(chosen[highlights.ANY][:OUTLINED_FRAMES], [advised], "outlines")
             sheets[DOUBTFUL] = Sheet(chosen[DOUBTFUL][:OUTLINED_FRAMES], [advised], "outlines")
+    if view.face_finder:
+        with_faces = chosen[highlights.ANY].query("not no_face")
+        sheets[REGIONS] = Sheet(with_faces[:REGION_FRAMES], [view.face_finder], "regions")
     sheets[DISPUTED] = Sheet(chosen[DISPUTED][:GALLERY_FRAMES], methods, "votes")
 
     rows = view.record.figures["verification"].values()

@@ -1,5 +1,6 @@
 """One block of frames on a worker: finding its masks by a method, and storing them."""
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from thermoseg.job.function_process import described
 from thermoseg.job.isolation import FunctionError
 from thermoseg.job.methods import check_units
+from thermoseg.measures.faces import measure_faces
 from thermoseg.segmentation.apply import Input, apply_method, is_spared
 from thermoseg.segmentation.method import Applied, Arrays, Frame, Mask, Window
 from thermoseg.segmentation.scaling import to_grey
@@ -64,7 +66,7 @@ def find_masks(block: Block, method: Fitted, frames: Sequence[Row]) -> dict[str,
                 found[key] = None, {"error": outcome}
                 continue
             masks[len(columns["frame_key"])] = outcome.result.mask
-            facts = _facts(outcome) | {"frame_key": key}
+            facts = _facts(outcome, block.values[distinct[key]["row"]]) | {"frame_key": key}
             for name, values in columns.items():
                 values.append(facts.get(name))
         group = group_of(keys := columns["frame_key"])
@@ -115,7 +117,7 @@ def _apply(store: Store, fitted: Fitted, frames: list[Input]) -> list[Applied]:
     return apply_method(method, params, model, frames)  # compiling is not the method's time
 
 
-def _facts(applied: Applied) -> Row:
+def _facts(applied: Applied, values: NDArray[Any]) -> Row:
     """The columns of `FROM_THE_METHOD`, as far as the method has them."""
     _, confidence, faces = applied.result
     facts: Row = {"seconds": applied.seconds}
@@ -125,6 +127,7 @@ def _facts(applied: Applied) -> Row:
         facts["faces"] = len(faces)
     if faces:
         facts |= dict(zip(FACE_BOX, faces[0].box, strict=True))
+        facts["face_values"] = json.dumps(measure_faces(values, faces).round(4).tolist())
     return facts
 
 

@@ -48,12 +48,16 @@ def per_frame_rows(view: View, method: str, tags: dict[str, str]) -> pd.DataFram
 
 
 def _write_parts(view: View, name: str, tags: dict[str, str]) -> Part:
-    files = {}
-    for number, method in enumerate(view.methods or [""]):
-        table = pa.Table.from_pandas(per_frame_rows(view, method, tags), preserve_index=False, nthreads=1)
-        table = pa.table(list(map(_guarded_column, table.columns)), list(map(guarded, table.column_names)))
-        files[f"rows{number}"] = _as_csv(table, header=False)
-    return Part(pd.DataFrame({"header": [_as_csv(table.slice(0, 0), header=True).decode()]}), files)
+    parts = [csv_part(per_frame_rows(view, method, tags)) for method in view.methods or [""]]
+    files = {f"rows{number}": rows for number, (_, rows) in enumerate(parts)}
+    return Part(pd.DataFrame({"header": [parts[0][0]]}), files)
+
+
+def csv_part(rows: pd.DataFrame) -> tuple[str, bytes]:
+    """The header's line, and the others."""
+    table = pa.Table.from_pandas(rows, preserve_index=False, nthreads=1)
+    table = pa.table(list(map(_guarded_column, table.columns)), list(map(guarded, table.column_names)))
+    return _as_csv(table.slice(0, 0), header=True).decode(), _as_csv(table, header=False)
 
 
 def _guarded_column(column: pa.ChunkedArray) -> Any:
@@ -72,12 +76,13 @@ def _as_csv(table: pa.Table, header: bool) -> bytes:
 PER_FRAME = Reduction("per_frame", version=1, chunk=_write_parts)
 
 
-def csv_parts(views: Iterable[View]) -> Iterator[bytes | memoryview]:
+def csv_parts(views: Iterable[View], reduction: Reduction) -> Iterator[bytes | memoryview]:
     """The header, and then each dataset's rows by method and path."""
     for position, view in enumerate(views):
-        table, store = view.reduced(PER_FRAME.name), view.store
+        table, store = view.reduced(reduction.name).drop_duplicates("part"), view.store
+        files = (len(view.methods) or 1) if reduction is PER_FRAME else 1
         if not position:
             yield table["header"][0].encode()
-        for number, start in product(range(len(view.methods) or 1), range(0, len(table), PARTS_AT_ONCE)):
-            parts = table["part"][start : start + PARTS_AT_ONCE].tolist()
+        for number, start in product(range(files), range(0, len(table), PARTS_AT_ONCE)):
+            parts = table["part"].iloc[start : start + PARTS_AT_ONCE].tolist()
             yield from (rows.data for rows in store.each(partial(store.read, name=f"rows{number}"), parts))

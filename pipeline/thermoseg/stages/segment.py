@@ -14,6 +14,8 @@ from thermoseg.job.methods import External
 from thermoseg.measures import MEASURES
 from thermoseg.measures.measure import Comparison
 from thermoseg.segmentation.method import Mask
+from thermoseg.sources.options import Measuring
+from thermoseg.sources.units import scale_of
 from thermoseg.stages.context import Context
 from thermoseg.stages.cutting import load_rows
 from thermoseg.stages.earlier import KnownMasks
@@ -56,7 +58,7 @@ class Order:
     view: View  # of one shard
     works: dict[str, Work]  # by the method's name
     earlier: list[Shard]  # the newest first, with only the scores of these methods
-    measures: str  # the key of their versions
+    measures: str  # the key of their versions, and of the unit
     rehash: bool
     epoch: int  # the number of removals, each of which may have moved pixels
 
@@ -77,7 +79,8 @@ class Segmentation(NamedTuple):
 
 def segment(context: Context, view: View, methods: dict[str, Fitted | External]) -> Segmentation:
     """The view's shards with the scores of these methods, beside those that they have."""
-    history, measures = context.history, key_of(*((each.name, each.version) for each in MEASURES.values()))
+    history, scale = context.history, view.settings.measuring.model_dump_json(exclude={"fps"})
+    measures = key_of(scale, *((each.name, each.version) for each in MEASURES.values()))
     external = {
         name: match_external(context, view, how) for name, how in methods.items() if isinstance(how, External)
     }
@@ -143,8 +146,13 @@ class _Known:
 
     def __init__(self) -> None:
         self.masks: dict[str, Row] = {}  # by frame key
-        self.measured: dict[tuple[str, str, str], Row] = {}  # by the keys of frame, mask and reference
+        self.measured: dict[tuple[str, ...], Row] = {}  # by `_pair_key`
         self.files: list[Row] = []  # of another program, as rows of `MASK_FILE`
+
+
+def _pair_key(frame: Row, mask: Row) -> tuple[str, ...]:
+    """All that the measures of a mask depend on."""
+    return frame["frame_key"], frame["calibration"], mask.get("method_key", ""), frame["reference_key"]
 
 
 def _recall(store: Store, order: Order, frame_keys: list[str]) -> dict[str, _Known]:
@@ -155,7 +163,7 @@ def _recall(store: Store, order: Order, frame_keys: list[str]) -> dict[str, _Kno
         with suppress(DamageError):  # it only saves work, which is then done again
             catalogue = read_catalogue(store, shard)
             wanted = catalogue["frame_key"].isin(frame_keys)
-            frames = rows_of(catalogue.loc[wanted, ["frame_key", "reference_key", "scored"]])
+            frames = rows_of(catalogue.loc[wanted, ["frame_key", "calibration", "reference_key", "scored"]])
             for scores in shard.scores.values() if frames else ():
                 into, rows = known[scores.method], rows_of(read_scores(store, shard, scores)[wanted])
                 for frame, row in zip(frames, rows, strict=True):
@@ -163,7 +171,7 @@ def _recall(store: Store, order: Order, frame_keys: list[str]) -> dict[str, _Kno
                         continue
                     into.masks[frame["frame_key"]] = row
                     if frame["scored"] and scores.measures == order.measures:
-                        into.measured[frame["frame_key"], row["method_key"], frame["reference_key"]] = row
+                        into.measured[_pair_key(frame, row)] = row
                     if row["mask_file_key"]:
                         into.files.append(
                             {theirs: row[ours] for theirs, ours in AS_A_METHOD.items()} | {"void_area": 0}
@@ -188,7 +196,9 @@ def score_share(store: Store, order: Order, index: int, count: int) -> dict[str,
     found: dict[str, dict[int, Row]] = {name: {} for name in works}
     for positions in blocks:
         frames = [catalogue[at] for at in positions]
-        scorer = _Scorer(Block(store, frames[0]["block"], view.settings.window), frames)
+        scorer = _Scorer(
+            Block(store, frames[0]["block"], view.settings.window), frames, view.settings.measuring
+        )
         for name, work in works.items():
             if isinstance(work.source, Fitted):
                 rows = scorer.segment(work.source, known[work.method_key])
@@ -227,8 +237,8 @@ class _ExternalReader:
 class _Scorer:
     """The frames of one block, as rows of the catalogue."""
 
-    def __init__(self, block: Block, frames: list[Row]) -> None:
-        self.block, self.frames = block, frames
+    def __init__(self, block: Block, frames: list[Row], measuring: Measuring) -> None:
+        self.block, self.frames, self.measuring = block, frames, measuring
 
     @cached_property
     def references(self) -> list[Any]:
@@ -254,9 +264,7 @@ class _Scorer:
         for at, (frame, row) in enumerate(zip(self.frames, rows, strict=True)):
             if not frame["scored"]:
                 continue
-            if before := known.measured.get(
-                (frame["frame_key"], row.get("method_key", ""), frame["reference_key"])
-            ):
+            if before := known.measured.get(_pair_key(frame, row)):
                 row |= {name: before[name] for name in MEASURES}
             else:
                 unmeasured.append(at)
@@ -265,7 +273,10 @@ class _Scorer:
         for at, mask in zip(unmeasured, stored, strict=True):
             mask, reference = at_hand.get(at, mask), self.references[at]
             values = partial(self._values, at)
-            pair = Comparison(np.zeros(reference.shape, bool) if mask is None else mask, reference, values)
+            scale = scale_of(self.frames[at]["calibration"], self.frames[at]["dtype"], self.measuring)
+            pair = Comparison(
+                np.zeros(reference.shape, bool) if mask is None else mask, reference, values, scale
+            )
             rows[at] |= {name: float(measure.compute(pair)) for name, measure in MEASURES.items()}
         return rows
 

@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from thermoseg.job.options import REFERENCE
 from thermoseg.recognition.options import Modality
 from thermoseg.segmentation.method import Frame, Mask
+from thermoseg.stages.face_drawing import close_up
 from thermoseg.stages.view import Place, View
 from thermoseg.store.groups import Store
 from thermoseg.store.tables import rows_of
 
 VERSION = "3"  # change it whenever anything here may come out differently
 # What masks are held against: the first of them, their majority, or nothing. Or which crop to show.
-Drawing = Literal["errors", "votes", "outlines"] | Modality
+Drawing = Literal["errors", "votes", "outlines", "regions"] | Modality
 EXTRA, MISSED, OUTLINE = (255, 140, 26), (41, 160, 255), (230, 159, 0)  # red, green, blue
 TILE = 200  # pixels on the longer side
 
@@ -30,6 +31,8 @@ def draw_sheet(
     if drawing in ("errors", "votes", "outlines"):
         frames = picks.load(store, hide_void=drawing == "errors")
         rows = [_tiles(frame, list(found.values()), drawing) for frame, found in frames]
+    elif drawing == "regions":
+        rows = [[close_up(frame, TILE)] for frame, _ in picks.load(store)]
     else:
         rows = [
             [_shrunk(cut) if cut.size else np.zeros((1, 1), np.uint8)] for cut in picks.crops(store, drawing)

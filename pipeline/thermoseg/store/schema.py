@@ -31,6 +31,8 @@ PIXELS: Schema = {
     "height": 0,
     "width": 0,
     "dtype": "",
+    "time": nan,  # these two as the file gives them, in `Facts`
+    "calibration": "",
     **dict.fromkeys(FLAGS, False),
 }
 
@@ -54,6 +56,7 @@ FACE_BOX = ("face_x", "face_y", "face_width", "face_height")
 
 # What a method says of its mask. The mask's group keeps it too.
 FROM_THE_METHOD: Schema = {"seconds": nan, "confidence": nan, "faces": -1, **dict.fromkeys(FACE_BOX, 0)}
+FROM_THE_METHOD |= {"face_values": ""}  # `measure_faces`, as JSON
 
 # One method's mask of one frame.
 MASK: Schema = {"method_key": "", "result": "", "result_row": 0, "area": 0, **FROM_THE_METHOD}

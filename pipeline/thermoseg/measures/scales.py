@@ -1,0 +1,31 @@
+"""Values are measured as a frame holds them, and converted afterwards: so a new unit segments nothing."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Values = NDArray[np.float64]
+
+
+class Scale(NamedTuple):
+    unit: str  # C, counts or levels
+    origin: str = ""  # where the conversion comes from, in words
+    convert: Callable[[Values], Values] = np.asarray
+
+    def mean_and_sd(self, mean: Values, sd: Values) -> tuple[Values, Values]:
+        """Those of the converted values: exact on a linear scale, and to second order under Planck's law."""
+        low, high = self.convert(np.array([mean - sd, mean + sd]))
+        return (low + high) / 2, (high - low) / 2
+
+    def mean_under(self, values: NDArray[Any], mask: NDArray[np.bool_]) -> float:
+        """The converted mean of the finite values under a mask, or NaN if there are none."""
+        import cv2
+
+        if values.dtype not in (np.uint8, np.uint16):
+            values, mask = values.astype(np.float32, copy=False), mask & np.isfinite(values)
+        if not mask.any():
+            return np.nan
+        mean, sd = cv2.meanStdDev(values, mask=np.ascontiguousarray(mask).view(np.uint8))
+        return float(self.mean_and_sd(np.ravel(mean), np.ravel(sd))[0][0])

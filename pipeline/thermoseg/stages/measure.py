@@ -1,0 +1,171 @@
+"""The faces that `pretrained` found, in degrees where that is possible: faces.csv and its summaries."""
+
+import json
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from thermoseg.measures.face_table import NAMES, face_table
+from thermoseg.measures.faces import COLUMNS
+from thermoseg.measures.scales import Scale
+from thermoseg.segmentation.pretrained.faces import REGIONS
+from thermoseg.sources.options import Measuring
+from thermoseg.sources.units import scale_of, seconds_of
+from thermoseg.stages.context import Context
+from thermoseg.stages.per_frame import csv_part
+from thermoseg.stages.reduction import Part, Reduction, reduce_shards
+from thermoseg.stages.view import Findings, View
+from thermoseg.store.tables import joined, rows_of
+
+SUMMARISED = ("mean", *REGIONS)  # of each frame's largest face
+MOST_ORIGINS, MOST_TAG_VALUES, MOST_RECORDINGS, MOST_POINTS = 20, 100, 12, 400
+GROUP = ["subject", "recording", "tag", "value", "unit"]
+_TOO_MANY = "\0"  # as a tag's only value: it has too many to group by
+
+
+def measure(context: Context, view: View, tags: dict[str, str]) -> Findings:
+    if view.face_finder is None:
+        return Findings()
+    settings, methods = view.settings.measuring, [view.face_finder]
+    faces = reduce_shards(context, view, FACES, settings, view.name, tags, methods=methods)
+    reductions = {FACES.name: faces.group}
+    for reduction in (GROUPS, TRACES):
+        reductions[reduction.name], _ = reduce_shards(context, view, reduction, settings, methods=methods)
+    scales = faces.table.groupby(["unit", "origin"], as_index=False)["faces"].sum().query("faces > 0")
+    figures = {
+        "faces": int(scales["faces"].sum()),
+        "scales": rows_of(scales.nlargest(MOST_ORIGINS, "faces")),
+    }
+    return Findings({"temperatures": figures}, reductions=reductions)
+
+
+def faces_of(view: View, tags: dict[str, str]) -> pd.DataFrame:
+    """The rows of faces.csv, indexed by their frames' rows in the catalogue."""
+    catalogue = view.catalogue
+    frames: dict[str, Any] = {
+        "dataset": np.full(len(catalogue), view.name, object),
+        "path": catalogue["path"].to_numpy(),
+        "number": catalogue["number"].to_numpy(),
+        "time": times_of(view),
+        "subject": catalogue["subject"].to_numpy(),
+    }
+    for tag, column in ({"artifacts": "artifacts"} | tags).items():
+        values = catalogue[column].to_numpy() if column in catalogue else np.full(len(catalogue), "", object)
+        frames[column if tag in NAMES else tag] = values
+    stored = (
+        view.scores(view.face_finder)["face_values"].tolist() if view.face_finder else [""] * len(catalogue)
+    )
+    faces = [np.reshape(json.loads(text or "[]"), (-1, len(COLUMNS))) for text in stored]
+    return face_table(frames, faces, scales_of(view))
+
+
+def times_of(view: View) -> Any:
+    columns = (view.catalogue[name].tolist() for name in ("time", "path", "number", "count"))
+    return np.array(list(map(partial(seconds_of, fps=view.settings.fps), *columns)), float)
+
+
+def scales_of(view: View) -> list[Scale]:
+    settings, catalogue = view.settings.measuring, view.catalogue
+    frames = list(zip(catalogue["calibration"].tolist(), catalogue["dtype"].tolist(), strict=True))
+    scales = {frame: scale_of(*frame, settings) for frame in set(frames)}
+    return [scales[frame] for frame in frames]
+
+
+def _recordings(view: View) -> pd.Series:
+    """A file of several frames, or a folder of stills that `fps` gives times to; else nothing."""
+    paths = view.catalogue["path"]
+    folders = ("./" + paths).str.replace(r"[^/]*$", "", regex=True).str.replace(r"^\./(.)", r"\1", regex=True)
+    return paths.where(view.catalogue["count"] > 1, folders.where(np.isfinite(times_of(view)), ""))
+
+
+def _write_faces(view: View, settings: Measuring, name: str, tags: dict[str, str]) -> Part:
+    faces, scales = faces_of(view, tags), scales_of(view)
+    header, rows = csv_part(faces.round(4))
+    counts = np.bincount(faces.index, minlength=len(scales))
+    table = pd.DataFrame([scale[:2] for scale in scales], columns=["unit", "origin"]).assign(faces=counts)
+    return Part(
+        table.groupby(["unit", "origin"], as_index=False).sum().assign(header=header), {"rows0": rows}
+    )
+
+
+def _largest_faces(view: View) -> pd.DataFrame:
+    """A row for each frame, with NaN where it has no face."""
+    faces = faces_of(view, {})
+    largest = faces.loc[faces["face"] == 0, list(SUMMARISED)]
+    frames = view.catalogue[["subject", "path", "number"]].join(largest)
+    units = pd.array([scale.unit for scale in scales_of(view)], str)
+    return frames.assign(recording=_recordings(view), unit=units, time=times_of(view))
+
+
+def _sum_groups(view: View, settings: Measuring) -> Part:
+    frames = _largest_faces(view)
+    values = frames[list(SUMMARISED)]
+    sums = [
+        values.notna().add_suffix(" count"),
+        values.add_suffix(" sum"),
+        (values**2).add_suffix(" squares"),
+    ]
+    table = frames[["subject", "recording", "unit"]].assign(frames=1).join(sums)
+    by_tag = [
+        table.assign(tag=tag, value=view.catalogue[column])
+        for tag, column in ({"artifacts": "artifacts"} | view.tags).items()
+    ]
+    return Part(
+        _add_groups([table.assign(tag="", value=""), *(each[each["value"] != ""] for each in by_tag)])
+    )
+
+
+def _add_groups(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    table = joined(tables).drop(columns=["part", "shard"], errors="ignore")
+    values = table.groupby("tag")["value"]
+    too_many = (values.transform("nunique") > MOST_TAG_VALUES) | table["tag"].isin(
+        table.loc[table["value"] == _TOO_MANY, "tag"]
+    )
+    table.loc[too_many, ["subject", "recording", "value"]] = ["", "", _TOO_MANY]
+    return table.groupby(GROUP, as_index=False).sum()
+
+
+def _describe_groups(sums: pd.DataFrame) -> pd.DataFrame:
+    """The mean, the sample's SD and the count of each value."""
+    sums = sums[sums["value"] != _TOO_MANY].reset_index(drop=True)
+    table = sums[[*GROUP, "frames"]].copy()
+    for name in SUMMARISED:
+        count, label = sums[f"{name} count"].astype(int), "face" if name == "mean" else name
+        mean = sums[f"{name} sum"] / count.where(count > 0)
+        variance = (sums[f"{name} squares"] - count * mean**2) / (count - 1).where(count > 1)
+        table[f"{label} mean"] = mean.round(4)
+        table[f"{label} SD"] = (variance.clip(lower=0) ** 0.5).round(4)
+        table[f"{label} count"] = count
+    return table
+
+
+def _trace(view: View, settings: Measuring) -> Part:
+    frames = _largest_faces(view).query("recording != ''")
+    # Stills are thinned by their place in time, and other frames by their numbers.
+    ticks = frames["number"].where(
+        frames["recording"] == frames["path"], frames["time"] * (settings.fps or 0)
+    )
+    return Part(
+        _thin([frames.assign(tick=ticks.round().astype(int), step=1).drop(columns=["path", "subject"])])
+    )
+
+
+def _thin(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    """The first recordings, each with every frame, or every second or fourth one and so on if it is long."""
+    table = joined(tables).drop(columns=["part", "shard"], errors="ignore")
+    thinned = [table[:0]]
+    for _, frames in list(table.groupby("recording"))[:MOST_RECORDINGS]:
+        step = int(frames["step"].max())
+        while frames["tick"][frames["tick"] % step == 0].nunique() > MOST_POINTS:
+            step *= 2
+        thinned.append(frames[frames["tick"] % step == 0].drop_duplicates("tick").assign(step=step))
+    return joined(thinned).sort_values(["recording", "tick"], ignore_index=True)
+
+
+FACES = Reduction("faces", version=1, chunk=_write_faces)
+GROUPS = Reduction(
+    "face_groups", version=1, chunk=_sum_groups, combine=_add_groups, finalise=_describe_groups
+)
+TRACES = Reduction("face_traces", version=1, chunk=_trace, combine=_thin)

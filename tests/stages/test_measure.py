@@ -1,0 +1,125 @@
+import re
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import pytest
+import tifffile
+from PIL import Image
+
+import thermoseg
+from tests.study import command, figures, phantom, save
+from thermoseg.phantoms.recordings import draw_recording
+from thermoseg.stages import measure
+
+
+@pytest.fixture
+def recorded(study):
+    """A recording beside the stills, whose face is lost for three frames."""
+    frames = draw_recording(12, shape=(120, 160)).frames
+    frames[5:8] = frames[0, 0, 0]
+    tifffile.imwrite(study.folder / "images/session.tif", frames)
+    study.rows.append({"image": "images/session.tif", "subject": "person0", "mean": "=calm"})
+    study.dataset |= {"unit": "centikelvin", "fps": 4}
+    study.settings["select"] = ["pretrained"]
+    return study
+
+
+def test_a_run_gives_the_faces_of_measure_in_every_output(recorded):
+    results = recorded.run(stage="report")
+    expected = thermoseg.measure(recorded.folder / "images/session.tif", unit="centikelvin", fps=4)
+    assert expected["number"].tolist() == [0, 1, 2, 3, 4, 8, 9, 10, 11]
+    numbers = expected.select_dtypes("number")
+    for table in (pd.read_csv(recorded.out / "faces.csv"), results.faces):
+        rows = table[table["path"] == "images/session.tif"]
+        np.testing.assert_allclose(rows[list(numbers)], numbers, atol=2e-4)
+        assert rows["tag_mean"].str.endswith("=calm").all()
+    assert ',"\'=calm",' in (recorded.out / "faces.csv").read_text()
+    opened = thermoseg.open(recorded.out, shape=(120, 160))
+    np.testing.assert_allclose(opened["face_nose"].dropna("frame")[:, 0], expected["nose"], atol=2e-4)
+    assert opened["time"].values.tolist() == [number / 4 for number in range(12)]
+
+    groups = pd.read_csv(recorded.out / "report/faces/temperatures.csv").query(
+        "recording == 'images/session.tif'"
+    )
+    assert groups["tag"].fillna("").tolist() == ["", "mean"]
+    summary = [12, expected["nose"].mean(), expected["nose"].std(), 9]
+    np.testing.assert_allclose(
+        groups[["frames", "nose mean", "nose SD", "nose count"]], [summary] * 2, atol=2e-4
+    )
+    (chart,) = (recorded.out / "report/faces").glob("over-time-images-session*.svg")
+    assert len(re.findall("<title>nose</title>", chart.read_text())) == 2  # one line on each side of the gap
+
+
+def test_another_unit_reads_and_segments_nothing_again_and_equals_a_fresh_run(study, tmp_path):
+    study.settings["select"] = ["pretrained", "method2"]
+    before = study.run(stage="report")
+    assert "levels cannot be compared between frames" in (study.out / "report.html").read_text()
+    stored = study.stored("blocks"), study.stored("results")
+    study.dataset["unit"] = {"gain": 0.1, "offset": 20}
+    after, fresh = study.run(stage="report"), study.run(tmp_path / "fresh")
+    assert (study.stored("blocks"), study.stored("results")) == stored
+    assert figures(after, "pretrained")["computed"] == 0
+    assert (study.out / "faces.csv").read_bytes() == (tmp_path / "fresh/faces.csv").read_bytes()
+    np.testing.assert_allclose(after.faces["mean"], before.faces["mean"] / 10 + 20)
+    errors = [figures(each, "method2")["temperature_error"] for each in (before, after, fresh)]
+    assert errors[0] / 10 == pytest.approx(errors[1]) == errors[2]
+    assert figures(after)["temperatures"]["scales"] == [
+        {"unit": "C", "origin": "gain 0.1 and offset 20, from the job", "faces": 12}
+    ]
+
+
+def test_the_temperature_error_is_the_gap_between_the_two_means(study):
+    frame, reference, _ = phantom(0, 1)
+    save(study.root / "theirs/person0/1.png", np.zeros_like(reference))
+    results = study.run(
+        select=["method2", "theirs"], methods={"theirs": {"masks": str(study.root / "theirs")}}
+    )
+    errors = results.per_frame.query("path == 'images/person0/1.png'")["temperature_error"]
+    means = [frame[thermoseg.segment(frame, "method2")].mean(), frame.mean()]
+    np.testing.assert_allclose(errors, np.abs(means - frame[reference].mean()))
+
+
+def test_a_run_without_pretrained_leaves_no_earlier_faces(study):
+    study.run(select=["pretrained"])
+    assert (study.out / "faces.csv").exists()
+    study.run(select=["cho"])
+    assert not (study.out / "faces.csv").exists()
+
+
+def test_a_forgotten_person_leaves_the_faces(recorded):
+    recorded.run(stage="report")
+    assert command("forget", recorded.out, "--subject", "person0", "--yes").returncode == 0
+    assert set(pd.read_csv(recorded.out / "faces.csv")["subject"]) == {"person1", "person2"}
+    assert not list((recorded.out / "report").rglob("*session*"))
+
+
+def test_overlays_show_the_regions_and_follow_the_unit(study, tmp_path):
+    def overlay():
+        study.run(select=["pretrained"])
+        done = command(
+            "export", study.out, "--method", "pretrained", "--what", "overlays", "--to", tmp_path / "to"
+        )
+        assert "12 written" in done.stdout, done.stderr
+        return np.asarray(Image.open(tmp_path / "to/images/person1/1.png")).astype(int)
+
+    first = overlay()
+    assert (first[..., 1] - first[..., 0] > 60).any()  # the cheeks' green
+    study.dataset["unit"] = "fahrenheit"
+    assert not np.array_equal(overlay(), first)
+
+
+def test_thinning_and_grouping_do_not_depend_on_the_cut(monkeypatch):
+    monkeypatch.setattr(measure, "MOST_POINTS", 10)
+    monkeypatch.setattr(measure, "MOST_TAG_VALUES", 30)
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"recording": "a", "tick": np.arange(100), "step": 1})
+    sums = pd.DataFrame(dict.fromkeys(measure.GROUP, "") | {"tag": ["few", "many"] * 50, "frames": 1})
+    sums["value"] = [str(at % 5 if at % 2 == 0 else at) for at in range(100)]
+    for combine, whole in ((measure.TRACES.combine, table), (measure.GROUPS.combine, sums)):
+        for _ in range(5):
+            cuts = [0, *np.sort(rng.choice(np.arange(1, 100), 3, replace=False)), 100]
+            parts = [combine([whole[start:end]]) for start, end in pairwise(cuts)]
+            assert combine([combine(parts[:2]), combine(parts[2:])]).equals(combine([whole]))
+    assert measure.TRACES.combine([table])["tick"].tolist() == list(range(0, 100, 16))
+    assert len(measure.GROUPS.combine([sums])) == 6
