@@ -1,5 +1,6 @@
 """A recording with known temperatures: the head turns and drifts while its nose cools."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
@@ -24,7 +25,9 @@ class Recording(NamedTuple):
 def draw_recording(frames: int = 90, seed: int = 0, shape: tuple[int, int] = (240, 320)) -> Recording:
     """The nose's tip cools by 2 degrees over the middle half."""
     rng = np.random.default_rng([seed, 14])
-    person, wall = Person.draw(rng, plain=True), plain_wall(rng, shape)
+    person, wall = Person.draw(rng), plain_wall(rng, shape)
+    ears = person.head.attached[:2]  # and no fringe, which would hide the forehead
+    person = replace(person, head=replace(person.head, attached=ears))
     tip = person.head.nose[np.asarray(person.head.skin.region) == _NOSE].mean()
     unit, pictures, truths = min(shape) / 240, [], []
     for share in np.linspace(0, 1, frames):
