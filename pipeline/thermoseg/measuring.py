@@ -50,9 +50,7 @@ def measure(frame: Any, *, window: Window | None = None, **settings: Any) -> pd.
         "time": np.array(times),
         "subject": nothing,
     }
-    table = face_table(about, faces, scales)
-    table.index = range(len(table))
-    return table
+    return face_table(about, faces, scales)
 
 
 class _MeasureSettings(Reading, Measuring):

@@ -47,6 +47,7 @@ def values_of(*arguments, **settings):
 
 
 def test_a_face_is_described_as_scikit_image_describes_it(celsius):
+    celsius = celsius[::2, ::2].copy()  # so that every pixel is read
     (face,) = thermoseg.measure(celsius, unit="celsius").to_dict("records")
     (region,) = regionprops(thermoseg.segment(celsius).astype(int), celsius)
     assert list(face) == COLUMNS

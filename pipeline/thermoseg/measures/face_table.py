@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,11 +23,11 @@ _TEXT = pd.StringDtype(na_value=np.nan)
 def face_table(
     frames: Mapping[str, NDArray[Any]], faces: Sequence[NDArray[np.float64]], scales: Sequence[Scale]
 ) -> pd.DataFrame:
-    """A row for each face, indexed by its frame.
+    """A row for each face.
 
     `frames` has the columns `OF_THE_FRAME` and any tags. Each frame has its `measure_faces` and its scale.
     """
-    owners = np.repeat(np.arange(len(faces)), [len(rows) for rows in faces])
+    owners = owners_of(faces)
     measured = np.concatenate([np.empty((0, len(COLUMNS))), *faces]).T.copy()
     scales = [scales[owner] for owner in owners.tolist()]
     _convert(measured[_FIRST_VALUE:], scales)
@@ -41,9 +42,28 @@ def face_table(
         (measured[len(PLACES) :], np.array([place[name] for name in COLUMNS[len(PLACES) :]])),
     ]
     for name, values in columns.items():
-        block = pd.array(values, _TEXT) if values.dtype == object else values[None]
+        block = _text(values) if values.dtype == object else values[None]
         blocks.append((block, np.array([place[name]])))
-    return create_dataframe_from_blocks(blocks, pd.Index(owners), pd.Index(pd.array(names, _TEXT)))
+    return create_dataframe_from_blocks(blocks, pd.RangeIndex(len(owners)), _header(tuple(names)).view())
+
+
+def owners_of(faces: Sequence[NDArray[np.float64]]) -> NDArray[np.intp]:
+    """The frame of each row of `face_table`."""
+    return np.repeat(np.arange(len(faces)), [len(rows) for rows in faces])
+
+
+@lru_cache(maxsize=16)
+def _header(names: tuple[str, ...]) -> pd.Index:
+    return pd.Index(names, _TEXT)
+
+
+def _text(values: NDArray[Any]) -> Any:
+    return _one_text(values[0]).copy() if len(values) == 1 else pd.array(values, _TEXT)
+
+
+@lru_cache(maxsize=16)
+def _one_text(value: str) -> Any:
+    return pd.array([value], _TEXT)
 
 
 def _convert(values: NDArray[np.float64], scales: list[Scale]) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from thermoseg.measures.face_table import NAMES, face_table
+from thermoseg.measures.face_table import NAMES, face_table, owners_of
 from thermoseg.measures.faces import COLUMNS
 from thermoseg.measures.scales import Scale
 from thermoseg.segmentation.pretrained.faces import REGIONS
@@ -58,7 +58,7 @@ def faces_of(view: View, tags: dict[str, str]) -> pd.DataFrame:
         view.scores(view.face_finder)["face_values"].tolist() if view.face_finder else [""] * len(catalogue)
     )
     faces = [np.reshape(json.loads(text or "[]"), (-1, len(COLUMNS))) for text in stored]
-    return face_table(frames, faces, scales_of(view))
+    return face_table(frames, faces, scales_of(view)).set_axis(owners_of(faces))
 
 
 def times_of(view: View) -> Any:
