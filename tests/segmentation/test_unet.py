@@ -34,7 +34,9 @@ def fit(summary, progress=lambda done, total: None, **params):
 
 
 def same(first, second):
-    return first.keys() == second.keys() and all(np.array_equal(first[key], second[key], equal_nan=True) for key in first)
+    return first.keys() == second.keys() and all(
+        np.array_equal(first[key], second[key], equal_nan=True) for key in first
+    )
 
 
 @pytest.fixture(scope="module")

@@ -34,27 +34,25 @@ def face_table(
 
     units: NDArray[Any] = np.array([scale.unit for scale in scales], np.object_)
     columns = {name: values[owners] for name, values in frames.items()} | {"unit": units}
-    names = [*frames, *COLUMNS[:_FIRST_VALUE], "unit", *VALUES]
-    place = {name: at for at, name in enumerate(names)}
     # From a dict of columns, pandas would take longer than the measuring did.
-    blocks = [
-        (measured[: len(PLACES)].astype(np.int64), np.array([place[name] for name in PLACES])),
-        (measured[len(PLACES) :], np.array([place[name] for name in COLUMNS[len(PLACES) :]])),
-    ]
-    for name, values in columns.items():
-        block = _text(values) if values.dtype == object else values[None]
-        blocks.append((block, np.array([place[name]])))
-    return create_dataframe_from_blocks(blocks, pd.RangeIndex(len(owners)), _header(tuple(names)).view())
+    blocks = [measured[: len(PLACES)].astype(np.int64), measured[len(PLACES) :]]
+    blocks += [_text(values) if values.dtype == object else values[None] for values in columns.values()]
+    header, places = _layout(tuple(frames))
+    rows = pd.RangeIndex.from_range(range(len(owners)))
+    return create_dataframe_from_blocks(list(zip(blocks, places, strict=True)), rows, header.view())
 
 
 def owners_of(faces: Sequence[NDArray[np.float64]]) -> NDArray[np.intp]:
     """The frame of each row of `face_table`."""
-    return np.repeat(np.arange(len(faces)), [len(rows) for rows in faces])
+    return np.arange(len(faces)).repeat([len(rows) for rows in faces])
 
 
 @lru_cache(maxsize=16)
-def _header(names: tuple[str, ...]) -> pd.Index:
-    return pd.Index(names, _TEXT)
+def _layout(of_the_frame: tuple[str, ...]) -> tuple[pd.Index, list[NDArray[np.intp]]]:
+    """The table's header, and the columns of each block of `face_table`."""
+    header = pd.Index([*of_the_frame, *COLUMNS[:_FIRST_VALUE], "unit", *VALUES], _TEXT)
+    blocks = [PLACES, COLUMNS[len(PLACES) :], *((name,) for name in (*of_the_frame, "unit"))]
+    return header, [header.get_indexer(names) for names in blocks]
 
 
 def _text(values: NDArray[Any]) -> Any:
@@ -72,7 +70,8 @@ def _convert(values: NDArray[np.float64], scales: list[Scale]) -> None:
     for column, scale in enumerate(scales):
         alike[scale].append(column)
     for scale, columns in alike.items():
-        own = values[:, columns]
+        chosen = columns if len(alike) > 1 else slice(None)
+        own = values[:, chosen]
         converted = np.array(scale.convert(own))
         converted[_MEAN], converted[_SD] = scale.mean_and_sd(own[_MEAN], own[_SD])
-        values[:, columns] = converted
+        values[:, chosen] = converted

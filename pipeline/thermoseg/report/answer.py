@@ -136,7 +136,7 @@ def _advice(shown: Shown, method: str) -> Answer:
         "How sure": f"It found a face in {up_to[-1]:,} of {counted(shown.view.frames, 'frame')}, with a "
         f"median confidence of {median:.2f}. Its confidence is under {LOW_CONFIDENCE} on "
         f"{counted(low, 'frame')}.",
-        "What next": "Look at the frames of lowest confidence, below. `thermoseg export` writes the masks.",
+        "What next": "Look at the frames of lowest confidence, below. The export command writes the masks.",
     }
     return Answer(f"Use the masks of {method}", points, shown.styles[method].colour)
 

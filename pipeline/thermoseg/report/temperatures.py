@@ -17,7 +17,7 @@ from thermoseg.store.tables import rows_of
 
 UNITS = {
     "C": "degrees Celsius: {origin}.",
-    "counts": "the camera's own counts, since {origin}. Set the dataset's `unit` to get degrees.",
+    "counts": "the camera's own counts, since {origin}. Set the dataset's unit to get degrees.",
     "levels": "grey levels, since {origin}. If the camera scaled each picture by itself, as most do, "
     "levels cannot be compared between frames.",
 }
