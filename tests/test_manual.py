@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from thermoseg.job.files import load_job
+from thermoseg.phantoms.recordings import draw_recording
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -39,8 +40,10 @@ def follow(page, folder):
 
 def test_the_way_from_a_recording_to_a_curve(tmp_path):
     table, curve = follow("temperatures.md", tmp_path)
+    truth = draw_recording().nose
+    drop = truth[:16].mean() - truth[75:].mean()
     assert '"forehead","nose"' in table
-    assert float(re.search(r"cooled by (.*) degrees", curve)[1]) == pytest.approx(2, abs=0.15)
+    assert float(re.search(r"cooled by (.*) degrees", curve)[1]) == pytest.approx(drop, abs=0.15)
     assert "Over time: cooling.tif" in (tmp_path / "out/report.html").read_text()
 
 

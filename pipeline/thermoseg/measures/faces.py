@@ -18,7 +18,7 @@ COORDINATES = tuple(f"{point}_{axis}" for point in POINTS for axis in "xy")
 VALUES = ("mean", "median", "sd", "max", *REGIONS)
 COLUMNS = (*PLACES, "confidence", *COORDINATES, *VALUES)
 
-SAMPLES = 48  # across a face's width, at least: a face of twice as many pixels is read on a grid
+SAMPLES = 72  # across a face's width, at least: a face of twice as many pixels is read on a grid
 STUCK = 5.0  # a pixel is stuck if it is this many of the face's SDs from the median of its neighbours
 MIXED = 0.02  # of the face's width, and at least a pixel: the rim in which skin mixes with its surroundings
 # A region is hidden if less of it is seen than this share of the face's width squared.

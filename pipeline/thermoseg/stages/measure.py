@@ -22,6 +22,7 @@ from thermoseg.store.tables import joined, rows_of
 SUMMARISED = ("mean", *REGIONS)  # of each frame's largest face
 MOST_ORIGINS, MOST_TAG_VALUES, MOST_RECORDINGS, MOST_POINTS = 20, 100, 12, 400
 GROUP = ["subject", "recording", "tag", "value", "unit"]
+_TICKS = 10_000  # in a degree; whole numbers add up alike however the shards are cut
 _TOO_MANY = "\0"  # as a tag's only value: it has too many to group by
 
 
@@ -101,7 +102,7 @@ def _largest_faces(view: View) -> pd.DataFrame:
 
 def _sum_groups(view: View, settings: Measuring) -> Part:
     frames = _largest_faces(view)
-    values = frames[list(SUMMARISED)]
+    values = (frames[list(SUMMARISED)] * _TICKS).round()
     sums = [
         values.notna().add_suffix(" count"),
         values.add_suffix(" sum"),
@@ -135,8 +136,8 @@ def _describe_groups(sums: pd.DataFrame) -> pd.DataFrame:
         count, label = sums[f"{name} count"].astype(int), "face" if name == "mean" else name
         mean = sums[f"{name} sum"] / count.where(count > 0)
         variance = (sums[f"{name} squares"] - count * mean**2) / (count - 1).where(count > 1)
-        table[f"{label} mean"] = mean.round(4)
-        table[f"{label} SD"] = (variance.clip(lower=0) ** 0.5).round(4)
+        table[f"{label} mean"] = (mean / _TICKS).round(4)
+        table[f"{label} SD"] = (variance.clip(lower=0) ** 0.5 / _TICKS).round(4)
         table[f"{label} count"] = count
     return table
 
