@@ -97,7 +97,7 @@ def serve(descriptor: int) -> None:
     while connection.poll(IDLE_SECONDS):
         try:
             frame = connection.recv()
-        except EOFError:
+        except (EOFError, ConnectionResetError):  # the worker has gone
             break
         # The worker keeps the time. This ends a hang that outlives the worker, and holds the interpreter.
         signal.alarm(math.ceil(parcel.timeout) + GRACE_SECONDS)
