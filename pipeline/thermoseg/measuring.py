@@ -27,12 +27,10 @@ def measure(frame: Any, *, window: Window | None = None, **settings: Any) -> pd.
     A file is measured in all its frames, with its own calibration and times. `settings` are a dataset's
     `unit`, `emissivity`, `reflected`, `fps` and `polarity`; for a file also `palette`, `crop` and `every`.
     """
-
-    options, window = _MeasureSettings.parse(settings, "measure"), checked_window(window)
-    (method, params), path = (
-        with_defaults(PRETRAINED),
-        os.fspath(frame) if isinstance(frame, str | os.PathLike) else "",
-    )
+    options = _MeasureSettings.parse(settings, "measure")
+    window = checked_window(window)
+    method, params = with_defaults(PRETRAINED)
+    path = os.fspath(frame) if isinstance(frame, str | os.PathLike) else ""
     numbers, times, faces, scales = [], [], [], []
     for number, count, values, (time, calibration) in _frames_to_measure(frame, options):
         # The frame is white-hot by now.

@@ -20,6 +20,7 @@ from thermoseg.recognition.crops import crop
 from thermoseg.recognition.gallery import Gallery
 from thermoseg.recognition.options import CONFIGURATIONS, Configuration, Modality
 from thermoseg.segmentation import PRETRAINED, get_method
+from thermoseg.segmentation.apply import Input, apply_method
 from thermoseg.segmentation.method import SMALLEST_SIDE
 from thermoseg.segmentation.scene import glimpse
 from thermoseg.settings import Settings, unknown
@@ -56,9 +57,10 @@ class _Recipe(Settings):
         scene, method = glimpse(values), get_method(self.method)
         if scene.black_hot and not self.reading.get("polarity"):
             return sift.NO_FEATURES
-        if scene.no_face and not method.finds_faces:
+        (applied,) = apply_method(method, method.params(), None, [Input(values, scene.grey, scene.no_face)])
+        if applied.seconds is None:  # the frame holds nothing warm, so the method was not called
             return sift.NO_FEATURES
-        mask = method.segment(scene.grey, method.params(), None, None).largest_face()
+        mask = applied.result.largest_face()
         return sift.describe(crop(scene.grey, mask, self.modality), self.configuration.sift)
 
     def describe_subject(self, subject: str, sources: Source | Iterable[Source]) -> list[sift.Features]:

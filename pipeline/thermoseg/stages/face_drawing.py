@@ -11,6 +11,7 @@ from thermoseg.segmentation.method import Frame
 from thermoseg.segmentation.pretrained.faces import Face
 from thermoseg.segmentation.pretrained.inference import find_faces
 from thermoseg.segmentation.pretrained.sessions import shipped
+from thermoseg.segmentation.pretrained.views import CLOSE_UP
 
 COLOURS = {
     "forehead": (213, 94, 0),
@@ -21,7 +22,7 @@ COLOURS = {
 POINT, TEXT = (255, 40, 40), (255, 255, 255)
 
 
-def with_regions(picture: NDArray[Any], frame: Frame, labels: Sequence[str] = ()) -> NDArray[Any]:
+def with_regions(picture: NDArray[Any], frame: Frame, labels: Sequence[str]) -> None:
     """Draw on an RGB picture of the frame, in place. `labels` go above the faces, the largest first."""
     faces = find_faces(frame, shipped())  # again, since only the regions' values are stored
     for face in faces:
@@ -32,7 +33,6 @@ def with_regions(picture: NDArray[Any], frame: Frame, labels: Sequence[str] = ()
         for colour, width in (((0, 0, 0), 3), (TEXT, 1)):
             place = left, max(top - 4, round(28 * size))
             cv2.putText(picture, label, place, cv2.FONT_HERSHEY_SIMPLEX, size, colour, width, cv2.LINE_AA)
-    return picture
 
 
 def close_up(frame: Frame, side: int) -> NDArray[Any]:
@@ -42,7 +42,7 @@ def close_up(frame: Frame, side: int) -> NDArray[Any]:
         return cv2.resize(picture, (side, side))
     _draw(picture, faces[0], points=False)
     window = faces[0].window
-    return window._replace(scale=window.scale * 112 / side, angle=0).cut(picture, (side, side))
+    return window._replace(scale=window.scale * CLOSE_UP[0] / side, angle=0).cut(picture, (side, side))
 
 
 def _draw(picture: NDArray[Any], face: Face, points: bool = True) -> None:

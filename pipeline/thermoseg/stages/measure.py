@@ -74,11 +74,11 @@ def scales_of(view: View) -> list[Scale]:
     return [scales[frame] for frame in frames]
 
 
-def _recordings(view: View) -> pd.Series:
+def _recordings(view: View, times: Any) -> pd.Series:
     """A file of several frames, or a folder of stills that `fps` gives times to; else nothing."""
     paths = view.catalogue["path"]
     folders = ("./" + paths).str.replace(r"[^/]*$", "", regex=True).str.replace(r"^\./(.)", r"\1", regex=True)
-    return paths.where(view.catalogue["count"] > 1, folders.where(np.isfinite(times_of(view)), ""))
+    return paths.where(view.catalogue["count"] > 1, folders.where(np.isfinite(times), ""))
 
 
 def _write_faces(view: View, settings: Measuring, name: str, tags: dict[str, str]) -> Part:
@@ -97,7 +97,8 @@ def _largest_faces(view: View) -> pd.DataFrame:
     largest = faces.loc[faces["face"] == 0, list(SUMMARISED)]
     frames = view.catalogue[["subject", "path", "number"]].join(largest)
     units = pd.array([scale.unit for scale in scales_of(view)], str)
-    return frames.assign(recording=_recordings(view), unit=units, time=times_of(view))
+    times = times_of(view)
+    return frames.assign(recording=_recordings(view, times), unit=units, time=times)
 
 
 def _sum_groups(view: View, settings: Measuring) -> Part:

@@ -32,14 +32,14 @@ def decode(file: BinaryIO) -> Decoded:
         for index in indices:
             yield counts_in(file, records_at(file, starts[index])[RAW_DATA])
 
-    @cache
-    def first_info() -> bytes:
-        records = records_at(file, starts[0])
+    def info_of(index: int) -> bytes:
+        records = records_at(file, starts[index])
         return camera_info(file, records) if CAMERA_INFO in records else b""
 
+    first_info = cache(lambda: info_of(0))
+
     def facts(index: int) -> Facts:
-        records = records_at(file, starts[index])
-        info = camera_info(file, records) if CAMERA_INFO in records else b""
+        info = info_of(index)
         now, start = clock_in(info), clock_in(first_info())
         # Some cameras stamp every frame alike, or calibrate only the first.
         time = (now - start) / 1000 if now and start and (now != start or not index) else None
