@@ -20,6 +20,7 @@ Progress = Callable[[int, int], None]  # steps done, steps in all
 P = TypeVar("P", bound=Settings)
 
 SMALLEST_SIDE = 16  # of a frame
+FIT_ERROR = "thermoseg_error"  # the one array of a model whose fitting failed: the cause, as UTF-8
 
 
 class Segmented(NamedTuple):
@@ -60,6 +61,8 @@ class Trainer(Generic[P]):
     finalise: Callable[[Arrays, P, Progress], Arrays]
     optional: bool = False  # the method also runs without a model
     reads: tuple[str, ...] = ()  # the parameters that shape the model; the others act in `segment`
+    version: str | None = None  # with the values of `reads`; if set, it takes the place of the method's
+    most_frames: int | None = None  # if it fits to a sample of the examples, and a run should say so
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,7 @@ class Method(Generic[P]):
     # Raises UsageError, saying what to install, if an extra is missing. Its argument: is training needed?
     check_installed: Callable[[bool], None] = lambda training: None
     finds_faces: bool = False  # it judges for itself whether there is one, so it also gets `no_face` frames
-    input: Literal["grey", "raw"] = "grey"  # the working scale, or the frame's own values
+    input: Literal["grey", "raw"] = "grey"  # the working scale, or the frame's own values; also in fitting
     batched: bool = False
     timed: Callable[[Frame], Applied] | None = None  # `segment`, for one that runs elsewhere and times itself
 

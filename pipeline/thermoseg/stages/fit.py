@@ -11,9 +11,11 @@ import pandas as pd
 from thermoseg.cluster.tasks import reporter
 from thermoseg.job.methods import Variant, window_for
 from thermoseg.job.options import REFERENCE
+from thermoseg.progress import log
 from thermoseg.segmentation import PRETRAINED, get_method
 from thermoseg.segmentation.apply import Input, apply_method
-from thermoseg.segmentation.method import SCENE_VERSION, Arrays, Frame, Mask, Window
+from thermoseg.segmentation.method import FIT_ERROR, SCENE_VERSION, Arrays, Frame, Mask, Window
+from thermoseg.segmentation.scaling import to_grey
 from thermoseg.stages.context import Context, derived
 from thermoseg.stages.picks import Picks
 from thermoseg.stages.reduction import Part, Reduction, reduce_shards
@@ -121,12 +123,14 @@ def _fit_to(
     passes: dict[Any, dict[str, str]] = defaultdict(dict)  # methods that summarise alike share one pass
     for name, variant in variants.items():
         if (trainer := variant.method.trainer) and (labelled or not trainer.optional):
-            notes[name] = derived("fit", _identity(variant), content)
-            if not ((found := store.find(notes[name])) and store.find(found["model"])):
-                passes[trainer.summarise, trainer.merge][name] = notes[name]
-    for (summariser, merge), members in passes.items():
+            notes[name] = derived("fit", trainer.version or _identity(variant), content)
+            if not _is_fitted(store, notes[name]):
+                passes[trainer.summarise, trainer.merge, variant.method.input == "raw"][name] = notes[name]
+                if trainer.most_frames and labelled > trainer.most_frames:
+                    log.info("%s is fitted to %d frames at most: see most_frames", name, trainer.most_frames)
+    for (summariser, merge, raw), members in passes.items():
         calls = [
-            (view.of([view.filled[shard]]), summariser, merge, None if labelled else rows.tolist())
+            (view.of([view.filled[shard]]), summariser, merge, raw, None if labelled else rows.tolist())
             for shard, rows in examples.groupby("shard")["row"]
         ]
         to_fit = {note: variants[name] for name, note in members.items()}
@@ -135,6 +139,13 @@ def _fit_to(
             label, _summarise, calls, merge, _finalise, store, to_fit, labelled or len(examples)
         )
     return notes
+
+
+def _is_fitted(store: Store, note: str) -> bool:
+    """A fitting that failed is tried again, as a frame that failed is."""
+    found = store.find(note)
+    model = found and store.find(found["model"])
+    return bool(model and FIT_ERROR not in model.get("variables", ()))
 
 
 def _identity(variant: Variant) -> str:
@@ -152,13 +163,15 @@ def _summarise(
     view: View,
     summariser: Callable[[Iterable[tuple[Frame, Mask]]], Arrays],
     merge: Callable[[Sequence[Arrays]], Arrays],
+    raw: bool,
     rows: list[int] | None,
 ) -> Arrays:
     """Summarise these unlabelled rows of a shard, or else its labelled training frames, block by block."""
 
     def examples(picks: Picks) -> Iterable[tuple[Frame, Mask]]:
-        for frame, masks in picks.load(view.store, hide_void=True):
-            yield frame, masks[REFERENCE] if masks else teachers_mask(frame)
+        for values, masks in picks.own_values(view.store, hide_void=True):
+            grey = to_grey(values, picks.window)
+            yield values if raw else grey, masks[REFERENCE] if masks else teachers_mask(grey)
 
     view = view.fresh()
     positions = view.where(labelled_for_training(view.catalogue)) if rows is None else np.array(rows)
