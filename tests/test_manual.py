@@ -1,7 +1,9 @@
 """The manual's commands and code, run as they are printed."""
 
+import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -52,6 +54,15 @@ def test_the_tutorial_ends_in_a_table(tmp_path):
     assert "(synthetic)" in printed[0]
     assert "computed 120 masks and reused 720" in printed[-2]
     assert re.search(r"warmest & .*0\.\d{3}", printed[-1])
+
+
+def test_the_torch_example_learns_the_demos_faces(tmp_path):
+    pytest.importorskip("torch")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    (recipe,) = [text for _, text in blocks("jobs.md") if "small_net.toml" in text]
+    run(tmp_path, "bash", "-ec", recipe)
+    methods = json.loads((tmp_path / "out/summary.json").read_text())["datasets"]["demo"]["methods"]
+    assert methods["small_net"]["iou"] > max(0.7, methods["cho"]["iou"])
 
 
 def test_the_python_page_and_reading_the_store_without_thermoseg(study):

@@ -7,13 +7,25 @@ if TYPE_CHECKING:
     from thermoseg.api import fit, segment
     from thermoseg.commands.api import open, run
     from thermoseg.errors import ThermosegError
+    from thermoseg.job.declaration import method
     from thermoseg.job.methods import Model
     from thermoseg.measuring import measure
     from thermoseg.sources.reading import read_frame
     from thermoseg.verifier import Verifier
 
 __version__ = "0.1.0"
-__all__ = ["Model", "ThermosegError", "Verifier", "fit", "measure", "open", "read_frame", "run", "segment"]
+__all__ = [
+    "Model",
+    "ThermosegError",
+    "Verifier",
+    "fit",
+    "measure",
+    "method",
+    "open",
+    "read_frame",
+    "run",
+    "segment",
+]
 
 _HOMES = {
     "Model": "job.methods",
@@ -21,6 +33,7 @@ _HOMES = {
     "Verifier": "verifier",
     "fit": "api",
     "measure": "measuring",
+    "method": "job.declaration",
     "open": "commands.api",
     "read_frame": "sources.reading",
     "run": "commands.api",

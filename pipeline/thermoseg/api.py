@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import chain, islice
@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from thermoseg.errors import UsageError
-from thermoseg.job.methods import Model, check_units, model_for, window_for
+from thermoseg.job.methods import OWN, Model, check_units, model_for, window_for
+from thermoseg.job.own_methods import in_this_process
 from thermoseg.progress import progress
 from thermoseg.segmentation import PRETRAINED, PUBLISHED, get_method
 from thermoseg.segmentation.apply import Input, apply_method, is_spared
@@ -23,13 +24,14 @@ from thermoseg.settings import Settings, unknown
 from thermoseg.sources.options import Polarity, turned_round
 
 AnyModel = Model | str | os.PathLike[str] | None
+AnyMethod = str | Callable[..., Any]  # a built-in one's name, or a function of the user's
 BATCH = 256  # examples summarised at once
 PART = 64  # frames of a lazy stack read at once
 
 
 def segment(
     frame: Any,
-    method: str = PRETRAINED,
+    method: AnyMethod = PRETRAINED,
     *,
     model: AnyModel = None,
     window: Window | None = None,
@@ -41,12 +43,12 @@ def segment(
     Frames are in their own values, hotter higher unless `polarity` says otherwise; without it, a frame that
     looks black-hot is refused. A DataArray stays one, and lazy if it was.
     `model` comes from `fit`, or is a model's file, and brings the window that it was fitted with.
-    `params` are the method's, as in a job file.
+    `method` is a name, or a function of your own. `params` are the method's, as in a job file.
     """
     chosen, settings, fitted = _prepared(method, model, params)
     if polarity not in (None, *get_args(Polarity)):
         raise UsageError(unknown("polarity", str(polarity), list(get_args(Polarity))))
-    window = window_for(fitted, checked_window(window), method)
+    window = window_for(fitted, checked_window(window), chosen.name)
     each = partial(_segment_stack, chosen, settings, fitted, window, polarity)
     if plane := plane_of(frame):
         whole = frame.chunk(dict.fromkeys(plane, -1)) if frame.chunks else frame
@@ -66,7 +68,7 @@ def segment(
 def fit(
     frames: Iterable[ArrayLike],
     masks: Iterable[ArrayLike],
-    method: str,
+    method: AnyMethod,
     *,
     window: Window | None = None,
     **params: Any,
@@ -75,21 +77,27 @@ def fit(
 
     The pixels that a masked array hides are void: neither face nor background.
     """
-    chosen = get_method(method)
+    chosen = in_this_process(method, ("fit",), params) if callable(method) else get_method(method)
     if (trainer := chosen.trainer) is None:
-        raise UsageError(f"{method} has nothing to fit: call segment without a model")
-    settings = chosen.params.parse(params, method)
+        raise UsageError(f"{chosen.name} has nothing to fit: call segment without a model")
+    settings = chosen.params.parse(params, chosen.name)
     if idle := [key for key in params if key not in trainer.reads]:
-        raise UsageError(f"{method}: {idle[0]} is no part of a model: pass it to segment")
+        raise UsageError(f"{chosen.name}: {idle[0]} is no part of a model: pass it to segment")
     chosen.check_installed(True)
     window = checked_window(window)
-    examples, summaries = _examples(frames, masks, window), list[Arrays]()
+    raw = chosen.input == "raw"
+    examples = ((values if raw else to_grey(values, window), mask) for values, mask in _pairs(frames, masks))
+    summaries: list[Arrays] = []
+    count = 0
     while batch := list(islice(examples, BATCH)):
         summaries = [trainer.merge([*summaries, trainer.summarise(batch)])]
+        count += len(batch)
     if not summaries:
         raise UsageError("fit needs one frame or more")
-    with progress(f"fitting {method}", 1) as advance:
-        return Model(method, trainer.finalise(summaries[0], settings, advance), window)
+    trainer.warn_of_sampling(chosen.name, count)
+    with progress(f"fitting {chosen.name}", 1) as advance:
+        arrays = trainer.finalise(summaries[0], settings, advance)
+    return Model(OWN if chosen.is_own else chosen.name, arrays, window)
 
 
 def steps_of(
@@ -126,10 +134,17 @@ def plane_of(array: Any) -> list[str]:
 
 
 def _prepared(
-    name: str, model: AnyModel, params: dict[str, Any]
+    given: AnyMethod, model: AnyModel, params: dict[str, Any]
 ) -> tuple[Method[Any], Settings, Model | None]:
-    method, defaults = with_defaults(name)
-    if params and name == PRETRAINED:
+    if callable(given):
+        method: Method[Any] = in_this_process(given, ("segment", "load"), params)
+        defaults = method.params()
+        if model is not None and method.trainer is None:
+            raise UsageError(f"{method.name} has no fit, and so takes no model")
+    else:
+        method, defaults = with_defaults(given)
+    name = method.name
+    if params and given == PRETRAINED:
         raise UsageError(
             f'{name} has no parameters: for {next(iter(params))}, name a method, as in "method2"'
         )
@@ -239,9 +254,7 @@ def _one_by_one(stack: Any) -> Iterator[ArrayLike]:
     return chain(stack)
 
 
-def _examples(
-    frames: Iterable[ArrayLike], masks: Iterable[ArrayLike], window: Window | None
-) -> Iterator[tuple[Frame, Mask]]:
+def _pairs(frames: Iterable[ArrayLike], masks: Iterable[ArrayLike]) -> Iterator[tuple[NDArray[Any], Mask]]:
     remaining = _one_by_one(masks)
     for frame in _one_by_one(frames):
         values = checked(frame)
@@ -251,6 +264,6 @@ def _examples(
         if len(np.unique(mask.compressed())) > 2:
             raise UsageError("a mask holds several labels: pass booleans, such as mask == 1")
         face = np.ascontiguousarray(mask.filled(0), bool)
-        yield to_grey(values, window), np.ma.MaskedArray(face, mask.mask)
+        yield values, np.ma.MaskedArray(face, mask.mask)
     if next(remaining, None) is not None:
         raise UsageError("there are more masks than frames")

@@ -17,12 +17,13 @@ from thermoseg.cluster.pool import Pool
 from thermoseg.commands.session import job_in, pool_for
 from thermoseg.errors import UsageError
 from thermoseg.job.files import amended
-from thermoseg.job.methods import Model
+from thermoseg.job.methods import OWN, Model
 from thermoseg.job.options import REFERENCE, Job
 from thermoseg.report.outputs import REPORT_FOLDER
 from thermoseg.results.export import export_pictures, export_zarr
 from thermoseg.results.export_files import PROBE, SIGNATURE, TOKEN, What, reach_destination
 from thermoseg.results.runs import Results
+from thermoseg.segmentation.method import FIT_ERROR
 from thermoseg.settings import unknown
 from thermoseg.store.groups import Kind, Store
 from thermoseg.store.keys import key_of, key_of_arrays
@@ -51,13 +52,16 @@ def run_with(store: Store, method: str | None, number: int | None) -> Results:
 def export_model(results: Results, dataset: str | None, method: str, to: Path) -> None:
     view = results.view(dataset)
     record = view.record.methods.get(method)
-    if record is None or record.model is None or record.base is None:
+    if record is None or record.model is None:
         raise UsageError(f"{method} has no fitted model in run {results.run.number}")
+    arrays = results.store.read_all(record.model)
+    if FIT_ERROR in arrays:
+        raise UsageError(f"{method} has no model, since {arrays[FIT_ERROR].tobytes().decode()}")
     if to.exists():
         _refuse_users_model(results.store, to)
     window = record.window or view.settings.window
     content = io.BytesIO()
-    Model(record.base, results.store.read_all(record.model), window).write(content)
+    Model(record.base or OWN, arrays, window).write(content)
     with ZipFile(content, "a") as archive:
         archive.comment = _signature(archive)
     with replacing(to) as file:

@@ -52,7 +52,7 @@ def fingerprint(
     walk = _Walk(folders)
     code = walk.digest((function, keywords, [] if root is None or is_users(root) else _sources(root)))
     variables = {name: os.environ[name] for name in sorted(walk.variables & os.environ.keys())}
-    files = states(walk.texts | set(variables.values()), walk.homes, of_the_job)
+    files = states((walk.texts - walk.code_files) | set(variables.values()), walk.homes, of_the_job)
     sources = {name: source for name, (_, source) in sorted(walk.modules.items())}
     return Fingerprint(
         walk.digest((code, sources, _releases(walk.installed), variables, files)), walk.modules
@@ -82,6 +82,7 @@ class _Walk:
         self.folders = folders
         self.seen: dict[int, tuple[Any, str]] = {}  # holding each value keeps its id from being used again
         self.texts: set[str] = set()  # any of which may name a file
+        self.code_files: set[str] = set()  # as in `__file__`; only the code reached in them counts
         self.homes = {str(Path.cwd()), *folders}  # where a relative name may start
         self.variables: set[str] = set()  # texts that may name one of the environment
         self.modules: dict[str, tuple[str, bytes]] = {}
@@ -147,6 +148,7 @@ class _Walk:
 
     def _follow_imports(self, code: CodeType, package: str | None, file: str | None) -> None:
         if file:
+            self.code_files.add(file)
             self.homes.add(str(Path(file).parent))
         for name in imported_names(code, package):
             if (top := name.partition(".")[0]) in sys.stdlib_module_names:

@@ -1,6 +1,6 @@
 """The process in which a user's function runs, so that a crash or a hang costs one frame.
 
-It reads a `Parcel` from its connection, and then answers each frame with an `Answer` or an error's text.
+It reads a `Parcel` from its connection, and then answers each request with a value or an error's text.
 """
 
 import importlib.util
@@ -11,32 +11,40 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable
-from functools import cache
+from functools import cached_property
 from importlib.abc import SourceLoader
 from importlib.machinery import ModuleSpec
 from multiprocessing.connection import Connection
-from time import perf_counter
+from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
+
+from thermoseg.job.calls import Answer, Arrays, Keywords, call_fit, call_load, call_segment
+from thermoseg.job.declaration import Declaration
 
 IDLE_SECONDS = 120  # then it ends, since a standing cluster's worker outlives the run
 GRACE_SECONDS = 5
+MOST_MODELS = 8  # kept loaded, for folds and sweeps
+SEND_THE_MODEL = None  # a reply that the worker answers with the arrays
 
 
 class Parcel(NamedTuple):
-    function: bytes  # pickled
-    keywords: dict[str, Any]
+    method: bytes  # a pickled `Declaration`
     modules: dict[str, tuple[str, bytes]]  # the path and source of each that it imports while it runs
+
+
+class Segment(NamedTuple):
+    frames: NDArray[Any]
+    model: str | None  # its key
+    keywords: Keywords
     timeout: float
 
 
-class Answer(NamedTuple):
-    mask: NDArray[np.bool_]
-    confidence: float | None
-    seconds: float
+class Fit(NamedTuple):
+    sample: Arrays
+    keywords: Keywords
+    timeout: float
 
 
 class _SentModules(SourceLoader):
@@ -65,18 +73,57 @@ def described(error: BaseException) -> str:
     return " ".join(text.encode(errors="backslashreplace").decode().split())[:300]
 
 
-def _answer(function: Callable[..., Any], frame: NDArray[np.uint8], keywords: dict[str, Any]) -> Answer:
-    own = frame.copy()
-    start = perf_counter()
-    value = function(own, **keywords)
-    mask, confidence = value if isinstance(value, tuple) else (value, None)
-    mask = np.asarray(mask)
-    seconds = perf_counter() - start
-    if mask.shape != frame.shape:
-        raise ValueError(f"it returned the shape {mask.shape} for a frame of {frame.shape}")
-    if mask.dtype != bool and not np.isin(mask, (0, 1, 255)).all():
-        raise ValueError("it returned other values than 0, 1 and 255: return a boolean mask")
-    return Answer(mask.astype(bool), None if confidence is None else float(confidence), seconds)
+def _failure(part: str, error: BaseException) -> str:
+    """With the user's line that it came from, since `load` and `fit` fail on no frame in particular."""
+    frames = traceback.extract_tb(error.__traceback__)
+    theirs = [frame for frame in frames if Path(frame.filename).parent != Path(__file__).parent]
+    own = [frame for frame in theirs if frame.filename == theirs[0].filename]  # and not their libraries'
+    place = f" at line {own[-1].lineno}, in {own[-1].name}" if own else ""
+    return f"its {part} failed{place}: {described(error)}"
+
+
+class _Server:
+    def __init__(self, parcel: Parcel, connection: Connection) -> None:
+        self.parcel, self.connection = parcel, connection
+        self.loaded: dict[str, list[Any] | str] = {}  # or why not; the least recently used first
+
+    @cached_property
+    def method(self) -> Declaration:
+        """Not unpickled at the start, so that a missing import fails with a message."""
+        method: Declaration = pickle.loads(self.parcel.method)
+        return method
+
+    def fit(self, request: Fit) -> Arrays | str:
+        try:
+            return call_fit(self.method, request.sample, request.keywords)
+        except BaseException as error:
+            return _failure("fit", error)
+
+    def segment(self, request: Segment) -> Answer | str:
+        try:
+            if isinstance(loaded := self._loaded_for(request), str):
+                return loaded
+            keywords = self.method.keywords_of("segment", request.keywords)
+            return call_segment(self.method, request.frames, loaded, keywords)
+        except BaseException as error:
+            return described(error)
+
+    def _loaded_for(self, request: Segment) -> list[Any] | str:
+        key = repr((request.model, self.method.keywords_of("load", request.keywords)))
+        self.loaded[key] = loaded = self.loaded.pop(key) if key in self.loaded else self._load(request)
+        if len(self.loaded) > MOST_MODELS:
+            del self.loaded[next(iter(self.loaded))]
+        return loaded
+
+    def _load(self, request: Segment) -> list[Any] | str:
+        model = None
+        if request.model:
+            self.connection.send(SEND_THE_MODEL)
+            model = self.connection.recv()
+        try:
+            return call_load(self.method, model, request.keywords)
+        except BaseException as error:
+            return _failure("load", error)
 
 
 def _follow_the_worker() -> None:
@@ -92,19 +139,16 @@ def serve(descriptor: int) -> None:
     connection = Connection(descriptor)
     parcel: Parcel = connection.recv()
     sys.meta_path.insert(0, _SentModules(parcel.modules))
-    function = cache(lambda: pickle.loads(parcel.function))  # a missing import then fails with a message
+    server = _Server(parcel, connection)
     connection.send("ready")
     while connection.poll(IDLE_SECONDS):
         try:
-            frame = connection.recv()
+            request: Segment | Fit = connection.recv()
         except (EOFError, ConnectionResetError):  # the worker has gone
             break
         # The worker keeps the time. This ends a hang that outlives the worker, and holds the interpreter.
-        signal.alarm(math.ceil(parcel.timeout) + GRACE_SECONDS)
-        try:
-            reply: Answer | str = _answer(function(), frame, parcel.keywords)
-        except BaseException as error:
-            reply = described(error)
+        signal.alarm(math.ceil(request.timeout) + GRACE_SECONDS)
+        reply = server.fit(request) if isinstance(request, Fit) else server.segment(request)
         signal.alarm(0)
         connection.send(reply)
     os.killpg(0, signal.SIGKILL)  # with any threads and processes that the function has left running

@@ -1,35 +1,29 @@
 """A user's function as a method: sent to the workers whole, and versioned by its code."""
 
 import importlib
-import inspect
 import io
 import json
 import os
 import sys
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from functools import lru_cache
 from types import ModuleType
-from typing import Any
+from typing import Any, get_args
 
 import cloudpickle
-from pydantic import ConfigDict
 
 from thermoseg.errors import UsageError
-from thermoseg.job.fingerprint import fingerprint, is_users
+from thermoseg.job.declaration import Declaration, Part, declared
+from thermoseg.job.fingerprint import Fingerprint, fingerprint, is_users
 from thermoseg.job.function_process import Parcel
 from thermoseg.job.isolation import Isolated
 from thermoseg.job.options import FROM_PYTHON, MethodTable
+from thermoseg.job.own_methods import KeywordSettings, as_method
 from thermoseg.segmentation.method import Method
-from thermoseg.settings import Settings
+from thermoseg.store.keys import key_of
 
 FRAME_TIMEOUT = 60  # seconds
-
-
-class Keywords(Settings):
-    model_config = ConfigDict(extra="allow")
-
-
+FIT_TIMEOUT = 3600
 _CACHED = type(lru_cache(print))
 
 
@@ -44,7 +38,7 @@ def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
     return lru_cache(**parameters)(function)
 
 
-def method_of(name: str, table: MethodTable, of_the_job: Collection[str]) -> Method[Keywords]:
+def method_of(name: str, table: MethodTable, of_the_job: Collection[str]) -> Method[KeywordSettings]:
     """`of_the_job` holds the job's datasets and results, which are no part of a function's version."""
     function, keywords = table.function, table.model_extra or {}
     assert function is not None
@@ -52,11 +46,11 @@ def method_of(name: str, table: MethodTable, of_the_job: Collection[str]) -> Met
     folders: list[str] = []
     if isinstance(function, str):
         function, folders = _import(function, where)
-    try:
-        with suppress(ValueError):  # a compiled function may have no signature
-            inspect.signature(function).bind(None, **keywords)
-    except TypeError as error:
-        raise UsageError(f"{where}: cannot be called with a frame and {keywords}: {error}") from None
+    method = declared(function)
+    if method.fit is None and (table.model or table.fit_timeout):
+        raise UsageError(f"methods.{name}: model and fit_timeout apply only to a function with a fit")
+    parts: tuple[Part, ...] = ("segment", "load") if table.model else ("segment", "load", "fit")
+    method.check(parts, keywords, where)
     try:  # the results' key and the run's record hold them as JSON
         json.dumps(keywords, allow_nan=False, default=os.fspath)
     except (TypeError, ValueError):
@@ -67,16 +61,27 @@ def method_of(name: str, table: MethodTable, of_the_job: Collection[str]) -> Met
     for module in own:
         cloudpickle.register_pickle_by_value(module)
     try:
-        _Pickler(payload).dump(function)
-        version, modules = fingerprint(function, keywords, folders, of_the_job)
+        _Pickler(payload).dump(method)
+        prints = {
+            part: fingerprint(code, method.keywords_of(part, keywords), folders, of_the_job)
+            for part in parts
+            if (code := getattr(method, part))
+        }
     except Exception as error:
         raise UsageError(f"{where}: cannot be sent to workers: {error}") from None
     finally:
         for module in own:
             cloudpickle.unregister_pickle_by_value(module)
-    parcel = Parcel(payload.getvalue(), keywords, modules, table.frame_timeout or FRAME_TIMEOUT)
-    isolated = Isolated(name, parcel)
-    return Method(name, version, Keywords, isolated, timed=isolated.timed)
+    modules = {module: source for each in prints.values() for module, source in each.modules.items()}
+    timeouts = table.frame_timeout or FRAME_TIMEOUT, table.fit_timeout or FIT_TIMEOUT
+    isolated = Isolated(name, Parcel(payload.getvalue(), modules), *timeouts)
+    return as_method(name, method, keywords, isolated, *_versions(method, prints))
+
+
+def _versions(method: Declaration, prints: dict[Part, Fingerprint]) -> tuple[str, str]:
+    """Of its masks, given a model, and of its fitting: an edit of one is no cause to repeat the other."""
+    segment, load, fit = (prints[part].version if part in prints else None for part in get_args(Part))
+    return key_of(segment, load, method.input, method.batched), key_of(fit, method.input, method.most_frames)
 
 
 def _import(reference: str, where: str) -> tuple[Callable[..., Any], list[str]]:

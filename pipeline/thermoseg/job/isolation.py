@@ -12,15 +12,21 @@ from dataclasses import dataclass, field
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from time import monotonic
+from typing import Any
 from uuid import uuid4
+
+import numpy as np
+from numpy.typing import NDArray
 
 from thermoseg.cluster.tasks import ONE_THREAD
 from thermoseg.errors import ThermosegError
-from thermoseg.job.function_process import IDLE_SECONDS, Answer, Parcel
-from thermoseg.segmentation.method import Applied, Arrays, Frame, Segmented, Step
-from thermoseg.settings import Settings
+from thermoseg.job.calls import Answer, Keywords
+from thermoseg.job.function_process import IDLE_SECONDS, SEND_THE_MODEL, Fit, Parcel, Segment
+from thermoseg.segmentation.method import FIT_ERROR, Arrays
+from thermoseg.store.keys import key_of_arrays
 
 PATIENCE = 5  # timeouts that a worker may lose to a function which has not given it one mask
+SLOWDOWN = 4  # by which a batch's frames may be slower than the first frame was
 SECONDS_TO_START = 120  # for Python and numpy, on a crowded machine
 _ENVIRONMENT = ONE_THREAD | {"OPENCV_FOR_THREADS_NUM": "1"}  # as on the worker itself
 _SERVE = "from thermoseg.job.function_process import serve; serve({})"
@@ -32,27 +38,35 @@ class FunctionError(ThermosegError):
 
 @dataclass(frozen=True)
 class Isolated:
-    """A user's function as a method's `segment`."""
+    """A user's method, whose parts are called in other processes."""
 
     name: str
     parcel: Parcel
+    frame_timeout: float
+    fit_timeout: float
     # Each run gets new processes, so that nothing which the function has loaded or cached is stale.
     run: str = field(default_factory=lambda: uuid4().hex)
 
-    def __call__(
-        self, frame: Frame, params: Settings, model: Arrays | None, steps: list[Step] | None
-    ) -> Segmented:
-        return self.timed(frame).result
-
-    def timed(self, frame: Frame) -> Applied:
-        answer = self.answer(frame)
-        return Applied(Segmented(answer.mask, answer.confidence), answer.seconds)
-
-    def answer(self, frame: Frame) -> Answer:
+    def segment(self, frames: NDArray[Any], model: Arrays | None, keywords: Keywords) -> Answer:
+        if model and FIT_ERROR in model:
+            raise FunctionError(model[FIT_ERROR].tobytes().decode())
         place = threading.get_ident(), self.name
         if place not in _supervisors or _supervisors[place].function.run != self.run:
             _supervisors[place] = _Supervisor(self)
-        return _supervisors[place].answer(frame)
+        return _supervisors[place].answer(frames, model, keywords)
+
+    def fit(self, sample: Arrays, keywords: Keywords) -> Arrays:
+        """In a new process, so that one fold cannot go on from another's weights.
+
+        A failure becomes a model that fails every frame with its cause, and so the other methods go on.
+        """
+        try:
+            process = _Process(self.parcel)
+            reply: Arrays | str = process.ask(Fit(sample, keywords, self.fit_timeout))
+            process.stop()
+        except FunctionError as error:
+            reply = f"its fit failed: {error}"
+        return {FIT_ERROR: np.frombuffer(reply.encode(), np.uint8)} if isinstance(reply, str) else reply
 
 
 class _Supervisor:
@@ -61,25 +75,44 @@ class _Supervisor:
     def __init__(self, function: Isolated) -> None:
         self.function = function
         self.process: _Process | None = None
+        self.pace: float | None = None  # the seconds of this process's first frame
         self.has_worked, self.seconds_lost, self.last_loss = False, 0.0, ""
+        self.model: Arrays | None = None
+        self.model_key: str | None = None
 
-    def answer(self, frame: Frame) -> Answer:
-        if not self.has_worked and self.seconds_lost >= PATIENCE * self.function.parcel.timeout:
+    def answer(self, frames: NDArray[Any], model: Arrays | None, keywords: Keywords) -> Answer:
+        timeout = self.function.frame_timeout
+        if not self.has_worked and self.seconds_lost >= PATIENCE * timeout:
             raise FunctionError(f"not tried, since no frame before it got a mask: {self.last_loss}")
+        if model is not self.model:
+            self.model, self.model_key = model, key_of_arrays(model) if model else None
+        if self.pace is None or self._is_stale():
+            # Imports and compiling are no frame's time, and a function that always hangs costs one timeout.
+            self.pace = self._ask(Segment(frames[:1], self.model_key, keywords, timeout)).seconds
+        further_frames = int((len(frames) - 1) * min(timeout, SLOWDOWN * self.pace))
+        answer = self._ask(Segment(frames, self.model_key, keywords, timeout + further_frames))
+        self.has_worked = True
+        return answer
+
+    def _is_stale(self) -> bool:
+        """Whether there is no process, or it is about to end for want of work."""
+        return self.process is None or monotonic() - self.process.last_used > IDLE_SECONDS / 2
+
+    def _ask(self, request: Segment) -> Answer:
         start = monotonic()
-        if self.process is None or start - self.process.last_used > IDLE_SECONDS / 2:
+        if self.process is None or self._is_stale():
+            self.pace = None
             self.process = _Process(self.function.parcel)
         try:
-            reply = self.process.ask(frame)
+            reply: Answer | str = self.process.ask(request, self.model)
         except FunctionError as error:
             self.process, self.last_loss = None, str(error)
             self.seconds_lost += monotonic() - start
-            if monotonic() - start >= self.function.parcel.timeout:  # the run has seemed to stand still
+            if monotonic() - start >= request.timeout:  # the run has seemed to stand still
                 logging.getLogger("thermoseg").warning("%s failed on a frame: %s", self.function.name, error)
             raise
         if isinstance(reply, str):
             raise FunctionError(reply)
-        self.has_worked = True
         return reply
 
 
@@ -98,29 +131,26 @@ class _Process:
                 start_new_session=True,  # so that whatever the function starts can be ended with it
             )
         self.stop = weakref.finalize(self, _stop, self.child, self.connection)
-        self.timeout, self.is_warm = parcel.timeout, False
-        self._exchange(parcel, SECONDS_TO_START)
+        self._exchange(parcel, SECONDS_TO_START, "mask", "frame_timeout")
 
-    def ask(self, frame: Frame) -> Answer | str:
-        """The function's answer or its error. Raises FunctionError if the process is lost."""
-        reply = self._exchange(frame, self.timeout)
-        if not self.is_warm and isinstance(reply, Answer):  # imports and loading are no frame's time
-            self.is_warm = True
-            return self._exchange(frame, self.timeout)
-        return reply
+    def ask(self, request: Segment | Fit, model: Arrays | None = None) -> Any:
+        """The function's value, or its error as text. Raises FunctionError if the process is lost."""
+        words = ("model", "fit_timeout") if isinstance(request, Fit) else ("mask", "frame_timeout")
+        reply = self._exchange(request, request.timeout, *words)
+        return self._exchange(model, request.timeout, *words) if reply is SEND_THE_MODEL else reply
 
-    def _exchange(self, message: Parcel | Frame, seconds: float) -> Answer | str:
+    def _exchange(self, message: object, seconds: float, product: str, setting: str) -> Any:
         with suppress(EOFError, ConnectionError):
             self.connection.send(message)
             if self.connection.poll(seconds):
-                reply: Answer | str = self.connection.recv()
+                reply = self.connection.recv()
                 self.last_used = monotonic()
                 return reply
             if self.child.poll() is None:
                 self.stop()
                 raise FunctionError(
-                    f"it gave no mask within {seconds:g} s, and was stopped; "
-                    "if it needs longer, raise the method's frame_timeout"
+                    f"it gave no {product} within {seconds:g} s, and was stopped; "
+                    f"if it needs longer, raise the method's {setting}"
                 )
         self.stop()
         status = self.child.returncode

@@ -18,6 +18,7 @@ from thermoseg.segmentation.method import Arrays, Method, Window
 from thermoseg.settings import Settings, unknown
 
 MODEL_FORMAT = 2  # which added the window
+OWN = "a function of your own"  # whose model it is; jobs may give that function any name
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,10 +61,12 @@ class Model:
 def model_for(method: Method[Any], model: Model | str | os.PathLike[str], given: Collection[str]) -> Model:
     """A model, or the one in a file, if it is `method`'s and overrides no `given` parameter."""
     loaded = model if isinstance(model, Model) else Model.load(model)
-    if loaded.method != method.name:
+    if loaded.method != (OWN if method.is_own else method.name):
         where = "the model" if model is loaded else model
         raise UsageError(f"{where} was fitted for {loaded.method}, not for {method.name}")
-    if idle := [key for key in given if method.trainer and key in method.trainer.reads]:
+    # A function's own declaration tells which keywords its fit shares with its other parts.
+    fixed = method.trainer.reads if method.trainer and not method.is_own else ()
+    if idle := [key for key in given if key in fixed]:
         raise UsageError(f"{method.name}: {idle[0]} cannot change a fitted model: set it when fitting")
     return loaded
 
@@ -115,8 +118,9 @@ def resolve_methods(job: Job, except_for: Collection[str] = ()) -> dict[str, Var
 
 def _resolve(job: Job, name: str, table: MethodTable) -> Variant | External:
     where, keywords = f"methods.{name}", table.model_extra or {}
-    if table.frame_timeout and table.function is None:
-        raise UsageError(f"{where}: frame_timeout applies only to a function")
+    for key in ("frame_timeout", "fit_timeout"):
+        if getattr(table, key) and table.function is None:
+            raise UsageError(f"{where}: {key} applies only to a function")
     if table.masks is not None:
         if keywords or table.model:
             raise UsageError(f"{where}: a folder of masks takes no other setting")

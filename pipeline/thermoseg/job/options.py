@@ -56,9 +56,9 @@ class MethodTable(Settings):
     function: str | Callable[..., Any] | None = None
     masks: str | dict[str, str] | None = None  # a folder from another program, or one for each dataset
     model: str | None = None
-    frame_timeout: float | None = Field(
-        None, gt=0, le=86_400
-    )  # seconds that a function may take for one frame
+    # The seconds that a function may take for one frame, and its fit for one model.
+    frame_timeout: float | None = Field(None, gt=0, le=86_400)
+    fit_timeout: float | None = Field(None, gt=0, le=14 * 86_400)
 
     @field_serializer("function")
     def _by_name(self, function: Any) -> str | None:

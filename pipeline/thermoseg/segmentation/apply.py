@@ -53,7 +53,7 @@ def _alone(
     method: Method[Any], params: Settings, model: Arrays | None, frame: NDArray[Any], steps: list[Step] | None
 ) -> Applied:
     if method.timed:
-        return method.timed(frame)
+        return method.timed(frame[None], params, model)[0]
     start = perf_counter()
     result = method.segment(frame, params, model, steps)
     return Applied(result, perf_counter() - start)
@@ -66,6 +66,8 @@ def _as_a_batch(
     frames: list[NDArray[Any]],
     steps: list[Step] | None,
 ) -> list[Applied]:
+    if method.timed:
+        return method.timed(np.stack(frames), params, model)
     start = perf_counter()
     results = method.segment(np.stack(frames), params, model, steps)
     seconds = (perf_counter() - start) / len(frames)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from thermoseg.progress import log
 from thermoseg.settings import Settings
 
 if TYPE_CHECKING:
@@ -64,6 +65,12 @@ class Trainer(Generic[P]):
     version: str | None = None  # with the values of `reads`; if set, it takes the place of the method's
     most_frames: int | None = None  # if it fits to a sample of the examples, and a run should say so
 
+    def warn_of_sampling(self, name: str, examples: int) -> None:
+        if self.most_frames and examples > self.most_frames:
+            log.warning(
+                "%s is fitted to only %d frames; to use more, raise most_frames", name, self.most_frames
+            )
+
 
 @dataclass(frozen=True)
 class Method(Generic[P]):
@@ -78,7 +85,13 @@ class Method(Generic[P]):
     finds_faces: bool = False  # it judges for itself whether there is one, so it also gets `no_face` frames
     input: Literal["grey", "raw"] = "grey"  # the working scale, or the frame's own values; also in fitting
     batched: bool = False
-    timed: Callable[[Frame], Applied] | None = None  # `segment`, for one that runs elsewhere and times itself
+    # In place of `segment`, for a user's function, which times itself. It always takes a stack.
+    timed: Callable[[Frame, P, Arrays | None], list[Applied]] | None = None
+
+    @property
+    def is_own(self) -> bool:
+        """Whether it is a user's."""
+        return self.timed is not None
 
 
 SCENE_VERSION = "3"  # of scaling and flags (scaling.py, extremes.py, scene.py), which all masks depend on

@@ -1,5 +1,6 @@
 """Time a few frames from file to mask, for a dry run's estimate."""
 
+from collections import defaultdict
 from contextlib import suppress
 from time import perf_counter
 from typing import NamedTuple
@@ -46,6 +47,9 @@ def sample_costs(dataset: Dataset, places: list[Place], variants: dict[str, Vari
         read(place.path, place.beside)
         seconds += (perf_counter() - start) / len(place.beside)
     masks = [teachers_mask(frame.grey) for frame in frames]
+    stacks = defaultdict(list)
+    for frame in frames:
+        stacks[frame.values.shape, frame.values.dtype].append(frame)
     for name, variant in variants.items():
         method, params = variant.method, variant.params
         model = variant.pinned.arrays if variant.pinned else None
@@ -57,8 +61,8 @@ def sample_costs(dataset: Dataset, places: list[Place], variants: dict[str, Vari
                 model = method.trainer.finalise(summary, params, lambda done, total: None)
             apply_method(method, params, model, frames[:1])
             start = perf_counter()
-            for frame in frames:
-                apply_method(method, params, model, [frame])
+            for stack in stacks.values():
+                apply_method(method, params, model, stack)
             seconds += perf_counter() - start
             left_out.remove(name)
     alike = np.stack([mask for mask in masks if mask.shape == masks[0].shape])

@@ -11,7 +11,6 @@ import pandas as pd
 from thermoseg.cluster.tasks import reporter
 from thermoseg.job.methods import Variant, window_for
 from thermoseg.job.options import REFERENCE
-from thermoseg.progress import log
 from thermoseg.segmentation import PRETRAINED, get_method
 from thermoseg.segmentation.apply import Input, apply_method
 from thermoseg.segmentation.method import FIT_ERROR, SCENE_VERSION, Arrays, Frame, Mask, Window
@@ -126,8 +125,7 @@ def _fit_to(
             notes[name] = derived("fit", trainer.version or _identity(variant), content)
             if not _is_fitted(store, notes[name]):
                 passes[trainer.summarise, trainer.merge, variant.method.input == "raw"][name] = notes[name]
-                if trainer.most_frames and labelled > trainer.most_frames:
-                    log.info("%s is fitted to %d frames at most: see most_frames", name, trainer.most_frames)
+                trainer.warn_of_sampling(name, labelled)
     for (summariser, merge, raw), members in passes.items():
         calls = [
             (view.of([view.filled[shard]]), summariser, merge, raw, None if labelled else rows.tolist())

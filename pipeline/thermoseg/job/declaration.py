@@ -1,0 +1,124 @@
+"""`thermoseg.method`: what a user's method asks for, beyond one grey frame at a time."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, get_args
+
+from thermoseg.errors import UsageError
+
+Function = Callable[..., Any]
+Part = Literal["segment", "load", "fit"]
+Input = Literal["grey", "raw"]
+MOST_FRAMES = 500
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """A user's function with its helpers. Calling it calls that function."""
+
+    segment: Function
+    input: Input = "grey"
+    batched: bool = False
+    load: Function | None = None
+    fit: Function | None = None
+    most_frames: int = MOST_FRAMES
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.segment(*arguments, **keywords)
+
+    @property
+    def __name__(self) -> str:
+        return str(getattr(self.segment, "__name__", "<lambda>"))
+
+    def keywords_of(self, part: Part, keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """Those that the part names, or all if it takes `**keywords`."""
+        if (function := getattr(self, part)) is None:
+            return {}
+        if (signature := _signature(function)) is None:
+            return dict(keywords)
+        names = list(signature.parameters)
+        count = len(self._arguments_of(part))
+        takes_all = any(each.kind == each.VAR_KEYWORD for each in signature.parameters.values())
+        return {
+            key: value
+            for key, value in keywords.items()
+            if key in names[count:] or (takes_all and key not in names)
+        }
+
+    def check(self, parts: tuple[Part, ...], keywords: Mapping[str, Any], where: str) -> None:
+        """Refuse a keyword that no part takes, and a call of any of `parts` that could only fail."""
+        taken = {key for part in get_args(Part) for key in self.keywords_of(part, keywords)}
+        used = {key for part in parts for key in self.keywords_of(part, keywords)}
+        if "fit" not in parts and (idle := sorted(taken - used)):
+            raise UsageError(f"{where}: {idle[0]} cannot change a fitted model: set it when fitting")
+        stray = {key: value for key, value in keywords.items() if key not in taken}
+        for part in parts:
+            function = getattr(self, part)
+            if function is None or (signature := _signature(function)) is None:
+                continue
+            given = self._arguments_of(part)
+            own = self.keywords_of(part, keywords)
+            try:
+                signature.bind(*given, **own, **stray)
+            except TypeError as error:
+                subject = "" if part == "segment" else f"its {part} "
+                arguments = " and ".join([*given, str(own | stray)])
+                raise UsageError(f"{where}: {subject}cannot be called with {arguments}: {error}") from None
+
+    def _arguments_of(self, part: Part) -> list[str]:
+        """What comes before the keywords, in words."""
+        if part == "fit":
+            return ["frames", "masks"]
+        if part == "load":
+            return ["what fit returned"] if self.fit else []
+        frames = "a stack of frames" if self.batched else "a frame"
+        if self.load or self.fit:
+            return [frames, f"what {'load' if self.load else 'fit'} returned"]
+        return [frames]
+
+
+def method(
+    segment: Function | None = None,
+    *,
+    input: Input = "grey",
+    batched: bool = False,
+    load: Function | None = None,
+    fit: Function | None = None,
+    most_frames: int = MOST_FRAMES,
+) -> Any:
+    """Decorate a function that segments, to say what it takes and how it is trained.
+
+    `input="raw"` gives it, and `fit`, the frames' own values in place of 0 to 255.
+    With `batched`, it takes a (frame, y, x) stack, and returns the masks, or the masks and their confidences.
+    `fit(frames, masks)` gets two lists of up to `most_frames` items, and returns a dict of arrays.
+    `load` gets that dict, if there is a `fit`. It runs once in a process for each model.
+    The function's second argument is what `load`, or else `fit`, returned.
+    Each of the three gets those of the method's keywords that it names.
+    """
+    if input not in get_args(Input):
+        raise UsageError(f'thermoseg.method: input is "grey" or "raw", not {input!r}')
+    if not isinstance(batched, bool):
+        raise UsageError(f"thermoseg.method: batched is True or False, not {batched!r}")
+    if not isinstance(most_frames, int) or most_frames < 1:
+        raise UsageError(f"thermoseg.method: most_frames is a whole number from 1, not {most_frames!r}")
+    for name, function in {"segment": segment, "load": load, "fit": fit}.items():
+        if function is not None and not callable(function):
+            raise UsageError(f"thermoseg.method: {name} must be a function, not {function!r}")
+    declare = partial(Declaration, input=input, batched=batched, load=load, fit=fit, most_frames=most_frames)
+    return declare if segment is None else declare(segment)
+
+
+def declared(function: Function) -> Declaration:
+    """A plain function takes one grey frame."""
+    if isinstance(function, partial) and isinstance(function.func, Declaration):
+        raise UsageError(f"{function.func.__name__}: give keywords in the method's table, not by partial")
+    return function if isinstance(function, Declaration) else Declaration(function)
+
+
+def _signature(function: Function) -> inspect.Signature | None:
+    try:
+        return inspect.signature(function)
+    except ValueError:  # a compiled function may have none
+        return None
