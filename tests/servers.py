@@ -85,6 +85,11 @@ class Minio(ExitStack):
             "AWS_ACCESS_KEY_ID": USER,
             "AWS_SECRET_ACCESS_KEY": SECRET,
             "NO_PROXY": "127.0.0.1",
+            # Neither this user's own files nor a cloud's metadata service are ever asked for credentials.
+            "AWS_CONFIG_FILE": str(folder / "config"),
+            "AWS_SHARED_CREDENTIALS_FILE": str(folder / "credentials"),
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_METADATA_ENDPOINT": f"http://127.0.0.1:{self.ports[0]}",
         }
 
     def start(self):

@@ -14,6 +14,7 @@ from thermoseg.segmentation import DEFAULT, NAMES
 from thermoseg.segmentation.method import Window
 from thermoseg.settings import Settings, unknown
 from thermoseg.sources.options import Layout, MaskReading, Measuring, Reading
+from thermoseg.sources.urls import without_secrets
 
 REFERENCE, UNSEGMENTED = "reference", "unsegmented"  # the rows of recognition that are no method
 OTHER_MEASURES = ("seconds_per_frame", "auc", "dec", "eer", "rank1", "eer_raw", "failed", "missing")
@@ -162,10 +163,8 @@ class Job(Settings):
         return [name for name in dict.fromkeys((*chosen, *for_crops)) if name != REFERENCE]
 
     def for_the_record(self) -> dict[str, Any]:
-        """As plain values, without the passwords that URLs may hold."""
-        record: dict[str, Any] = json.loads(
-            re.sub(r'(?<=://)[^/"]*@', "", self.model_dump_json(fallback=repr))
-        )
+        """As plain values, without the passwords and signatures that URLs may hold."""
+        record: dict[str, Any] = json.loads(without_secrets(self.model_dump_json(fallback=repr)))
         return record
 
     @model_validator(mode="after")

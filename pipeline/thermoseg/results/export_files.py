@@ -89,7 +89,7 @@ def write_archive(
 def zarr_store(url: str) -> Any:
     from zarr.storage import ObjectStore
 
-    return ObjectStore(backend(url))
+    return ObjectStore(backend(url, uploading=True))
 
 
 def write_chunk(store: Store, url: str, start: int, picks: Picks) -> int:

@@ -1,41 +1,112 @@
-"""Object stores by URL, configured by the usual environment variables."""
+"""Connections to object stores by URL, which wait for a slow link and give up on a silent one."""
 
+import asyncio
 import os
 import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import timedelta
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
 
-from obstore.store import ObjectStore, from_url
+from obstore.exceptions import PermissionDeniedError, UnauthenticatedError
+from obstore.store import HTTPStore, ObjectStore, from_url
 
 from thermoseg.errors import UsageError
+from thermoseg.sources.urls import is_link, without_secrets
+
+if TYPE_CHECKING:
+    from thermoseg.sources.aws import Account
 
 PATIENCE = "THERMOSEG_S3_PATIENCE"  # seconds for which a failing request is tried again
+SILENCE = 30  # seconds without an answer that end a request, unless the patience is longer
+LONGEST_DOWNLOAD, LONGEST_UPLOAD = timedelta(days=7), timedelta(hours=1)
+
+_PROVIDERS = {"s3": "AWS", "s3a": "AWS", "gs": "GOOGLE", "az": "AZURE", "abfs": "AZURE", "abfss": "AZURE"}
+SCHEMES = (*_PROVIDERS, "http", "https")
+# obstore reads these from AWS_PROXY_URL and the like only if it is given no client options at all.
+_CLIENT_OPTIONS = (
+    *("allow_http", "allow_invalid_certificates", "connect_timeout", "http1_only", "http2_only"),
+    *("proxy_url", "proxy_ca_certificate", "proxy_excludes", "timeout", "user_agent"),
+)
 
 
 def bucket_settings() -> tuple[tuple[str, str], ...]:
     """What a connection depends on, so that a cached one does not outlive a change of credentials."""
-    return tuple(item for item in os.environ.items() if item[0].startswith(("AWS_", PATIENCE)))
+    return tuple(item for item in os.environ.items() if item[0].startswith((*_PROVIDERS.values(), PATIENCE)))
 
 
-def open_bucket(url: str, patient: bool = True) -> ObjectStore:
+def is_s3(url: str) -> bool:
+    return url.startswith(("s3://", "s3a://"))
+
+
+def aws_account() -> "Account":
+    return _account(bucket_settings(), os.getpid())
+
+
+@lru_cache(maxsize=4)
+def _account(settings: object, process: int) -> "Account":
+    from thermoseg.sources.aws import Account
+
+    return Account(_silence())
+
+
+def _patience() -> int:
     if not (seconds := os.environ.get(PATIENCE) or "30").isdecimal():
         raise UsageError(f"{PATIENCE} is '{seconds}': give a whole number of seconds")
+    return int(seconds)
+
+
+def _silence() -> int:
+    return max(SILENCE, _patience())
+
+
+def open_bucket(url: str, patient: bool = True, uploading: bool = False) -> ObjectStore:
+    """obstore takes the time that an upload needs for silence, so for `uploading` silence is not timed."""
     pauses = timedelta(milliseconds=100), timedelta(seconds=1)
-    endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT", "")
-    is_plain = url.startswith("http://") or (url.startswith("s3") and endpoint.startswith("http://"))
-    return from_url(
-        url,
-        client_options={"allow_http": True} if is_plain else None,
-        retry_config={
-            "max_retries": 10_000 if patient else 1,
-            "retry_timeout": timedelta(seconds=int(seconds)),
-            "backoff": {"init_backoff": pauses[0], "max_backoff": pauses[1], "base": 2},
-        },
-    )
+    retries: Any = {
+        "max_retries": 10_000 if patient else 1,
+        "retry_timeout": timedelta(seconds=_patience()),
+        "backoff": {"init_backoff": pauses[0], "max_backoff": pauses[1], "base": 2},
+    }
+    client: Any = {"timeout": LONGEST_UPLOAD if uploading else LONGEST_DOWNLOAD}
+    if not uploading:
+        client["read_timeout"] = timedelta(seconds=_silence())
+    if url.startswith("http://") or (is_s3(url) and aws_account().endpoint.startswith("http://")):
+        client["allow_http"] = True
+    if provider := _PROVIDERS.get(url.partition("://")[0]):
+        given = {option: os.environ.get(f"{provider}_{option.upper()}") for option in _CLIENT_OPTIONS}
+        client |= {option: value for option, value in given.items() if value}
+    if is_link(url):  # `from_url` would sign a request to an AWS host anew
+        return HTTPStore.from_url(url, client_options=client, retry_config=retries)
+    account = aws_account().store_options() if is_s3(url) else {}
+    return from_url(url, client_options=client, retry_config=retries, **account)
+
+
+def upload(uploading: ObjectStore, watching: ObjectStore, path: str, content: bytes) -> None:
+    """Put an object, however slowly, for as long as the server answers other requests."""
+
+    async def watched() -> None:
+        sending = asyncio.ensure_future(uploading.put_async(path, content, use_multipart=False))
+        try:
+            while not (await asyncio.wait([sending], timeout=_silence()))[0]:
+                with suppress(FileNotFoundError):
+                    await watching.head_async(path)
+            sending.result()
+        finally:
+            sending.cancel()
+
+    with ThreadPoolExecutor(1) as thread:  # a notebook's own thread has an event loop already
+        thread.submit(asyncio.run, watched()).result()
 
 
 def cause_of(error: BaseException) -> str:
     """One line out of an error, which from obstore is a page of debugging output."""
     text = getattr(error, "strerror", None) or str(error) or type(error).__name__
-    if said := re.search(r"<Message>(.+?)</Message>", text) or re.search(r'\bmessage: "(.+?)"', text):
-        return said[1]
-    return text.partition("\n")[0]
+    said = re.search(r"<Message>(.+?)</Message>", text) or re.search(r'\bmessage: "(.+?)"', text)
+    cause = without_secrets(said[1] if said else text.partition("\n")[0])
+    if re.search(r"kind: Timeout|TimedOut", text):
+        return f"the server did not answer in time; {PATIENCE} gives it more seconds"
+    if isinstance(error, PermissionDeniedError | UnauthenticatedError) or "403 Forbidden" in text:
+        return f"{cause.rstrip('.')} (are the credentials right, or has a signed link expired?)"
+    return cause

@@ -17,15 +17,23 @@ from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any, BinaryIO, NamedTuple, Protocol
 
+from obstore import open_reader
+from obstore.exceptions import NotSupportedError
+from obstore.store import ObjectStore
+
+from thermoseg.sources.bucket_listing import Item, children_of, is_odd, objects_below
+from thermoseg.sources.buckets import SCHEMES, bucket_settings, cause_of, open_bucket
+from thermoseg.sources.urls import file_name, is_link
+
 Entries = dict[str, tuple[int, str]]  # relative path -> size, stamp
 _Members = dict[str, zipfile.ZipInfo]
-BROKEN_LINK = (-1, "")
+BROKEN_LINK, ODD_KEY = (-1, ""), (-2, "")  # in place of a size and a stamp
 WHOLE_FILE_BYTES = 16 << 20  # smaller members and objects are held in memory
 _UTF8_FLAG = 0x800
 
 _HIDDEN = re.compile(
     r"(?i)(?:^|/)(?:\.|~\$|(?:__MACOSX|Thumbs\.db|desktop\.ini|@eaDir|\$RECYCLE\.BIN|lost\+found"
-    r"|System Volume Information)(?:/|$))"
+    r"|System Volume Information|Icon\r)(?:/|$))"
 )
 
 
@@ -63,8 +71,6 @@ def _os_errors() -> Iterator[None]:
     except Exception as error:
         if isinstance(error, OSError) and error.strerror:
             raise
-        from thermoseg.sources.buckets import cause_of
-
         number = errno.ENOENT if isinstance(error, FileNotFoundError) else errno.EIO
         raise OSError(number, cause_of(error)) from error
 
@@ -243,22 +249,20 @@ class Bucket:
     """S3, Google Cloud, Azure or HTTP storage."""
 
     def __init__(self, url: str) -> None:
-        from thermoseg.sources.buckets import open_bucket
-
-        self._store = open_bucket(url)
+        self._url, self._store = url, open_bucket(url)
 
     def check(self) -> None:
         with _os_errors():
-            if not next(iter(self._store.list(chunk_size=1)), None):
+            if not next(objects_below(self._store, self._url), None):
                 raise FileNotFoundError("nothing lies under this prefix")
 
     def stamp(self, path: str) -> object:
         return self._store.head(path)["e_tag"]
 
     def entries(self, skip: Sequence[str], most: float) -> Entries:
-        objects: list[Any] = []
+        objects: list[Item] = []
         with _os_errors():
-            for batch in self._store.list(chunk_size=1000):
+            for batch in objects_below(self._store, self._url):
                 objects += batch
                 if len(objects) > most:
                     raise TooManyFiles
@@ -269,28 +273,59 @@ class Bucket:
 
     def folder(self, place: Place, stamps: bool = True) -> tuple[Entries, list[Place]]:
         with _os_errors():
-            found = self._store.list_with_delimiter(place.prefix[:-1] or None)
-        folders = found["common_prefixes"]
+            objects, folders = children_of(self._store, self._url, place.prefix[:-1])
         below = [Place(f"{folder}/") for folder in folders if not _HIDDEN.search(folder)]
-        return self._files(found["objects"], {place.prefix[:-1], *folders}), below
+        return self._files(objects, {place.prefix[:-1], *folders}), below
 
     @staticmethod
-    def _files(objects: Sequence[Any], folders: set[str]) -> Entries:
+    def _files(objects: Sequence[Item], folders: set[str]) -> Entries:
         """Without the folders, which some tools store as objects."""
         return {
-            item["path"]: (item["size"], (item["e_tag"] or str(item["last_modified"])).strip('"'))
+            path: ODD_KEY if is_odd(path) else _entry(item)
             for item in objects
-            if item["path"] and item["path"] not in folders and not _HIDDEN.search(item["path"])
+            if (path := item["path"]) and path not in folders and not _HIDDEN.search(path)
         }
 
     def open(self, path: str) -> BinaryIO:
-        from obstore import open_reader
-
         with _os_errors():
-            response = self._store.get(path)
-            if (size := response.meta["size"]) <= WHOLE_FILE_BYTES:
-                return io.BytesIO(response.bytes())
-            return _as_file(open_reader(self._store, path, buffer_size=1 << 18), size)
+            return _download(self._store, path)
+
+
+class Link:
+    """One file at a URL with a query. A presigned one answers GET, and refuses HEAD."""
+
+    def __init__(self, url: str) -> None:
+        self._name, self._store = file_name(url), open_bucket(url)
+
+    def check(self) -> None:
+        self.stamp(self._name)
+
+    def stamp(self, path: str) -> tuple[int, str]:
+        with _os_errors():
+            try:
+                return _entry(self._store.get("", options={"range": (0, 1)}).meta)
+            except NotSupportedError:  # by a server that sends only whole files
+                return _entry(self._store.get("").meta)
+
+    def entries(self, skip: Sequence[str], most: float) -> Entries:
+        return {self._name: self.stamp(self._name)}
+
+    def open(self, path: str) -> BinaryIO:
+        with _os_errors():
+            if path != self._name:
+                raise FileNotFoundError("the link leads to one file, and not to a folder")
+            return _download(self._store, "")
+
+
+def _entry(item: Item) -> tuple[int, str]:
+    return item["size"], (item["e_tag"] or str(item["last_modified"])).strip('"')
+
+
+def _download(store: ObjectStore, path: str) -> BinaryIO:
+    response = store.get(path)
+    if (size := response.meta["size"]) <= WHOLE_FILE_BYTES:
+        return io.BytesIO(response.bytes())
+    return _as_file(open_reader(store, path, buffer_size=1 << 18, size=size), size)
 
 
 class FileSystem:
@@ -328,13 +363,12 @@ class FileSystem:
 
 
 def remote_tree(url: str) -> Holder:
-    from thermoseg.sources.buckets import bucket_settings
-
     with _os_errors():
         return _connect(url, bucket_settings(), os.getpid())
 
 
 @lru_cache(maxsize=16)
 def _connect(url: str, credentials: object, process: int) -> Holder:
-    in_bucket = url.partition("://")[0] in ("s3", "s3a", "gs", "az", "abfs", "abfss", "http", "https")
-    return Bucket(url) if in_bucket else FileSystem(url)
+    if is_link(url):
+        return Link(url)
+    return Bucket(url) if url.partition("://")[0] in SCHEMES else FileSystem(url)

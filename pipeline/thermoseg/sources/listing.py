@@ -11,13 +11,19 @@ import pandas as pd
 
 from thermoseg.errors import ThermosegError, UsageError
 from thermoseg.sources import folders, names
-from thermoseg.sources.filesystems import BROKEN_LINK, Entries
+from thermoseg.sources.filesystems import BROKEN_LINK, ODD_KEY, Entries
 from thermoseg.sources.formats import vendors
 from thermoseg.sources.location import Location, is_absolute
 from thermoseg.sources.manifest import Finder, Row, cell_value, column_name, read_list, read_manifest
 from thermoseg.sources.options import Layout
+from thermoseg.sources.urls import without_secrets
 
 _UNDECODABLE = re.compile("[\ud800-\udfff]")
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
+_FAULTS = {
+    BROKEN_LINK: "a link to nothing",
+    ODD_KEY: "its key holds a control character or a folder without a name; rename it",
+}
 _VOC_LIST = re.compile(r"(?i)(?<![^/])ImageSets/Segmentation/(train|test|val)(?:idation)?\.txt$")
 
 
@@ -76,11 +82,11 @@ def match_masks(location: Location, frame_paths: Sequence[str]) -> pd.DataFrame:
 
 
 def usable(entries: Entries) -> tuple[Entries, list[tuple[str, str]]]:
-    faults = {path: "a link to nothing" for path, entry in entries.items() if entry == BROKEN_LINK}
+    faults = {path: _FAULTS[entry] for path, entry in entries.items() if entry[0] < 0}
     if _UNDECODABLE.search("".join(entries)):
         faults |= dict.fromkeys(filter(_UNDECODABLE.search, entries), "its name is not UTF-8; rename it")
     kept = {path: entry for path, entry in entries.items() if path not in faults} if faults else entries
-    return kept, [(_UNDECODABLE.sub("?", path), reason) for path, reason in faults.items()]
+    return kept, [(_UNPRINTABLE.sub("?", path), reason) for path, reason in faults.items()]
 
 
 def _file_columns(paths: Sequence[str], entries: Entries, name: str, prefix: str) -> dict[str, pd.Series]:
@@ -176,7 +182,7 @@ class _Survey:
         try:
             return self.location.read(self.finder.find(path, "") or path)
         except OSError as error:
-            raise UsageError(f"{path}: cannot be read: {error.strerror or error}") from None
+            raise UsageError(f"{without_secrets(path)}: cannot be read: {error.strerror or error}") from None
 
     def _drop(self, paths: Sequence[str], reason: str) -> None:
         for path in paths:
@@ -206,7 +212,8 @@ class _Survey:
         self.candidates = [path for path in self.candidates if path not in inside]
 
     def _follow_manifest(self, name: str) -> None:
-        columns, rows = read_manifest(self._read(name), name)
+        data, name = self._read(name), without_secrets(name)
+        columns, rows = read_manifest(data, name)
         self.columns += columns
         lines: dict[str, int] = {}
         for line, row in rows:
@@ -303,12 +310,13 @@ class _Survey:
                 raise UsageError(f"{self.location}: {path} is not at the top; give {folder} as the dataset")
 
     def _apply_lists(self) -> None:
-        lists = self.lists
+        lists = {split: without_secrets(name or "") for split, name in self.lists.items()}
         members: dict[str, set[str]] = {}
         for split, name in lists.items():
             if name and self.frames:
                 left_out = {path for path, _ in self.ignored if names.suffix(path) in names.FRAMES}
-                listed, absent = read_list(self._read(name), name, self.frames, left_out, self.location.url)
+                data = self._read(self.lists[split] or "")
+                listed, absent = read_list(data, name, self.frames, left_out, self.location.url)
                 reason = f"named in {posixpath.basename(name)}, but not among the frames"
                 self.missing += [(path, reason) for path in absent]
                 members[split] = listed

@@ -20,13 +20,22 @@ from thermoseg.sources.filesystems import (
     Tree,
     remote_tree,
 )
+from thermoseg.sources.urls import file_name, is_link, without_secrets
 
 
 def is_absolute(path: str) -> bool:
     return "://" in path or path.startswith("~/") or Path(path).is_absolute()
 
 
-@dataclass(frozen=True)
+def _folder_and_name(url: str) -> tuple[str, str]:
+    """A link stands as the folder of its one file."""
+    if is_link(url):
+        return url, file_name(url)
+    folder, _, name = url.rpartition("/")
+    return folder or "/", name
+
+
+@dataclass(frozen=True, repr=False)
 class Location:
     """A value that holds no connection, so it can be sent to workers."""
 
@@ -36,17 +45,23 @@ class Location:
         url = os.fspath(self.url)
         if url.startswith("file://"):
             url = unquote(url.removeprefix("file://"))
-        url = url.rstrip("/") if "://" in url else os.path.normpath(Path(url).expanduser().absolute())
+        if "://" not in url:
+            url = os.path.normpath(Path(url).expanduser().absolute())
+        elif not is_link(url):
+            url = url.rstrip("/")
         object.__setattr__(self, "url", url)
 
     def __str__(self) -> str:
-        """The URL without its password or query, for messages."""
-        return re.sub(r"(?<=://)[^/]*@|\?.*", "", self.url) if "://" in self.url else self.url
+        """The URL without its password or query, for messages and keys."""
+        return without_secrets(self.url)
+
+    def __repr__(self) -> str:
+        return f"Location({str(self)!r})"
 
     @property
     def name(self) -> str:
         """The dataset's default name."""
-        name = str(self).rpartition("/")[2]
+        name = file_name(self.url) if is_link(self.url) else str(self).rpartition("/")[2]
         return re.sub(r"(?i)\.zip$", "", name) or "dataset"
 
     def open(self, path: str) -> BinaryIO:
@@ -88,14 +103,20 @@ class Location:
 
     def read(self, path: str) -> bytes:
         """The bytes of a file that a setting names: relative to the dataset, absolute, or a URL."""
-        folder, _, name = path.rpartition("/")
-        with Location(folder or "/").open(name) if is_absolute(path) else self.open(path) as file:
+        with self.open_named(path) as file:
             return file.read()
 
+    def open_named(self, path: str) -> BinaryIO:
+        if not is_absolute(path):
+            return self.open(path)
+        folder, name = _folder_and_name(path)
+        return Location(folder).open(name)
+
     def _tree(self) -> Tree:
-        if self.url.lower().endswith(".zip") and not Path(self.url).is_dir():
-            folder, _, name = self.url.rpartition("/")
-            return Archive(remote_tree(folder) if "://" in folder else Folder(folder or "/"), name)
+        is_zip = str(self).lower().endswith(".zip") or self.url.lower().endswith(".zip")
+        if is_zip and ("://" in self.url or not Path(self.url).is_dir()):
+            folder, name = _folder_and_name(self.url)
+            return Archive(remote_tree(folder) if "://" in folder else Folder(folder), name)
         return remote_tree(self.url) if "://" in self.url else Folder(self.url)
 
     def _unreachable(self, error: OSError) -> ThermosegError:

@@ -51,7 +51,7 @@ class Order:
 
     def load(self, store: Store) -> tuple[list[Row], Earlier]:
         """The files, each with its `content_key` if that is known."""
-        reading, root = self.reading.key, self.reading.dataset.path
+        reading, root = self.reading.key, str(Location(self.reading.dataset.path))
         files, earlier = rows_of(load_rows(store, self.piece.rows)), Earlier(store, self.earlier, reading)
         for position, file in enumerate(files):
             file |= {"file_key": key_of(root, file["path"], file["size"], file["stamp"]), "reading": reading}

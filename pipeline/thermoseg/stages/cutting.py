@@ -17,6 +17,7 @@ from thermoseg.sources.location import Location
 from thermoseg.sources.names import VIDEOS, suffix
 from thermoseg.sources.options import MaskReading, Reading
 from thermoseg.sources.parts import Part, cuts
+from thermoseg.sources.urls import without_secrets
 from thermoseg.stages.context import derived
 from thermoseg.stages.exclusions import Files, completed_removal, folder_keys
 from thermoseg.stages.forgotten_names import ForgottenNames
@@ -121,7 +122,9 @@ def cut_listing(
     files = listing.files[~theirs].reset_index(drop=True)
     paths, weights = files["path"].tolist(), _weights(files)
     settings = key_of(
-        dataset.model_dump_json(include={"path", *Reading.model_fields, *MaskReading.model_fields}),
+        without_secrets(
+            dataset.model_dump_json(include={"path", *Reading.model_fields, *MaskReading.model_fields})
+        ),
         [(each.number, each.subjects, len(each.files)) for each in removals if each.subjects],
         (READER_VERSION, SCENE_VERSION, list(files.columns)),
     )

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from thermoseg.sources.urls import without_secrets
 from thermoseg.store.groups import DamageError, Store
 from thermoseg.store.runs import find_run, run_numbers
 from thermoseg.store.shards import Scores, Shard, read_shards
@@ -56,6 +57,7 @@ class History:
         return self._scores.get(key)
 
     def states_of(self, name: str, path: str) -> list[State]:
+        path = without_secrets(path)
         return [state for state in self.states if name == state.name or path == state.path]
 
     def near(self, name: str, path: str, first: str, last: str, origins: Iterable[str] = ()) -> list[Shard]:

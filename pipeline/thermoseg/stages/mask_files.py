@@ -24,7 +24,7 @@ _DECIDING = ("mask", "mask_size", "mask_stamp", "frame_key", "orientation")
 def mask_settings(location: Location, dataset: Dataset) -> str:
     """The key of all that decides how a folder's masks are read."""
     reading = dataset.model_dump_json(include={"crop", "face_labels", "void_labels", "masks_drawn_on"})
-    return key_of(location.url, reading, READER_VERSION)
+    return key_of(str(location), reading, READER_VERSION)
 
 
 def read_masks(

@@ -1,4 +1,4 @@
-"""One writer at a time: flock on a disk, and on S3 a lease that is renewed by conditional put."""
+"""One writer at a time: flock on a disk, and in a bucket a lease that is renewed by conditional put."""
 
 import fcntl
 import json
@@ -98,7 +98,8 @@ class _Lease:
                 # What is no lease is a disk's lock file, which came along when the store was copied here.
                 with suppress(FileNotFoundError, json.JSONDecodeError):
                     found = bucket.get(LOCK)
-                    mode = {"e_tag": found.meta["e_tag"]}
+                    # S3 and Azure compare the ETag, and Google Cloud the version.
+                    mode = {"e_tag": found.meta["e_tag"], "version": found.meta["version"]}
                     require(json.loads(bytes(found.bytes())))
                 lease = {"holder": self.holder, "machine": self.machine, "pid": os.getpid()}
                 with suppress(AlreadyExistsError, PreconditionError):

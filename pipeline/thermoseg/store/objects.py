@@ -10,20 +10,23 @@ from obstore.exceptions import BaseError
 from obstore.store import LocalStore, ObjectStore
 
 from thermoseg.errors import ThermosegError
-from thermoseg.sources.buckets import bucket_settings, cause_of, open_bucket
+from thermoseg.sources.bucket_listing import children_of, is_odd, objects_below
+from thermoseg.sources.buckets import bucket_settings, cause_of, open_bucket, upload
+
+QUICK_UPLOAD = 1 << 15  # bytes that even a slow link sends before its silence would end the request
 
 
 def is_remote(url: str) -> bool:
     return "://" in url
 
 
-def backend(url: str, patient: bool = True) -> ObjectStore:
-    return _connect(url, patient, is_remote(url) and bucket_settings())
+def backend(url: str, patient: bool = True, uploading: bool = False) -> ObjectStore:
+    return _connect(url, patient, uploading, is_remote(url) and bucket_settings())
 
 
 @cache
-def _connect(url: str, patient: bool, settings: object) -> ObjectStore:
-    return open_bucket(url, patient) if is_remote(url) else LocalStore(url)
+def _connect(url: str, patient: bool, uploading: bool, settings: object) -> ObjectStore:
+    return open_bucket(url, patient, uploading) if is_remote(url) else LocalStore(url)
 
 
 class Objects:
@@ -46,28 +49,32 @@ class Objects:
 
     def put(self, path: str, content: bytes) -> None:
         with self.trying_to("write to") as objects:
-            objects.put(path, content, use_multipart=False)
+            if is_remote(self.url) and len(content) > QUICK_UPLOAD:
+                upload(backend(self.url, uploading=True), objects, path, content)
+            else:
+                objects.put(path, content, use_multipart=False)
 
     def children(self) -> list[str]:
         """The paths of the files and folders directly inside, whole or not."""
         with self.trying_to("list") as objects:
-            found = objects.list_with_delimiter()
-            return sorted([*found["common_prefixes"], *(item["path"] for item in found["objects"])])
+            files, folders = children_of(objects, self.url)
+            return sorted([*folders, *(item["path"] for item in files)])
 
     def folders(self, folder: str) -> list[str]:
         with self.trying_to("list") as objects:
-            return sorted(objects.list_with_delimiter(folder)["common_prefixes"])
+            return sorted(children_of(objects, self.url, folder)[1])
 
     def sizes(self) -> Iterator[tuple[str, int]]:
         """Every file's path and bytes."""
         with self.trying_to("list") as objects:
             yield from (
-                (item["path"], item["size"]) for batch in objects.list(chunk_size=1000) for item in batch
+                (item["path"], item["size"]) for batch in objects_below(objects, self.url) for item in batch
             )
 
     def delete_folder(self, folder: str) -> None:
         with self.trying_to("delete from") as objects:
             if is_remote(self.url):
-                objects.delete([item["path"] for item in objects.list(folder).collect()])
+                paths = [item["path"] for batch in objects_below(objects, self.url, folder) for item in batch]
+                objects.delete([path for path in paths if not is_odd(path)])  # those are not ours
             elif (Path(self.url) / folder).exists():
                 rmtree(Path(self.url) / folder)  # obstore does not list the half-written files of a crash
