@@ -5,7 +5,6 @@ import platform
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import UTC, datetime
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -14,12 +13,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import pandas as pd
 
 import thermoseg
+from thermoseg.commands.attempt import attempting, in_progress
 from thermoseg.commands.session import out_of, writing_session
 from thermoseg.errors import ThermosegError
 from thermoseg.job.methods import External, Variant, resolve_methods
 from thermoseg.job.options import FROM_PYTHON, Job
 from thermoseg.report.outputs import write_outputs
-from thermoseg.results.gates import check_gates
+from thermoseg.results.gates import check_gates, check_health
 from thermoseg.results.runs import Results
 from thermoseg.sources.filesystems import TooManyFiles
 from thermoseg.sources.listing import Listing, list_dataset
@@ -29,6 +29,7 @@ from thermoseg.stages.context import Context
 from thermoseg.stages.evaluate import describe, evaluate, rank
 from thermoseg.stages.fit import Fitted, fit
 from thermoseg.stages.forgotten_names import ForgottenNames, with_names_restored
+from thermoseg.stages.health.verdict import judge
 from thermoseg.stages.illustrate import illustrate
 from thermoseg.stages.ingest import Source, ingest
 from thermoseg.stages.measure import measure
@@ -37,6 +38,8 @@ from thermoseg.stages.reduction import reduce_shards
 from thermoseg.stages.segment import segment
 from thermoseg.stages.verify import verify
 from thermoseg.stages.view import Findings, View
+from thermoseg.store.attempts import Attempt
+from thermoseg.store.groups import Store
 from thermoseg.store.out import check_claim
 from thermoseg.store.runs import STAGES, Run, Stage, run_numbers, save
 
@@ -73,17 +76,34 @@ def execute(
     *,
     rehash: bool = False,
     from_store: bool = False,
+    accept: bool = False,
     client: "Client | None" = None,
 ) -> Results:
-    """Run a job as far as `stage`. `from_store` goes on from OUT's latest run, and reads no frame's file."""
-    start, started = time.monotonic(), f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+    """Run a job as far as `stage`. `from_store` goes on from OUT's latest run, and reads no frame's file.
+
+    With `accept`, what the last run found to need attention stands no longer.
+    """
     store = check_claim(out_of(job), job.store)
+    with attempting(store, stage) as attempt:
+        return _attempt(job, store, attempt, rehash, from_store, accept, client)
+
+
+def _attempt(
+    job: Job,
+    store: Store,
+    attempt: Attempt,
+    rehash: bool,
+    from_store: bool,
+    accept: bool,
+    client: "Client | None",
+) -> Results:
+    start, started, stage = time.monotonic(), attempt.started, attempt.stage
     kept = _passed_from_python(Results.find(store), job) if from_store else []
     methods = {} if stage == "ingest" else resolve_methods(job, except_for=kept)
     listings = {} if from_store else list_datasets(job, methods)
     checks = [Location(job.datasets[name].path).check for name in listings]
 
-    with writing_session(job, checks, rehash, client) as context:
+    with writing_session(job, checks, rehash, client) as context, in_progress(store, attempt):
         if not all(removal.done for removal in context.removals):
             raise ThermosegError(
                 f"a prune or forget was cut short: finish it with `thermoseg prune {job.out}`"
@@ -103,9 +123,11 @@ def execute(
         record = ForgottenNames(context.removals).hidden_in(job.for_the_record())
         run = Run(number=number, started=started, stage=stage, job=record, versions=_versions())
         results = conclude(context, run, views)
+        with context.pool.stage("health"):
+            run.health, run.attempt = judge(context, run, results.views, accept), attempt.name
         if stage in ("evaluate", "report"):
             with context.pool.stage("gates"):
-                run.gates = check_gates(context, results.views, fitted)
+                run.gates = check_gates(context, results.views, fitted) + check_health(job, run.health)
         run.seconds, run.tasks = round(time.monotonic() - start, 2), context.pool.tasks
         context.pool.close()  # a cluster's time is not spent on waiting for the report
         context.check_lock()

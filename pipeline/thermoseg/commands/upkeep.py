@@ -21,6 +21,7 @@ from thermoseg.stages.context import Context
 from thermoseg.stages.exclusions import Files, identify
 from thermoseg.stages.fit import EXAMPLES, labelled_for_training
 from thermoseg.stages.view import View
+from thermoseg.store.attempts import unfinished_names
 from thermoseg.store.groups import DamageError, Kind, Store
 from thermoseg.store.links import links_of, real
 from thermoseg.store.out import GROUP, is_out, open_store, outs_of
@@ -63,8 +64,11 @@ def prune(job: Job, keep: int, damaged: bool, confirm: Confirm) -> bool:
             return
         runs = read_runs(context.store)
         kept = runs[-keep:] + [run for run in runs if run.stage != "ingest"][-1:]
+        cut_short = unfinished_names(context.store)
         for out in outs_of(context.store):
-            kept += _runs_into(out, context.store, runs)[-1:]
+            own = _runs_into(out, context.store, runs)
+            # The next run is judged against the last that got to its end.
+            kept += own[-1:] + [run for run in own if run.attempt not in cut_short][-1:]
         baselines = {job.gates.baseline, *(run.job["gates"]["baseline"] for run in kept)}
         needed = baselines.union(run.number for run in kept)
         removal.drop_runs = [run.number for run in runs if run.number not in needed]
@@ -88,6 +92,9 @@ def forget(job: Job, subjects: Sequence[str], confirm: Confirm, dataset: str | N
             names[source.dataset].update(source.table["subject"].unique())
         for view in views():
             names[view.name].update(view.catalogue["subject"].unique(), view.skipped["subject"].unique())
+        for health in filter(None, (run.health for run in read_runs(context.store))):
+            for finding in health.findings:  # which may be the last to name a subject who went missing
+                names[finding.dataset].update(finding.subjects)
         if dataset not in (None, *names):
             raise UsageError(unknown("dataset", str(dataset), sorted(names)))
         known = names[dataset] if dataset else set[str]().union(*names.values())

@@ -15,6 +15,7 @@ from thermoseg.segmentation.method import Window
 from thermoseg.settings import Settings, unknown
 from thermoseg.sources.options import Layout, MaskReading, Measuring, Reading
 from thermoseg.sources.urls import without_secrets
+from thermoseg.store.health import FIGURES
 
 REFERENCE, UNSEGMENTED = "reference", "unsegmented"  # the rows of recognition that are no method
 OTHER_MEASURES = ("seconds_per_frame", "auc", "dec", "eer", "rank1", "eer_raw", "failed", "missing")
@@ -103,7 +104,7 @@ class Verification(Settings):
 
 
 class Gate(Settings):
-    method: str  # or 'reference', or a row of the verification table
+    method: str = ""  # or 'reference', or a row of the verification table; none for a figure of health
     measure: str
     dataset: str | None = None  # by default, each
     max: float | None = None
@@ -112,11 +113,16 @@ class Gate(Settings):
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
-        if self.measure not in (measures := [*MEASURES, *OTHER_MEASURES]):
+        if self.measure not in (measures := [*MEASURES, *OTHER_MEASURES, *FIGURES]):
             raise ValueError(unknown("measure", self.measure, measures))
+        if self.measure in FIGURES and self.method:
+            raise ValueError(f"{self.measure} is a figure of the dataset's health: leave out `method`")
+        if self.measure not in FIGURES and not self.method:
+            raise ValueError(f"give the `method` whose {self.measure} is meant")
         if (self.max, self.min, self.within) == (None, None, None):
             raise ValueError("give `max`, `min` or `within`")
-        if self.measure not in UNBOUNDED and max(self.max or 0, self.min or 0, self.within or 0) > 1:
+        is_share = self.measure not in (*UNBOUNDED, *FIGURES) or self.measure == "confidence_fall"
+        if is_share and max(self.max or 0, self.min or 0, self.within or 0) > 1:
             raise ValueError(f"{self.measure} lies between 0 and 1: write 7% as 0.07")
         if self.within is not None and self.measure not in MEASURES:
             raise ValueError(f"`within` compares frame by frame, so it takes {', '.join(MEASURES)}")
@@ -125,6 +131,7 @@ class Gate(Settings):
 
 class Gates(Settings):
     baseline: int | None = Field(None, ge=1)  # a run's number
+    health: Literal["ok"] | None = None  # the verdict to require
     require: tuple[Gate, ...] = ()
 
 
@@ -187,7 +194,7 @@ class Job(Settings):
                 require(f"methods.{name}.masks: ", "dataset", dataset, list(self.datasets))
         require("recognition.gallery: ", "method", self.recognition.gallery, self.method_names)
         for gate in self.gates.require:
-            if gate.method.partition("/")[0] not in get_args(Modality):
+            if gate.method and gate.method.partition("/")[0] not in get_args(Modality):
                 require("gates: ", "method", gate.method, [*NAMES, *self.methods, REFERENCE, UNSEGMENTED])
             require("gates: ", "dataset", gate.dataset, list(self.datasets))
             if gate.within is not None and self.gates.baseline is None:

@@ -18,7 +18,9 @@ from thermoseg.stages.evaluate import describe, rank
 from thermoseg.stages.exclusions import Departure, folder_keys, without_forgotten
 from thermoseg.stages.forgotten_names import ForgottenNames
 from thermoseg.stages.view import View
+from thermoseg.store.attempts import stored_attempts
 from thermoseg.store.groups import Kind, Store, kind_of
+from thermoseg.store.health import PICTURES
 from thermoseg.store.keys import key_of
 from thermoseg.store.runs import Removal, Run, find_run, run_numbers, save
 from thermoseg.store.schema import POINTERS
@@ -41,12 +43,21 @@ def kept_runs(store: Store, removal: Removal) -> list[Run]:
 def survey(store: Store, removal: Removal) -> Survey:
     runs, doomed = kept_runs(store, removal), {*removal.damaged, *removal.models}
     live = {group: rows for group, rows in live_rows(store, runs, removal).items() if group not in doomed}
-    needed = (whole_groups(store, runs) - doomed).union(live)
+    needed = (whole_groups(store, runs) - doomed).union(live, _kept_attempts(store, runs, removal) - doomed)
     copy = {}
     for (group, rows), attributes in zip(live.items(), store.each(store.find, live), strict=True):
         if attributes and rows.bit_count() < len(attributes.get("frame_key") or attributes["reference_key"]):
             copy[group] = [row for row in range(rows.bit_length()) if rows >> row & 1]
     return Survey([group for kind in SWEPT for group in store.groups(kind) if group not in needed], copy)
+
+
+def _kept_attempts(store: Store, runs: list[Run], removal: Removal) -> set[str]:
+    """A failed run goes with the run before it, or with the first run if there was none."""
+    named = {run.attempt for run in runs}
+    attempts = stored_attempts(store)
+    return {
+        each.group for each in attempts if each.name in named or max(each.after, 1) not in removal.drop_runs
+    }
 
 
 def remove(context: Context, removal: Removal) -> None:
@@ -63,8 +74,12 @@ def remove(context: Context, removal: Removal) -> None:
         run.datasets = {view.name: view.stored() for view in views if view}
         run.ranking = rank({name: record.figures for name, record in run.datasets.items()})
         run.job = ForgottenNames([removal]).hidden_in(run.job)
+        if removal.subjects and run.health:
+            run.health = run.health.without(ForgottenNames([removal]).holds)
         context.check_lock()
         save(store, run)
+    for attempt in stored_attempts(store) if removal.subjects else ():
+        attempt.model_copy(update={"reason": ""}).save(store)  # it may quote their paths
     _delete(context, survey(store, removal).delete)
 
 
@@ -179,7 +194,9 @@ def _rewritten(context: Context, view: View, rewriter: _Rewriter) -> View | None
         skipped = without_forgotten(
             view.skipped, names, _departure(view, rewriter) if loses_frames else Departure()
         )
-        after = after.changed(skipped=write_table(view.store, Kind.CATALOGUE, skipped))
+        # The examples of a finding may be older than this run, and show frames that it no longer has.
+        derived = {key: group for key, group in after.record.derived.items() if not key.startswith(PICTURES)}
+        after = after.changed(skipped=write_table(view.store, Kind.CATALOGUE, skipped), derived=derived)
     if removal.damaged or loses_frames:  # eigenfaces, features and thumbnails all hold traces of the frames
         after = after.changed(derived={}, reductions={})
     if loses_frames:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from thermoseg.job.options import HIGHER_IS_BETTER, Gate
+from thermoseg.job.options import HIGHER_IS_BETTER, Gate, Job
 from thermoseg.results.compare import mean
 from thermoseg.results.runs import Results
 from thermoseg.stages.context import Context
@@ -15,6 +15,7 @@ from thermoseg.stages.evaluate import row_of
 from thermoseg.stages.fit import Fitted
 from thermoseg.stages.masks import time_afresh
 from thermoseg.stages.view import View
+from thermoseg.store.health import Health
 from thermoseg.store.keys import as_numbers
 from thermoseg.store.runs import find_run
 
@@ -31,13 +32,32 @@ def check_gates(
     run = find_run(context.store, gates.baseline) if gates.baseline else None
     baseline = Results(context.store, run).views if run else {}
     verdicts = []
-    for gate in gates.require:
+    for gate in (each for each in gates.require if each.method):
         for name in [gate.dataset] if gate.dataset else context.job.datasets:
             view = views.get(name)  # none, if all of its subjects were forgotten
             value = _figure(context, view, gate, fitted.get(name, {}).get(gate.method)) if view else None
             for rule, figure, passed in _bounds(context, gate, value, view, baseline.get(name)):
                 where = {"dataset": name, "method": gate.method, "measure": gate.measure}
                 verdicts.append(where | {"rule": rule, "value": figure, "passed": passed})
+    return verdicts
+
+
+def check_health(job: Job, health: Health) -> list[dict[str, Any]]:
+    """The same for the gates that name no method, and for the verdict."""
+    verdicts = []
+    for name in job.datasets:
+        where, figures = {"dataset": name, "method": None}, health.datasets.get(name, {})
+        if job.gates.health:
+            count = sum(finding.dataset == name for finding in health.findings)
+            verdicts.append(
+                where | {"measure": "health", "rule": "no findings", "value": count, "passed": not count}
+            )
+        for gate in (each for each in job.gates.require if not each.method and each.dataset in (None, name)):
+            value = figures.get(gate.measure)
+            verdicts += [
+                where | {"measure": gate.measure, "rule": rule, "value": value, "passed": passed}
+                for rule, _, passed in _limits(gate, value)
+            ]
     return verdicts
 
 
@@ -51,13 +71,17 @@ def _figure(context: Context, view: View, gate: Gate, method: Fitted | None) -> 
     return context.pool.call(f"{view.name}: timing {gate.method}", time_afresh, view.of([shard]), method)
 
 
-def _bounds(
-    context: Context, gate: Gate, value: float | None, view: View | None, baseline: View | None
-) -> Iterator[tuple[str, float | None, bool]]:
+def _limits(gate: Gate, value: float | None) -> Iterator[tuple[str, float | None, bool]]:
     if gate.max is not None:
         yield f"at most {gate.max:g}", value, value is not None and value <= gate.max
     if gate.min is not None:
         yield f"at least {gate.min:g}", value, value is not None and value >= gate.min
+
+
+def _bounds(
+    context: Context, gate: Gate, value: float | None, view: View | None, baseline: View | None
+) -> Iterator[tuple[str, float | None, bool]]:
+    yield from _limits(gate, value)
     if gate.within is not None:
         loss = _loss(context, gate, view, baseline) if view else None
         yield (

@@ -80,7 +80,8 @@ class Results:
             for name, view in self.views.items()
         }
         run = self.run.model_dump(include={"number", "started", "stage", "versions", "tasks"})
-        facts = {"run": run | {"store_format": FORMAT}, "exit_status": self.exit_status}
+        facts: dict[str, Any] = {"run": run | {"store_format": FORMAT}, "exit_status": self.exit_status}
+        facts["health"] = self.run.health and self.run.health.summary()
         return {"datasets": datasets, "ranking": self.run.ranking, "gates": self.run.gates} | facts
 
     @property

@@ -14,6 +14,7 @@ from thermoseg.sources.frames import READER_VERSION, open_frames
 from thermoseg.sources.location import Location
 from thermoseg.stages.earlier import Earlier
 from thermoseg.stages.files import content_key, failure, fetched, may_pass
+from thermoseg.stages.health.sketch import sketch_of
 from thermoseg.store.groups import Kind, Store
 from thermoseg.store.keys import key_of, key_of_array
 from thermoseg.store.schema import FLAGS, PIXELS, Row
@@ -131,6 +132,7 @@ class FrameReader:
             "height": frame.shape[0],
             "width": frame.shape[1],
             "dtype": frame.dtype.name,
+            "sketch": sketch_of(frame),
         }
         row |= {flag: bool(getattr(scene, flag)) for flag in FLAGS}
         self.frames.append(row)

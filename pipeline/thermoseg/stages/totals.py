@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from thermoseg.measures import MEASURES
+from thermoseg.stages.health.signs import rows_for_totals
 from thermoseg.stages.reduction import Part, Reduction
 from thermoseg.stages.view import View
 from thermoseg.store.tables import joined, rows_of, table_of
@@ -67,14 +68,14 @@ def _sums(view: View) -> Part:
         if method.base:  # the confidence of a user's function may have any range
             steps = np.floor(scores["confidence"].to_numpy()[area > 0] * CONFIDENCE_STEPS)
             count_by("confidence", map(str, steps[np.isfinite(steps)].astype(int).tolist()), name)
-    return Part(table_of(rows, SUM))
+    return Part(table_of(rows + rows_for_totals(view), SUM))
 
 
 def _added(tables: list[pd.DataFrame]) -> pd.DataFrame:
     return joined(tables)[list(SUM)].groupby(KEYS, as_index=False).sum()
 
 
-TOTALS = Reduction("totals", version=1, chunk=_sums, combine=_added)
+TOTALS = Reduction("totals", version=2, chunk=_sums, combine=_added)
 
 
 class Totals:

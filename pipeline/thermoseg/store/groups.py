@@ -32,6 +32,7 @@ class Kind(StrEnum):
     LEDGER = "ledger"  # left by format 1, until the next removal
     RUN = "runs"
     REMOVAL = "removals"
+    ATTEMPT = "attempts"  # runs that have not finished
 
     def group(self, name: object) -> str:
         return f"{self}/{name}"

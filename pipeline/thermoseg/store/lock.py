@@ -28,6 +28,24 @@ def writing(objects: Objects) -> AbstractContextManager[Callable[[], None]]:
     return _Lease(objects).held() if is_remote(objects.url) else _flock(objects.url)
 
 
+def is_locked(objects: Objects) -> bool:
+    """Whether a writer holds the lock now. Nothing is written."""
+    with suppress(FileNotFoundError, json.JSONDecodeError):
+        if is_remote(objects.url):
+            lease = json.loads(bytes(objects.get(LOCK) or b""))
+            try:
+                _Lease(objects)._require_free(lease)
+            except ThermosegError:
+                return True
+        else:
+            with (Path(objects.url) / LOCK).open("rb") as file:
+                try:
+                    fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    return True
+    return False
+
+
 def _holder() -> str:
     return f"process {os.getpid()} on {socket.gethostname()}, since {datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC"
 

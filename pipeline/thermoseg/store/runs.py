@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict
 
 from thermoseg.errors import ThermosegError
 from thermoseg.store.groups import DamageError, Kind, Store, name_of
+from thermoseg.store.health import Health
 from thermoseg.store.keys import key_of
 
 Stage = Literal["ingest", "segment", "evaluate", "report"]
@@ -51,6 +52,8 @@ class Run(Record):
     ranking: dict[str, Any] = {}
     gates: list[dict[str, Any]] = []
     tasks: int = 0
+    health: Health | None = None  # older runs lack it
+    attempt: str = ""  # the note that it left while it ran
 
 
 class Removal(Record):

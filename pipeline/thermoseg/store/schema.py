@@ -34,6 +34,7 @@ PIXELS: Schema = {
     "time": nan,  # these two as the file gives them, in `Facts`
     "calibration": "",
     **dict.fromkeys(FLAGS, False),
+    "sketch": "",  # a few of its values, for judging health
 }
 
 # A mask's file, as read for one frame.

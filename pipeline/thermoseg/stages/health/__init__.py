@@ -1,0 +1,1 @@
+"""One verdict a run, from the frames that arrived and those that were there."""

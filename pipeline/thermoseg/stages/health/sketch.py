@@ -1,0 +1,47 @@
+"""A few numbers of each frame, kept in the catalogue, so that health is judged without reading pixels."""
+
+from base64 import b64decode, b64encode
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+GRID = 6  # cells along each side
+PROBES = 8  # single pixels, which keep the sensor's noise
+PEAK = 0.99  # a quantile, since the maximum may be a stuck pixel
+_LENGTH = GRID * GRID + PROBES + 1  # a multiple of 3, so that joined sketches decode in one call
+_ABSENT = b64encode(np.full(_LENGTH, np.nan, "<f4").tobytes()).decode()
+
+
+class Sketches(NamedTuple):
+    """A row for each frame, in its own values. NaN where it has no sketch."""
+
+    cells: NDArray[np.float32]  # the mean of each
+    probes: NDArray[np.float32]
+    peak: NDArray[np.float32]
+
+    @property
+    def contrast(self) -> NDArray[np.float32]:
+        return np.asarray(np.ptp(self.cells, axis=1))
+
+
+def sketch_of(frame: NDArray[Any]) -> str:
+    height, width = frame.shape[0] // GRID, frame.shape[1] // GRID
+    if not (height and width):
+        return ""
+    values = frame[: GRID * height, : GRID * width]
+    if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
+        values = np.where(finite, values, values[finite].mean() if finite.any() else 0)
+    bands = values.reshape(GRID, height, -1).sum(axis=1, dtype=np.float32)
+    cells = bands.reshape(-1, width).sum(axis=1) / (height * width)
+    sample = values[:: max(1, height // 5), :: max(1, width // 5)].ravel()
+    probes = sample[np.arange(1, PROBES + 1) * len(sample) // (PROBES + 1)]
+    peak = np.partition(sample, rank := int(PEAK * len(sample)))[rank]
+    return b64encode(np.concatenate([cells, probes, [peak]]).astype("<f4").tobytes()).decode()
+
+
+def unpacked(sketches: Iterable[str]) -> Sketches:
+    numbers = np.frombuffer(b64decode("".join(each or _ABSENT for each in sketches)), "<f4")
+    rows = numbers.reshape(-1, _LENGTH)
+    return Sketches(rows[:, : GRID * GRID], rows[:, GRID * GRID : -1], rows[:, -1])

@@ -1,0 +1,72 @@
+"""A run's health, as its record holds it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+Figures = dict[str, int | float | None]
+# Of each dataset. A gate can bound any of them.
+FIGURES = (
+    *("arrived", "frozen", "repeated", "no_face", "confidence_fall", "other_size", "face_size_shift"),
+    *("temperature_shift", "lost_frames", "lost_subjects", "new_faults", "known_faults"),
+)
+PICTURES = (
+    "health/"  # before a finding's kind: the purpose of its thumbnails among a dataset's derived groups
+)
+MOST_NAMES = 10
+
+
+class Range(BaseModel, defer_build=True):
+    """The usual values of a sign."""
+
+    sign: str
+    source: str
+    low: float | None = None
+    high: float | None = None
+
+    def excludes(self, values: NDArray[np.float64]) -> NDArray[np.bool_]:
+        low, high = -np.inf if self.low is None else self.low, np.inf if self.high is None else self.high
+        return (values < low) | (values > high)
+
+
+class Finding(BaseModel, defer_build=True):
+    kind: str
+    dataset: str
+    sentence: str  # which names no subject and no file
+    count: int  # of frames, or of faults
+    since: int  # the run that found it
+    usual: list[Range] = []  # its frames lie outside these
+    subjects: list[str] = []  # up to `MOST_NAMES`
+    examples: list[str] = []  # paths
+
+    def told(self, anonymous: bool = False) -> str:
+        if anonymous or not self.subjects:
+            return self.sentence
+        return f"{self.sentence.removesuffix('.')}: {', '.join(self.subjects)}."
+
+
+class Health(BaseModel, defer_build=True):
+    findings: list[Finding] = []
+    datasets: dict[str, Figures] = {}
+    compared_with: dict[str, int] = {}  # a run's number, for each dataset that had one
+    earlier: list[int] = []  # those of these runs whose findings no longer stand
+
+    @property
+    def verdict(self) -> str:
+        return "attention" if self.findings else "ok"
+
+    def summary(self) -> dict[str, Any]:
+        findings = [each.model_dump(exclude={"usual"}) | {"sentence": each.told()} for each in self.findings]
+        return {"verdict": self.verdict} | self.model_dump() | {"findings": findings}
+
+    def without(self, is_forgotten: Callable[[str], bool]) -> "Health":
+        """With no path, since any may hold a name. Somebody who is forgotten is no longer missed."""
+        findings = []
+        for finding in self.findings:
+            subjects = [name for name in finding.subjects if not is_forgotten(name)]
+            if subjects or len(finding.subjects) in (0, MOST_NAMES):
+                findings.append(finding.model_copy(update={"subjects": subjects, "examples": []}))
+        return self.model_copy(update={"findings": findings})
