@@ -143,7 +143,8 @@ def replay(pool, each, growth):
     seconds = (each.seconds / each.calls * shares).tolist()
     calls = [(one, each.result_bytes, bytes(each.argument_bytes)) for one in seconds]
     if each.how == "map_shared":
-        pool.map_shared("", wait, first, calls, [1] * count)
+        sizes = np.ceil(1000 * shares).astype(int).tolist()
+        pool.map_shared("", wait, first, calls, sizes, max(sizes))
     elif each.how == "reduce":
         pool.reduce("", wait, [(one, 20_000, payload) for one, _, payload in calls], first, first)
     else:

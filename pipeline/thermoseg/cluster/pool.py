@@ -2,33 +2,36 @@
 
 import asyncio
 import math
+import operator
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 from uuid import uuid4
 
 import cloudpickle
 
+from thermoseg.cluster.bundles import TASKS_PER_WORKER, Bundles
 from thermoseg.cluster.options import Cluster
 from thermoseg.cluster.tasks import FAN_IN, Failed, build, each, folded, perform, performer, unshared
 from thermoseg.errors import ThermosegError
 from thermoseg.progress import progress
 
 if TYPE_CHECKING:
+    import distributed
     from distributed import Client
 
     from thermoseg.cluster.connection import Connection
 
 T = TypeVar("T")
 Arguments = tuple[Any, ...]
-TASKS_PER_WORKER = 3  # in flight: enough to hide the round trip, and few enough to keep the client quick
-TASK_SECONDS = 20  # calls are bundled into tasks that take up to this long, at the pace so far
-SHARES = 4  # a bundle is at most this fraction of a worker's part of what is left
+Task: TypeAlias = "distributed.Future[Any]"
+SLICES_PER_WORKER = 4
 FEW_SLICES = 128
 MOST_IN_A_SLICE = 64  # calls in one task, where they are spread evenly in advance
 
@@ -59,7 +62,7 @@ class Pool(ExitStack):
         self.options, self.out, self.client = options, out, client
         self.tasks = 0  # without those of `survey`, which compute nothing
         remote = options.place != "local" or client is not None
-        self._perform: Callable[..., Any] = performer(build()) if remote else perform
+        self._perform: bytes = cloudpickle.dumps(performer(build()) if remote else perform)
         self._checks: bytes = cloudpickle.dumps((uuid4(), list(checks) if remote else []))
         self._workers: Workers | None = None
         self._stage = "thermoseg"
@@ -80,30 +83,31 @@ class Pool(ExitStack):
         if count is None:
             calls = list(calls)
             count = len(calls)
-        waiting, values = iter(calls), dict[int, list[T]]()
-        sent = done = 0
-        seconds = 0.0
-        places: dict[Future[Any], int] = {}
-        finished: SimpleQueue[Future[Any]] = SimpleQueue()
-        if not count:
+        return self._map(label, function, calls, [1] * count)
+
+    def _map(
+        self, label: str, function: Callable[..., T], calls: Iterable[Arguments], sizes: Sequence[int]
+    ) -> list[T]:
+        if not sizes:
             return []
-        workers = self.start()
-        with progress(label, count) as advance:
-            while done < count:
-                workers.expect(count - done)
-                while sent < count and len(places) < TASKS_PER_WORKER * workers.capacity:
-                    # Bundles spare the scheduler, and shrink towards the end so that no worker is left idle.
-                    in_time = int(TASK_SECONDS * done / seconds) if seconds else 0
-                    size = 1 + min(in_time, (count - sent) // (SHARES * workers.capacity))
-                    task = self._task(each, (function, list(islice(waiting, size))))
-                    future = workers.connection.start(task)
-                    places[future], sent = sent, sent + size
-                    future.add_done_callback(finished.put)
+        workers, waiting, values = self.start(), iter(calls), dict[int, list[T]]()
+        bundles = Bundles(sizes)
+        in_flight: dict[Future[Any], range] = {}
+        finished: SimpleQueue[Future[Any]] = SimpleQueue()
+        done = 0
+        with progress(label, len(sizes)) as advance:
+            while done < len(sizes):
+                workers.expect(len(sizes) - done)
+                if places := bundles.take(len(in_flight), workers.capacity):
+                    tasks = [(function, list(islice(waiting, len(bundle)))) for bundle in places]
+                    for bundle, task in zip(places, self._submit(each, tasks), strict=True):
+                        in_flight[_watch(workers, task, finished)] = bundle
                 future = _next_finished(workers, finished)
-                bundle, taken = pickle.loads(_value_of(future))
-                values[places.pop(future)] = bundle
-                done, seconds = done + len(bundle), seconds + taken
-                advance(done, count)
+                bundle = in_flight.pop(future)
+                values[bundle.start], seconds = pickle.loads(_value_of(future))
+                bundles.record(bundle, seconds)
+                done += len(bundle)
+                advance(done, len(sizes))
         return [value for place in sorted(values) for value in values[place]]
 
     def survey(self, label: str, function: Callable[..., T], calls: Sequence[Arguments]) -> list[T]:
@@ -121,14 +125,16 @@ class Pool(ExitStack):
         share: Callable[..., Any],
         join: Callable[..., T],
         calls: Sequence[Arguments],
-        shares: Sequence[int],
+        sizes: Sequence[int],
+        most: int,
     ) -> list[T]:
-        """`map`, where each call may be spread over several tasks.
+        """`map`, where a call whose size is over `most` is spread over several tasks.
 
         Each of them runs `share(*arguments, index, count)`, and one more `join(values, *arguments)`.
         """
-        if max(shares, default=1) == 1:
-            return self.map(label, unshared, [(share, join, *arguments) for arguments in calls])
+        if max(sizes, default=0) <= most:
+            return self._map(label, unshared, [(share, join, *arguments) for arguments in calls], sizes)
+        shares = [max(1, math.ceil(size / most)) for size in sizes]
         workers, values = self.start(), dict[int, T]()
         places: dict[Future[Any], int] = {}
         finished: SimpleQueue[Future[Any]] = SimpleQueue()
@@ -141,10 +147,11 @@ class Pool(ExitStack):
                 while sent < len(calls) and (
                     len(places) < 2 or in_flight < TASKS_PER_WORKER * workers.capacity
                 ):
-                    future = workers.connection.start(self._spread(share, join, calls[sent], shares[sent]))
-                    places[future] = sent
-                    in_flight, sent = in_flight + shares[sent], sent + 1
-                    future.add_done_callback(finished.put)
+                    arguments, count = calls[sent], shares[sent]
+                    parts = [(*arguments, index, count) for index in range(count)]
+                    (task,) = self._submit(join, [arguments], [self._submit(share, parts)])
+                    places[_watch(workers, task, finished)] = sent
+                    in_flight, sent = in_flight + count, sent + 1
                 future = _next_finished(workers, finished)
                 place = places.pop(future)
                 values[place] = _value_of(future)
@@ -170,15 +177,17 @@ class Pool(ExitStack):
         `finalise` may tell its progress to `tasks.reporter(topic)`.
         """
         workers, topic = self.start(), uuid4().hex
-        leaves = [self._task(folded, (chunk, combine, part)) for part in self._slices(calls)]
-        workers.expect(len(leaves))
-        parts = [submit() for submit in leaves]
+        slices = self._slices(calls)
+        workers.expect(len(slices))
+        parts = self._submit(folded, [(chunk, combine, part) for part in slices])
         while len(parts) > FAN_IN:
-            parts = [self._task(combine, ())(*parts[n : n + FAN_IN]) for n in range(0, len(parts), FAN_IN)]
+            branches = [parts[start : start + FAN_IN] for start in range(0, len(parts), FAN_IN)]
+            parts = self._submit(combine, [()] * len(branches), branches)
+            del branches  # dask keeps a value for as long as its future is held
         with progress(label, 1) as advance:
             workers.connection.client.subscribe_topic(topic, lambda event: advance(*event[1]))
-            last = self._task(finalise, (topic, *arguments))(*parts)
-            del parts  # dask keeps a value for as long as its future is held
+            (last,) = self._submit(finalise, [(topic, *arguments)], [parts])
+            del parts
             value = _value(workers, lambda: last)
             workers.connection.client.unsubscribe_topic(topic)
             advance(1, 1)
@@ -196,22 +205,32 @@ class Pool(ExitStack):
     def _slices(self, calls: Sequence[Arguments]) -> list[list[Arguments]]:
         """Several for each worker, which evens out their times, unless the scheduler would be the limit."""
         workers = self.start().capacity
-        size = min(MOST_IN_A_SLICE, math.ceil(len(calls) / max(workers, min(SHARES * workers, FEW_SLICES))))
+        size = min(
+            MOST_IN_A_SLICE,
+            math.ceil(len(calls) / max(workers, min(SLICES_PER_WORKER * workers, FEW_SLICES))),
+        )
         return [list(calls[start : start + size]) for start in range(0, len(calls), size)]
 
-    def _spread(
-        self, share: Callable[..., Any], join: Callable[..., Any], arguments: Arguments, count: int
-    ) -> Callable[[], Any]:
-        parts = [self._task(share, (*arguments, index, count)) for index in range(count)]
-        last = self._task(join, arguments)
-        return lambda: last(*(submit() for submit in parts))
+    def _submit(
+        self, function: Callable[..., Any], calls: Sequence[Arguments], parts: Sequence[list[Task]] = ()
+    ) -> list[Task]:
+        """A task for each call, as bytes that dask neither looks into nor prints.
 
-    def _task(self, function: Callable[..., Any], arguments: Arguments) -> Callable[..., Any]:
-        """A function that submits the call, as bytes that dask neither looks into nor prints."""
-        self.tasks += 1
-        client, call = self.start().connection.client, cloudpickle.dumps((function, arguments))
-        key = f"{self._stage}-{uuid4().hex}"
-        return lambda *parts: client.submit(self._perform, call, self._checks, *parts, key=key)
+        With `parts`, each call first gets the values of those earlier tasks, as a list.
+        """
+        from dask import task_spec
+
+        self.tasks += len(calls)
+        workers = self.start()
+        packed = [cloudpickle.dumps((function, arguments)) for arguments in calls]
+        # The function is unpickled by the worker, since the scheduler is slow to pass on one that is whole.
+        unpacked = task_spec.Task(None, pickle.loads, self._perform)
+        columns = [unpacked] * len(calls), packed, [self._checks] * len(calls), parts or [[]] * len(calls)
+        keys = [f"{self._stage}-{uuid4().hex}" for _ in calls]
+        tasks: list[Task] = _value(
+            workers, partial(workers.connection.client.map, operator.call, *columns, key=keys, pure=False)
+        )
+        return tasks
 
     def _connect(self) -> Workers:
         if self.client is not None:
@@ -232,7 +251,7 @@ class Pool(ExitStack):
 
     def _examine(self, workers: Workers) -> None:
         """Give every worker a task that does nothing, so that a fault shows before any work starts."""
-        client, attempt = workers.connection.client, self._perform
+        client, attempt = workers.connection.client, pickle.loads(self._perform)
         nothing = cloudpickle.dumps((tuple, ())), self._checks
 
         async def off_the_event_loop() -> Any:
@@ -253,6 +272,13 @@ def _value(workers: Workers, function: Callable[[], Any]) -> Any:
     finished: SimpleQueue[Future[Any]] = SimpleQueue()
     workers.connection.start(function).add_done_callback(finished.put)
     return _value_of(_next_finished(workers, finished))
+
+
+def _watch(workers: Workers, task: Task, finished: SimpleQueue[Future[Any]]) -> Future[Any]:
+    """The task's value to come, which then appears in `finished`."""
+    future = workers.connection.start(lambda: task)
+    future.add_done_callback(finished.put)
+    return future
 
 
 def _next_finished(workers: Workers, finished: SimpleQueue[Future[Any]]) -> Future[Any]:

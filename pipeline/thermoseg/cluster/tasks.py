@@ -4,7 +4,7 @@ import hashlib
 import pickle
 import socket
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
@@ -46,7 +46,7 @@ class Failed:
     error: Exception
 
 
-def perform(call: bytes, checks: bytes, *parts: Any) -> Any:
+def perform(call: bytes, checks: bytes, parts: Sequence[Any] = ()) -> Any:
     """`parts`, the values of earlier tasks, come as a list before the other arguments."""
     if failures := [part for part in parts if isinstance(part, Failed)]:
         return failures[0]

@@ -1,6 +1,5 @@
 """What the stages of one run share: the job, the store, and the workers."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -73,14 +72,10 @@ class Context:
             size = min(size, 4 * smallest)
         elif workers == 1:
             size = max(1, *frames)
-        largest_first = sorted(
-            range(len(orders)), key=lambda at: -frames[at]
-        )  # so that none ends the run alone
-        calls = [(self.store, orders[at]) for at in largest_first]
-        shares = [max(1, math.ceil(frames[at] / size)) for at in largest_first]
-        values = dict(
-            zip(largest_first, self.pool.map_shared(label, share, join, calls, shares), strict=True)
-        )
+        # The largest first, so that none ends the run alone.
+        places = sorted(range(len(orders)), key=lambda at: -frames[at])
+        calls, sizes = [(self.store, orders[at]) for at in places], [frames[at] for at in places]
+        values = dict(zip(places, self.pool.map_shared(label, share, join, calls, sizes, size), strict=True))
         return [values[at] for at in range(len(orders))]
 
     def derive(self, label: str, task: Callable[..., None], calls: Mapping[str, Arguments]) -> None:
