@@ -27,7 +27,7 @@ from thermoseg.store.runs import Removal
 from thermoseg.store.schema import SKIPPED, Row
 from thermoseg.store.tables import TABLE, joined, packed, read_table, table_of
 
-SHARD_FRAMES = 2048  # at most, as far as the sizes of the files tell
+SHARD_FRAMES = 4096  # at most, as far as the sizes of the files tell
 FRAME_BYTES, VIDEO_FRAME_BYTES = 1 << 18, 1 << 12  # a larger file counts as several frames
 
 Rows: TypeAlias = pd.DataFrame | str  # a table, or the group in which a worker has left it

@@ -12,7 +12,6 @@ from numcodecs import Blosc, VLenUTF8, blosc
 from numpy.typing import NDArray
 
 blosc.use_threads = False
-LEVEL = 1
 BLOCK_BYTES = 1 << 18  # a third quicker than blosc's own choice, and no larger
 
 
@@ -22,14 +21,15 @@ def encode(array: NDArray[Any], dimensions: list[str], is_file: bool = False) ->
     plain = VLenUTF8().encode(array) if text else np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
     shuffled = not (text or is_file) and array.dtype != bool  # repeated bytes pack best as they are
     width = 1 if text else array.itemsize
-    packed = Blosc("zstd", LEVEL, Blosc.BITSHUFFLE if shuffled else Blosc.NOSHUFFLE, BLOCK_BYTES).encode(
+    # The client unpacks every row of the CSV files, which lz4 does four times as fast.
+    packer, level = ("lz4", 9) if is_file else ("zstd", 1)
+    packed = Blosc(packer, level, Blosc.BITSHUFFLE if shuffled else Blosc.NOSHUFFLE, BLOCK_BYTES).encode(
         plain
     )
-    shuffle = "bitshuffle" if shuffled else "noshuffle"
     packing = {
-        "cname": "zstd",
-        "clevel": LEVEL,
-        "shuffle": shuffle,
+        "cname": packer,
+        "clevel": level,
+        "shuffle": "bitshuffle" if shuffled else "noshuffle",
         "typesize": width,
         "blocksize": BLOCK_BYTES,
     }

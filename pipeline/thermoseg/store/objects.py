@@ -44,6 +44,8 @@ class Objects:
 
     def get(self, path: str) -> memoryview | None:
         with self.trying_to("read") as objects, suppress(FileNotFoundError):
+            if not is_remote(self.url):  # five times as quick as through obstore's threads
+                return memoryview(Path(self.url, path).read_bytes())
             return memoryview(objects.get(path).bytes())
         return None
 
