@@ -41,7 +41,7 @@ def follow(page, folder):
 
 
 def test_the_way_from_a_recording_to_a_curve(tmp_path):
-    table, curve = follow("temperatures.md", tmp_path)
+    table, curve = follow("recordings.md", tmp_path)
     truth = draw_recording().nose
     drop = truth[:16].mean() - truth[75:].mean()
     assert '"forehead","nose"' in table
