@@ -1,5 +1,6 @@
 import json
 import stat
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -84,11 +85,41 @@ def test_a_saved_gallery_is_private_and_decides_alike(verifier, saved):
         verifier.save(saved / "below")
 
 
-@pytest.mark.parametrize(("change", "message"), [({"format": 2}, "upgrade"), ({"features": "0"}, "again")])
+@pytest.mark.parametrize(("change", "message"), [({"format": 3}, "upgrade"), ({"features": "0"}, "again")])
 def test_another_version_is_refused(saved, change, message):
     rewrite(saved, header=lambda old: json.dumps(json.loads(old.item()) | change).encode())
     with pytest.raises(UnreadableError, match=message):
         Verifier.load(saved)
+
+
+def test_a_gallery_of_format_1_answers_as_it_did(tmp_path):
+    """That version made both files, from synthetic frames."""
+    folder = Path(__file__).parent / "recognition" / "format1"
+    Verifier.load(folder / "face.gallery").save(tmp_path / "again")
+    with np.load(folder / "answers.npz") as answers:
+        for old in map(Verifier.load, (folder / "face.gallery", tmp_path / "again")):
+            decisions = [old.verify(answers["probe"], name, far=0.4) for name in old.subjects]
+            assert [each.score for each in decisions] == pytest.approx(answers["scores"], rel=1e-4)
+            assert [each.accepted for each in decisions] == answers["accepted"].tolist()
+            assert old.threshold(0.4) == answers["threshold"]
+
+
+def test_true_claims_across_sessions_give_the_frr(verifier, tmp_path):
+    def sessions(subject, changed):
+        return {
+            "monday": [textured_face(subject, frame) for frame in (0, 1)],
+            "friday": [textured_face(subject + 50 * changed, frame) for frame in (2, 3)],
+            "blank": np.zeros((99, 99)),
+        }
+
+    people = {f"p{subject}": sessions(subject, changed=subject < 2) for subject in range(7)}
+    gallery = Verifier.enrol(people | {"once": [textured_face(7, 0)] * 2}, modality="precropped")
+    assert (gallery.frr(0.05), gallery.failures_to_acquire) == (2 / 7, 7)
+    gallery.add("new", sessions(8, changed=False))
+    gallery.save(tmp_path / "gallery")
+    assert Verifier.load(tmp_path / "gallery").frr(0.05) == 2 / 8
+    with pytest.raises(UsageError, match="two sessions"):
+        verifier.frr()
 
 
 def test_damaged_files_are_refused(saved):
@@ -107,8 +138,10 @@ def test_damaged_files_are_refused(saved):
 def test_wrong_arguments_are_named(verifier):
     with pytest.raises(UsageError, match="not enrolled"):
         verifier.verify(textured_face(0, 0), "nobody")
-    with pytest.raises(UsageError, match="false-colour"):
+    with pytest.raises(UsageError, match="false colour"):
         verifier.verify(np.zeros((99, 99, 3), np.uint8), "p0")
+    with pytest.raises(UsageError, match="one by one"):
+        verifier.verify(np.zeros((2, 99, 99)), "p0")
     for wrong, message in (({"method": "pavlidis"}, "needs training"), ({"modality": "ear"}, "modality")):
         with pytest.raises(UsageError, match=message):
             Verifier.enrol({"a": textured_face(0, 0)}, **wrong)

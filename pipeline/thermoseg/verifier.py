@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from json import loads
 from pathlib import Path
 from typing import Any, Self
@@ -13,23 +14,28 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from thermoseg.api import checked
 from thermoseg.errors import ThermosegError, UnreadableError, UsageError
 from thermoseg.recognition import sift
-from thermoseg.recognition.calibration import false_claims, threshold_for
-from thermoseg.recognition.crops import crop
+from thermoseg.recognition.calibration import false_claims, threshold_for, true_claims
+from thermoseg.recognition.crops import crop, one_face
 from thermoseg.recognition.gallery import Gallery
 from thermoseg.recognition.options import CONFIGURATIONS, Configuration, Modality
+from thermoseg.recognition.sessions import Owners
+from thermoseg.recognition.skin import NO_POINTS, Points
 from thermoseg.segmentation import PRETRAINED, get_method
 from thermoseg.segmentation.apply import Input, apply_method
-from thermoseg.segmentation.method import SMALLEST_SIDE
 from thermoseg.segmentation.scene import glimpse
 from thermoseg.settings import Settings, unknown
 from thermoseg.sources.options import Reading
 from thermoseg.sources.reading import read_frame
 
-FORMAT = 1
+FORMAT = 2  # 1 has no sessions, and its face is always the box
 PathLike = str | os.PathLike[str]
 Source = NDArray[Any] | PathLike  # a frame in its own values, or a file
+Frames = Source | Iterable[Source]
+Sessions = Frames | Mapping[str, Frames]  # one session, or several by name
+Described = Mapping[str, list[list[sift.Features]]]  # by subject, and then by session
 
 
 @dataclass(frozen=True)
@@ -60,27 +66,24 @@ class _Recipe(Settings):
         (applied,) = apply_method(method, method.params(), None, [Input(values, scene.grey, scene.no_face)])
         if applied.seconds is None:  # the frame holds nothing warm, so the method was not called
             return sift.NO_FEATURES
-        mask = applied.result.largest_face()
-        return sift.describe(crop(scene.grey, mask, self.modality), self.configuration.sift)
+        mask, points = applied.result.mask, NO_POINTS
+        if faces := applied.result.faces:
+            mask, points = one_face(mask, faces[0].box), Points(**faces[0].points())
+        kind = self.configuration.crop_for(self.modality)
+        return sift.describe(crop(scene.grey, mask, kind, points), self.configuration.sift, kind)
 
-    def describe_subject(self, subject: str, sources: Source | Iterable[Source]) -> list[sift.Features]:
+    def describe_subject(self, subject: str, sessions: Sessions) -> list[list[sift.Features]]:
         if not isinstance(subject, str):
             raise UsageError(f"a subject's name must be a string, not {subject!r}")
-        single = (
-            isinstance(sources, str) or not isinstance(sources, Iterable) or getattr(sources, "ndim", 0) == 2
-        )
-        frames: Iterable[Any] = [sources] if single else sources  # type: ignore[assignment]
-        return [self.describe(frame) for frame in frames]
+        parts = sessions.values() if isinstance(sessions, Mapping) else [sessions]
+        return [[self.describe(frame) for frame in _one_by_one(frames)] for frames in parts]
 
     def _values(self, source: Source) -> NDArray[Any]:
         if isinstance(source, str | os.PathLike):
             return read_frame(source, **self.reading)
-        values = np.asarray(source)
-        if values.ndim != 2 or values.dtype.kind not in "uif" or min(values.shape) < SMALLEST_SIDE:
-            raise UsageError(
-                f"a frame is a path, or a (y, x) array of numbers of at least {SMALLEST_SIDE} a side, "
-                f"not {values.dtype} of shape {values.shape}; pass false-colour frames as files"
-            )
+        values = checked(source)
+        if values.ndim != 2:
+            raise UsageError(f"a frame is (y, x), not {values.shape}: give a stack's frames one by one")
         return values
 
 
@@ -99,20 +102,24 @@ class Verifier:
         self._recipe, self._gallery = recipe, gallery
         self._numbers: dict[str, int] = {}
         self._owners = np.empty(0, np.int64)  # of the gallery's pictures
+        self._sessions = np.empty(0, np.int64)  # of the same; no two subjects share a number
         self._impostor_scores = np.empty(0)
         self.failures_to_acquire = 0  # frames given for enrolment that showed no face or no keypoints
 
     @classmethod
     def enrol(
         cls,
-        people: Mapping[str, Source | Iterable[Source]],
+        people: Mapping[str, Sessions],
         *,
         modality: Modality = "head",
         method: str = PRETRAINED,
         configuration: str | Configuration = "default",
         **reading: Any,
     ) -> Self:
-        """Build and calibrate a gallery from each person's frames. `reading` is as for `read_frame`."""
+        """Build and calibrate a gallery from each person's frames, which may be grouped by session.
+
+        `reading` is as for `read_frame`.
+        """
         if isinstance(configuration, str):
             if configuration not in CONFIGURATIONS:
                 raise UsageError(unknown("configuration", configuration, list(CONFIGURATIONS)))
@@ -135,7 +142,7 @@ class Verifier:
     def subjects(self) -> list[str]:
         return list(self._numbers)
 
-    def add(self, subject: str, frames: Source | Iterable[Source]) -> None:
+    def add(self, subject: str, frames: Sessions) -> None:
         """Enrol one more person. The tree is kept, and the calibration takes the newcomer in."""
         if subject in self._numbers:
             raise UsageError(f"subject '{subject}' is already enrolled")
@@ -146,6 +153,21 @@ class Verifier:
     def threshold(self, far: float = 0.01) -> float:
         """The score that strangers exceed at a rate of at most `far`. Refused if the gallery is too small."""
         return threshold_for(far, self._impostor_scores, len(self._numbers))
+
+    def frr(self, far: float = 0.01) -> float:
+        """The share of true claims from a new session that `threshold(far)` is expected to reject.
+
+        Enrolled frames claim their subject's other sessions, so some subject must have several.
+        """
+        claims = true_claims(Owners.of(self._owners, self._sessions), np.random.default_rng(0))
+        if not claims:
+            raise UsageError(
+                "frr needs a subject with two sessions or more: "
+                "enrol frames as in {'s01': {'monday': [...], 'friday': [...]}}"
+            )
+        threshold, gallery = self.threshold(far), self._gallery
+        scores = [gallery.claim(gallery.pictures[picture], others) for picture, others in claims]
+        return float(np.mean(np.array(scores) <= threshold))
 
     def verify(self, frame: Source, subject: str, far: float = 0.01) -> Decision:
         """Is this `subject`? The decision is true only if the claim is accepted."""
@@ -167,7 +189,11 @@ class Verifier:
             failures_to_acquire=self.failures_to_acquire,
         )
         arrays: dict[str, Any] = self._gallery.to_arrays()
-        arrays |= {"owners": self._owners, "impostor_scores": self._impostor_scores}
+        arrays |= {
+            "owners": self._owners,
+            "sessions": self._sessions,
+            "impostor_scores": self._impostor_scores,
+        }
         try:
             with tempfile.TemporaryDirectory(dir=Path(path).parent, prefix=".partial-") as folder:
                 with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
@@ -194,6 +220,8 @@ class Verifier:
         fields = loads(arrays["header"].item())
         if fields["format"] > FORMAT:
             raise UnreadableError(f"{path}: has format {fields['format']}; upgrade thermoseg to read it")
+        if fields["format"] == 1:
+            fields["recipe"]["configuration"]["face"] = "box"
         header = _Header.model_validate(fields)
         if header.features != sift.VERSION:
             raise UnreadableError(f"{path}: its features come from another version of thermoseg; enrol again")
@@ -201,31 +229,47 @@ class Verifier:
         verifier._numbers = {name: number for number, name in enumerate(header.subjects)}
         verifier._owners, verifier._impostor_scores = arrays["owners"], arrays["impostor_scores"]
         verifier.failures_to_acquire = header.failures_to_acquire
-        if verifier._owners.shape != (len(verifier._gallery.pictures),):
+        verifier._sessions = arrays["owners" if header.format == 1 else "sessions"]
+        if not verifier._owners.shape == verifier._sessions.shape == (len(verifier._gallery.pictures),):
             raise ValueError("pictures and owners differ in number")
         return verifier
 
     def _score(self, probe: sift.Features, subject: int) -> float:
         return self._gallery.claim(probe, np.flatnonzero(self._owners == subject))
 
-    def _register(self, described: Mapping[str, list[sift.Features]]) -> None:
+    def _register(self, described: Described) -> None:
         """Name the pictures that the gallery has just taken, and score the false claims that they bring."""
         first_new = len(self._numbers)
-        for name, frames in described.items():
-            acquired = len(_acquired({name: frames}))
-            self._owners = np.append(self._owners, [len(self._numbers)] * acquired)
+        for name, sessions in described.items():
             self._numbers[name] = len(self._numbers)
-            self.failures_to_acquire += len(frames) - acquired
+            for frames in sessions:
+                acquired = len(_with_keypoints(frames))
+                session = self._sessions.max(initial=-1) + 1
+                self._owners = np.append(self._owners, np.full(acquired, self._numbers[name]))
+                self._sessions = np.append(self._sessions, np.full(acquired, session))
+                self.failures_to_acquire += len(frames) - acquired
         claims = false_claims(self._owners, first_new, np.random.default_rng(first_new))
         scores = [self._score(self._gallery.pictures[picture], subject) for picture, subject in claims]
         self._impostor_scores = np.append(self._impostor_scores, scores)
 
 
-def _acquired(described: Mapping[str, list[sift.Features]]) -> list[sift.Features]:
-    for name, frames in described.items():
-        if not any(len(each.descriptors) for each in frames):
+def _one_by_one(frames: Any) -> Iterable[Any]:
+    if isinstance(frames, str) or not isinstance(frames, Iterable) or getattr(frames, "ndim", 0) == 2:
+        return [frames]
+    return frames
+
+
+def _with_keypoints(frames: Iterable[sift.Features]) -> list[sift.Features]:
+    return [each for each in frames if len(each.descriptors)]
+
+
+def _acquired(described: Described) -> list[sift.Features]:
+    pictures = []
+    for name, sessions in described.items():
+        if not (acquired := _with_keypoints(chain.from_iterable(sessions))):
             raise UsageError(
                 f"subject '{name}' cannot be enrolled: no frame shows a warm face with keypoints "
                 "(black-hot files need polarity='black-hot')"
             )
-    return [each for frames in described.values() for each in frames if len(each.descriptors)]
+        pictures += acquired
+    return pictures

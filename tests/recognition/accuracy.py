@@ -2,20 +2,37 @@
 
 import csv
 import sys
-from functools import cache
+import tempfile
 from pathlib import Path
 from unittest.mock import patch
 
 import cv2
 import numpy as np
+import pandas as pd
 
+import thermoseg
 from thermoseg import verifier
+from thermoseg.measures.curves import Curve
 from thermoseg.phantoms import draw_phantom
 from thermoseg.recognition.crops import crop
 from thermoseg.recognition.experiment import FIGURES, run_repeat, split_halves, summarise
-from thermoseg.recognition.options import CONFIGURATIONS
+from thermoseg.recognition.options import CONFIGURATIONS, Configuration
 from thermoseg.recognition.sift import describe
 from thermoseg.sources.reading import read_frame
+
+# A frame makes many claims here, so its features are computed once.
+_describe, _described = verifier._Recipe.describe, {}
+
+
+def _describe_once(recipe, file):
+    if (key := (recipe.model_dump_json(), file)) not in _described:
+        _described[key] = _describe(recipe, file)
+    return _described[key]
+
+
+DESCRIBED_ONCE = patch.object(verifier._Recipe, "describe", _describe_once)
+COMPARED = {"default": Configuration(), "box": Configuration(face="box"), "paper": CONFIGURATIONS["paper"]}
+UNSEEN_DRIVERS = ["d1", "d4", "d6"]  # no setting was chosen on them
 
 
 def puj(data):
@@ -33,12 +50,16 @@ def degraded(picture, seed):
     return (random.normal(grey, 1.5).round().clip(1, 255) * (inside > 0.5)).astype(np.uint8)
 
 
-def print_row(label, pictures, subjects, name="default"):
-    configuration = CONFIGURATIONS[name]
-    features = [describe(picture, configuration.sift) for picture in pictures]
-    found = summarise([run_repeat(features, subjects, 0, i, configuration.matching) for i in range(41)])
+def print_figures(labels, found):
     cells = [f"{100 * found[each]:.2f} ± {100 * found['spread'][each]:.2f}" for each in FIGURES[:5]]
-    print("|", " | ".join([label, name, *cells, str(found["failures_to_acquire"])]), "|", flush=True)
+    print("|", " | ".join([*labels, *cells, str(found["failures_to_acquire"])]), "|", flush=True)
+
+
+def print_row(label, pictures, subjects, name="default", kind="precropped"):
+    configuration = CONFIGURATIONS[name]
+    features = [describe(picture, configuration.sift, kind) for picture in pictures]
+    found = summarise([run_repeat(features, subjects, 0, i, configuration.matching) for i in range(41)])
+    print_figures([label, name], found)
 
 
 def precropped(data):
@@ -60,9 +81,80 @@ def modalities(data):
     sets = {"Terravic": (real, [row["subject"] for row in rows]), "phantoms": (drawn, np.arange(120) // 10)}
     for label, (frames, subjects) in sets.items():
         for modality in ("head", "face"):
-            pictures = [crop(frame, mask > 0, modality) for frame, mask in frames]
-            for name in CONFIGURATIONS:
-                print_row(f"{label}, {modality}", pictures, subjects, name)
+            for name, configuration in CONFIGURATIONS.items():
+                kind = configuration.crop_for(modality)
+                pictures = [crop(frame, mask > 0, kind) for frame, mask in frames]
+                print_row(f"{label}, {modality}", pictures, subjects, name, kind)
+
+
+def drivers(data):
+    folder = data / "cameras" / "driver-sessions"
+    frames = pd.read_csv(folder / "manifest.csv")
+    return frames.assign(image=[folder / image for image in frames["image"]])
+
+
+def in_a_run(frames, configurations, repeats=41, **cluster):
+    """The rows of `thermoseg verify` for a table of images, subjects and sessions."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "frames")
+        folder.mkdir()
+        names = [f"{number:04}{image.suffix}" for number, image in enumerate(frames["image"])]
+        for image, name in zip(frames["image"], names, strict=True):
+            (folder / name).write_bytes(image.read_bytes())
+        frames.assign(image=names).to_csv(folder / "manifest.csv", index=False)
+        chosen = {name: COMPARED[name].model_dump() for name in configurations}
+        job = {
+            "datasets": {"frames": {"path": str(folder)}},
+            "out": f"{scratch}/out",
+            "select": ["pretrained"],
+            "verification": {"repeats": repeats, "configurations": chosen},
+            "cluster": cluster,
+        }
+        return thermoseg.run(job).summary["datasets"]["frames"]["verification"]
+
+
+def through_the_verifier(frames, configuration="default", repeats=41):
+    """Success and raw EER for the face, with half of each subject's sessions enrolled."""
+    names, subjects = np.unique(frames["subject"], return_inverse=True)
+    rates = []
+    for repeat in range(repeats):
+        enrolled = split_halves(subjects, np.random.default_rng(repeat), pd.factorize(frames["session"])[0])
+        people = frames[enrolled].groupby("subject")["image"].agg(list).to_dict()
+        with DESCRIBED_ONCE:
+            gallery = verifier.Verifier.enrol(people, modality="face", configuration=COMPARED[configuration])
+            probes = frames["image"][~enrolled]
+            scores = np.array(
+                [[gallery.verify(probe, name, 0.5).score or 0 for name in names] for probe in probes]
+            )
+        own = subjects[~enrolled, None] == np.arange(len(names))
+        success = np.mean(scores[own] > np.where(own, -1, scores).max(axis=1))
+        rates.append((success, Curve.from_scores(scores[own], scores[~own]).eer))
+    return np.mean(rates, axis=0)
+
+
+def sessions(data):
+    frames, (files, subjects) = drivers(data), puj(data)
+    unseen = frames[frames["subject"].isin(UNSEEN_DRIVERS)]
+    for label, table, configurations in (
+        ("drivers, sessions apart", frames, COMPARED),
+        ("three unseen drivers, sessions apart", unseen, ["default"]),
+        ("drivers, sessions mixed", frames.drop(columns="session"), ["default"]),
+        ("PUJ-T360", pd.DataFrame({"image": files, "subject": subjects}), ["default", "box"]),
+    ):
+        for name, found in in_a_run(table, configurations, workers=1).items():
+            print_figures([label, name], found)
+
+
+def claims(data):
+    frames = drivers(data)
+    unseen = frames[frames["subject"].isin(UNSEEN_DRIVERS)]
+    for label, table, name in (
+        ("drivers", frames, "default"),
+        ("drivers", frames, "box"),
+        ("three unseen drivers", unseen, "default"),
+    ):
+        success, eer = 100 * through_the_verifier(table, name)
+        print(f"| {label}, sessions apart | Verifier, face/{name} | {success:.2f} | {eer:.2f} |", flush=True)
 
 
 def strangers_and_members(data, enrolled, fars, seed):
@@ -73,7 +165,7 @@ def strangers_and_members(data, enrolled, fars, seed):
     frames = {
         str(each): [files[i] for i in np.flatnonzero(in_gallery & (subjects == each))] for each in people
     }
-    with patch.object(verifier._Recipe, "describe", _described):
+    with DESCRIBED_ONCE:
         gallery = verifier.Verifier.enrol(frames, modality="precropped")
         known = np.isin(subjects, people)
         false = [
@@ -87,16 +179,6 @@ def strangers_and_members(data, enrolled, fars, seed):
     return (false > thresholds).mean(axis=1), (true <= thresholds).mean(axis=1)
 
 
-@cache
-def _features(file):
-    return describe(read_frame(file), CONFIGURATIONS["default"].sift)
-
-
-def _described(recipe, file):
-    """Each frame makes many claims here, so its features are computed once."""
-    return _features(file)
-
-
 def strangers(data):
     for enrolled, fars in ((10, [0.05]), (20, [0.05, 0.01]), (30, [0.01])):
         rates = 100 * np.array([strangers_and_members(data, enrolled, fars, seed) for seed in range(10, 20)])
@@ -106,6 +188,6 @@ def strangers(data):
 
 
 if __name__ == "__main__":
-    tables = {each.__name__: each for each in (precropped, modalities, strangers)}
+    tables = {each.__name__: each for each in (sessions, claims, precropped, modalities, strangers)}
     for table in sys.argv[2:] or tables:
         tables[table](Path(sys.argv[1]))

@@ -18,3 +18,13 @@ def fold_distances(gallery, probes, left_out, variance=0.95):
 def distances(gallery, probes, variance=0.95):
     """(row, probe, frame). A probe's distance to its own frame is there too, and is no pair."""
     return np.stack([fold_distances(gallery, probes, i, variance) for i in range(len(gallery))], axis=1)
+
+
+def kinds_of_pairs(subjects, sessions):
+    """(probe, frame): "genuine", "impostor", or "" for no pair."""
+    kinds = np.full((len(subjects), len(subjects)), "impostor")
+    for probe, frame in np.argwhere(subjects[:, None] == subjects):
+        has_several = len(set(sessions[subjects == subjects[probe]])) > 1
+        is_pair = sessions[probe] != sessions[frame] if has_several else probe != frame
+        kinds[probe, frame] = "genuine" if is_pair else ""
+    return kinds

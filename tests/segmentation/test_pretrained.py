@@ -13,6 +13,7 @@ from tests.segmentation.examples import iou
 from thermoseg.phantoms import draw_phantom
 from thermoseg.phantoms.scenes import Studio
 from thermoseg.phantoms.sensor import good_camera
+from thermoseg.recognition.crops import one_face
 from thermoseg.segmentation.pretrained import METHOD
 from thermoseg.segmentation.pretrained.faces import REGIONS
 
@@ -56,8 +57,9 @@ def test_every_face_is_in_the_mask_and_the_largest_comes_first():
     result = segment(frame)
     assert np.searchsorted([60, 310], [face.box[0] for face in result.faces]).tolist() == [1, 2, 0]
     assert iou(result.mask, truth) > 0.88
-    assert np.array_equal(result.largest_face()[:, 60:310], result.mask[:, 60:310])
-    assert result.largest_face().sum() == result.mask[:, 60:310].sum()
+    largest = one_face(result.mask, result.faces[0].box)
+    assert np.array_equal(largest[:, 60:310], result.mask[:, 60:310])
+    assert largest.sum() == result.mask[:, 60:310].sum()
 
 
 @pytest.mark.parametrize("shape", [(240, 320), (1, 1), (2, 5000), (900, 3)])

@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thermoseg.errors import UsageError
+from thermoseg.recognition.sessions import Indices, Owners
 
 _CLAIMS = 6000  # false claims that a gallery is calibrated on
+_TRUE_CLAIMS = 2000  # that its FRR is measured on
 _FEWEST_NEW = 50
 _STANDARD_ERRORS = 2.0  # of margin under the FAR that was asked for
 
@@ -29,6 +31,13 @@ def false_claims(
             if owners[picture] != subject:
                 claims.append((picture, subject))
     return sorted(claims)
+
+
+def true_claims(owners: Owners, random: np.random.Generator) -> list[tuple[int, Indices]]:
+    """A fair sample of the pictures whose subject has other sessions, each with the pictures of those."""
+    everyone = np.arange(len(owners.subjects))
+    probes = random.permutation(np.flatnonzero(owners.mates(everyone)))[:_TRUE_CLAIMS]
+    return [(int(probe[0]), np.flatnonzero(owners.pairs(probe, everyone)[0])) for probe in probes[:, None]]
 
 
 def threshold_for(far: float, impostor_scores: NDArray[np.float64], subjects: int) -> float:

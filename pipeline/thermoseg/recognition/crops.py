@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from thermoseg.recognition.options import Modality
+from thermoseg.recognition.options import Crop
+from thermoseg.recognition.skin import NO_POINTS, Points, aligned_skin
 
 Picture = NDArray[np.uint8]  # background 0
 Mask = NDArray[np.bool_]
@@ -19,23 +20,40 @@ _FAINT = 0.25  # of a ready crop's peak
 _HALO_SPAN = 37  # one of JPEG's 16-pixel blocks each way, beyond what the erosion took
 
 
-def crop(frame: NDArray[Any], mask: Mask | None, modality: Modality) -> Picture:
-    """The head, the inner face, or the frame as it is. Of size 0 if the mask is empty.
+def crop(frame: NDArray[Any], mask: Mask | None, kind: Crop, points: Points = NO_POINTS) -> Picture:
+    """The head, the skin, the inner face, or the frame as it is. Of size 0 if the mask is empty.
 
     The frame is on the working scale. A precropped one is best given in its own values.
     """
-    if modality == "precropped":
+    if kind == "precropped":
         return _without_halo(frame) if frame.dtype == np.uint8 else _stretch_foreground(frame)
     if mask is None:
-        raise ValueError(f"the {modality} modality needs a mask")
+        raise ValueError(f"the {kind} crop needs a mask")
     if not mask.any():
         return frame[:0, :0]
-    if modality == "face":
+    if kind == "skin":
+        return aligned_skin(frame, mask, points)
+    if kind == "face":
         return frame[box_of(mask, FACE_BOX)]
     box = box_of(mask, HEAD_BOX)
     background = np.percentile(frame[: box[0].stop], 10)
     level = background + _SILHOUETTE * (np.median(frame[mask]) - background)
     return cut_out(frame[box], _silhouette(frame[box] > level, mask[box]))
+
+
+def one_face(faces: Mask, box: tuple[int, ...]) -> Mask:
+    """From a mask of several faces, the one whose box has this left, top, width and height.
+
+    A neighbour that reaches into the box is left out, unless the two touch.
+    """
+    left, top, width, height = box
+    inside = np.s_[top : top + height, left : left + width]
+    count, pieces = cv2.connectedComponents(faces.astype(np.uint8))
+    within, whole = (np.bincount(pieces[part][faces[part]], minlength=count) for part in (inside, np.s_[:]))
+    own = (2 * within > whole) | (within == within.max())
+    face = np.zeros_like(faces)
+    face[inside] = faces[inside] & own[pieces[inside]]
+    return face
 
 
 def cut_out(frame: Picture, mask: Mask) -> Picture:

@@ -15,6 +15,7 @@ from thermoseg.recognition.components import Floats, Vectors, principal_axes
 from thermoseg.recognition.folds import tally_folds
 from thermoseg.recognition.leave_one_out import leave_one_out
 from thermoseg.recognition.options import Eigenfaces
+from thermoseg.recognition.sessions import Indices, Owners
 from thermoseg.recognition.tally import Tally
 
 VERSION = "3"  # change it whenever vectors or figures may change
@@ -49,25 +50,31 @@ def _averaging(length: int) -> NDArray[np.float32]:
 
 
 def validate(
-    gallery: Vectors, probes: Mapping[str, Vectors], subjects: ArrayLike, options: Eigenfaces
+    gallery: Vectors,
+    probes: Mapping[str, Vectors],
+    subjects: ArrayLike,
+    options: Eigenfaces,
+    sessions: Indices | None = None,
 ) -> dict[str, dict[str, Any]]:
     """Match frame i of each row of `probes` against the gallery's other frames.
+
+    Two frames with one number in `sessions` (see `number_sessions`) are no pair of either kind.
 
     A zero vector is a failure as a probe, and is not enrolled in the gallery. A row's figures do not depend
     on the other rows, and are None where there are no pairs to support them.
     """
-    names, owner = np.unique(subjects, return_inverse=True)
+    owners = Owners.of(subjects, sessions)
     enrolled = np.asarray(gallery.any(axis=1))
     members = np.flatnonzero(enrolled)
-    mates = np.bincount(owner[members], minlength=len(names))[owner] - enrolled
+    mates = owners.mates(members)
     exact = len(gallery) <= options.exact_limit
     scale = None if exact and len(gallery) <= _KEEP_SCORES_UP_TO else _typical_distance(gallery, members)
     rows = [(each, Tally(np.asarray(each.any(axis=1)), mates, scale)) for each in probes.values()]
     if rows and len(members) >= _FEWEST_FRAMES and mates.any():
         if exact:
-            _tally_exactly(gallery, enrolled, owner, rows, options.variance)
+            _tally_exactly(gallery, enrolled, owners, rows, options.variance)
         else:
-            tally_folds(gallery, members, owner, rows, options)
+            tally_folds(gallery, members, owners, rows, options)
     protocol = "leave-one-out" if exact else f"{options.folds}-fold, sampled impostors"
     return {name: tally.figures(protocol) for name, (_, tally) in zip(probes, rows, strict=True)}
 
@@ -91,14 +98,13 @@ def _typical_distance(gallery: Vectors, members: NDArray[np.intp]) -> float:
 def _tally_exactly(
     gallery: Vectors,
     enrolled: NDArray[np.bool_],
-    subjects: NDArray[np.intp],
+    owners: Owners,
     rows: Sequence[tuple[Vectors, Tally]],
     variance: float,
 ) -> None:
-    everyone, members = np.arange(len(gallery)), np.flatnonzero(enrolled)
+    members = np.flatnonzero(enrolled)
     for frames, distances in leave_one_out(gallery, enrolled, [probes for probes, _ in rows], variance):
-        impostor = subjects[frames, None] != subjects[members]
-        genuine = ~impostor & (everyone[frames, None] != members)
+        genuine, impostor = owners.pairs(frames, members)
         for (_, tally), row in zip(rows, distances.swapaxes(0, 1), strict=True):
             acquired = tally.acquired[frames, None]
             tally.genuine.add(-row[genuine & acquired])

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from thermoseg.measures.curves import Floats, Scores, curve_of
 from thermoseg.recognition.gallery import Gallery
 from thermoseg.recognition.options import Matching
+from thermoseg.recognition.sessions import Indices
 from thermoseg.recognition.sift import Features
 
 FIGURES = ("rank1", "eer", "eer_raw", "frr_at_far_1", "frr_at_far_01", "build_seconds", "verify_seconds")
@@ -34,8 +35,16 @@ class Repeat:
     curves: dict[str, Floats] = field(default_factory=dict)
 
 
-def split_halves(subjects: NDArray[np.intp], random: np.random.Generator) -> NDArray[np.bool_]:
-    """Which frames go into the gallery. It takes the odd one, so a subject's only frame is never a probe."""
+def split_halves(
+    subjects: Indices, random: np.random.Generator, sessions: Indices | None = None
+) -> NDArray[np.bool_]:
+    """Which frames go into the gallery: half of each subject's sessions, as `number_sessions` gives them.
+
+    The gallery takes the odd one, so a subject's only frame is never a probe.
+    """
+    if sessions is not None:
+        _, first, session_of = np.unique(sessions, return_index=True, return_inverse=True)
+        return split_halves(subjects[first], random)[session_of]
     order = np.lexsort((random.random(len(subjects)), subjects))
     position = np.arange(len(order)) - np.searchsorted(subjects[order], subjects[order])
     in_gallery = np.empty(len(order), bool)
@@ -44,14 +53,19 @@ def split_halves(subjects: NDArray[np.intp], random: np.random.Generator) -> NDA
 
 
 def run_repeat(
-    features: Sequence[Features], subjects: ArrayLike, seed: int, repeat: int, matching: Matching
+    features: Sequence[Features],
+    subjects: ArrayLike,
+    seed: int,
+    repeat: int,
+    matching: Matching,
+    sessions: Indices | None = None,
 ) -> Repeat:
     """Build a tree from one random half, and probe it with the other. The split ignores the features."""
     _, owner, frames_each = np.unique(subjects, return_inverse=True, return_counts=True)
     acquired = np.array([len(each.descriptors) > 0 for each in features], bool)
     result = Repeat(int(np.count_nonzero(~acquired)), int(np.count_nonzero(frames_each == 1)))
     random = np.random.default_rng([seed, repeat])
-    in_gallery = split_halves(owner, random)
+    in_gallery = split_halves(owner, random, sessions)
     members, probes = np.flatnonzero(in_gallery & acquired), np.flatnonzero(~in_gallery)
     members = members[np.argsort(owner[members], kind="stable")]
     enrolled, starts = np.unique(owner[members], return_index=True)

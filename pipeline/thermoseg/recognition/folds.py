@@ -18,9 +18,9 @@ from thermoseg.recognition.components import (
     squared_distances,
 )
 from thermoseg.recognition.options import Eigenfaces
+from thermoseg.recognition.sessions import Indices, Owners
 from thermoseg.recognition.tally import Tally
 
-Indices = NDArray[np.intp]
 _PROBES = 128  # at a time
 _MATES = 16  # drawn for each probe; all of a batch's probes of that subject meet all of them
 _MOST_MATES = 256  # for one subject in one batch
@@ -30,19 +30,19 @@ _IMPOSTORS = 1024  # drawn for each batch
 def tally_folds(
     gallery: Vectors,
     enrolled: Indices,
-    subjects: Indices,
+    owners: Owners,
     rows: Sequence[tuple[Vectors, Tally]],
     options: Eigenfaces,
 ) -> None:
-    """Fill each row's tally. Subjects are numbered from 0."""
-    random = np.random.default_rng(0)
+    """Fill each row's tally."""
+    random, subjects = np.random.default_rng(0), owners.subjects
     by_subject = enrolled[np.argsort(subjects[enrolled], kind="stable")]
     frames_of = np.split(by_subject, np.searchsorted(subjects[by_subject], np.arange(subjects.max()) + 1))
     whole = moments(gallery, enrolled)
     for frames in np.array_split(random.permutation(len(gallery)), min(options.folds, len(gallery))):
         mean, values, axes = axes_of_moments(whole - moments(gallery, np.intersect1d(frames, enrolled)))
         kept = np.searchsorted(np.cumsum(values), options.variance * values.sum()) + 1
-        fold = _Fold(gallery, subjects, rows, mean.astype(np.float32), axes[:, :kept].astype(np.float32))
+        fold = _Fold(gallery, owners, rows, mean.astype(np.float32), axes[:, :kept].astype(np.float32))
         ranked = frames[: -(-options.ranked_probes // options.folds)]
         for start in range(0, len(ranked), 2 * _PROBES):
             fold.rank(ranked[start : start + 2 * _PROBES], enrolled)
@@ -68,7 +68,7 @@ def _draw(random: np.random.Generator, pool: Indices, count: int) -> Indices:
 @dataclass(frozen=True)
 class _Fold:
     gallery: Vectors
-    subjects: Indices
+    owners: Owners
     rows: Sequence[tuple[Vectors, Tally]]
     mean: NDArray[np.float32]  # single precision halves the time, and errs far less than the sampling
     axes: NDArray[np.float32]
@@ -77,14 +77,9 @@ class _Fold:
         points: Floats = (vectors - self.mean) @ self.axes
         return points
 
-    def pairs(self, frames: Indices, others: Indices) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-        """Which pairs are genuine, and which are impostors."""
-        same = self.subjects[frames, None] == self.subjects[others]
-        return same & (frames[:, None] != others), ~same
-
     def score(self, frames: Indices, mates: Indices, weights: Floats, strangers: Indices) -> None:
         points = self.project(self.gallery[np.concatenate([mates, strangers])])
-        genuine, impostor = self.pairs(frames, mates)[0], self.pairs(frames, strangers)[1]
+        genuine, impostor = self.owners.pairs(frames, mates)[0], self.owners.pairs(frames, strangers)[1]
         for probes, tally in self.rows:
             squares = np.maximum(squared_distances(self.project(probes[frames]), points), 0)
             acquired = tally.acquired[frames, None]
@@ -98,7 +93,7 @@ class _Fold:
         nearest = np.full((len(self.rows), 2, len(frames)), np.inf)
         for start in range(0, len(enrolled), CHUNK):
             others = enrolled[start : start + CHUNK]
-            points, kinds = self.project(self.gallery[others]), self.pairs(frames, others)
+            points, kinds = self.project(self.gallery[others]), self.owners.pairs(frames, others)
             for row, query in enumerate(queries):
                 squares = squared_distances(query, points)
                 found = [squares.min(axis=1, where=kind, initial=np.inf) for kind in kinds]

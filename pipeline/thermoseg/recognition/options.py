@@ -7,6 +7,7 @@ from pydantic import Field
 from thermoseg.settings import Settings
 
 Modality = Literal["head", "face", "precropped"]
+Crop = Literal[Modality, "skin"]  # "face" is the paper's inner box
 
 
 class Eigenfaces(Settings):
@@ -40,6 +41,10 @@ class Matching(Settings):
 class Configuration(Settings):
     sift: Sift = Field(default_factory=Sift)
     matching: Matching = Field(default_factory=Matching)
+    face: Literal["skin", "box"] = "skin"  # what the face modality sees
+
+    def crop_for(self, modality: Modality) -> Crop:
+        return "skin" if modality == "face" and self.face == "skin" else modality
 
 
 CONFIGURATIONS = {
@@ -55,5 +60,6 @@ CONFIGURATIONS = {
             root=False,
         ),
         matching=Matching(rerank=0),
+        face="box",
     ),
 }

@@ -2,21 +2,25 @@
 
 Skin varies by a few grey levels, so plain SIFT finds little but the outline. The defaults therefore bring
 each picture to one size and an even local contrast first, and use upright RootSIFT descriptors
-(Arandjelovic and Zisserman, 2012).
+(Arandjelovic and Zisserman, 2012). Aligned skin is described on a grid, since the few keypoints that it has
+change from one sitting to the next.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from thermoseg.recognition.crops import Picture, cut_out
-from thermoseg.recognition.options import Sift
+from thermoseg.recognition import skin
+from thermoseg.recognition.crops import Mask, Picture, cut_out
+from thermoseg.recognition.options import Crop, Sift
 
 VERSION = "3"  # change it whenever crops or features may change: stored descriptors are keyed by it
 _SMALLEST = 8  # pixels across
 _GREYS_PER_DEVIATION = 40
+_GRID_KEYPOINT = 1 / 32  # of the face's size; its descriptor then spans a fifth of the face
 _NOISE_FLOOR = 0.5  # of the median local contrast: less is not amplified further
 
 
@@ -28,22 +32,22 @@ class Features(NamedTuple):
 NO_FEATURES = Features(np.empty((0, 128), np.uint8), np.empty((0, 4), np.float32))
 
 
-def describe(picture: Picture, sift: Sift) -> Features:
-    """The strongest keypoints of a picture whose background is 0. An empty or flat one has none."""
+def describe(picture: Picture, sift: Sift, kind: Crop = "precropped") -> Features:
+    """The features of a crop of that `kind`, whose background is 0. An empty or flat one has none."""
     inside = picture > 0
     area = np.count_nonzero(inside)
     if area < _SMALLEST**2 or min(picture.shape) < _SMALLEST or not np.ptp(picture[inside]):
         return NO_FEATURES
-    face_size = sift.size or area**0.5
-    if sift.size or sift.local_contrast:
-        picture = _normalise(cut_out(picture, inside), face_size / area**0.5, sift.local_contrast)
-
     detector = cv2.SIFT.create(0, sift.layers, sift.contrast_threshold, 10, sift.sigma, cv2.CV_32F, True)
-    found = sorted(detector.detect(picture), key=lambda point: (-point.response, point.pt, point.angle))
-    if sift.upright:
-        found = list({(point.pt, point.size): point for point in found}.values())
-        for point in found:
-            point.angle = 0
+    if kind == "skin":
+        face_size: float = sift.size or skin.SIZE
+        picture = _normalise(picture, face_size / skin.SIZE, sift.local_contrast)
+        found = _on_a_grid(inside, face_size / skin.SIZE, sift.max_keypoints)
+    else:
+        face_size = sift.size or area**0.5
+        if sift.size or sift.local_contrast:
+            picture = _normalise(cut_out(picture, inside), face_size / area**0.5, sift.local_contrast)
+        found = _strongest_first(detector.detect(picture), sift.upright)
     if not found:
         return NO_FEATURES
     kept, computed = detector.compute(picture, found[: sift.max_keypoints])
@@ -53,6 +57,23 @@ def describe(picture: Picture, sift: Sift) -> Features:
     keypoints = np.array([(*point.pt, point.size, point.angle) for point in kept])
     keypoints *= [1 / face_size] * 3 + [np.pi / 180]
     return Features(values.round().clip(0, 255).astype(np.uint8), keypoints.astype(np.float32))
+
+
+def _strongest_first(detected: Sequence[cv2.KeyPoint], upright: bool) -> list[cv2.KeyPoint]:
+    found = sorted(detected, key=lambda point: (-point.response, point.pt, point.angle))
+    if upright:
+        found = list({(point.pt, point.size): point for point in found}.values())
+        for point in found:
+            point.angle = 0
+    return found
+
+
+def _on_a_grid(inside: Mask, zoom: float, count: int) -> list[cv2.KeyPoint]:
+    """About `count` would fill the face's hull. One lies in the middle, on the nose tip."""
+    step = skin.SIZE / count**0.5
+    rows, columns = (np.arange(side // 2 % step, side - 1, step).round().astype(int) for side in inside.shape)
+    size = _GRID_KEYPOINT * skin.SIZE * zoom
+    return [cv2.KeyPoint(x * zoom, y * zoom, size, 0) for y in rows for x in columns if inside[y, x]]
 
 
 def _normalise(picture: Picture, zoom: float, sigma: float | None) -> Picture:

@@ -8,7 +8,8 @@ from thermoseg.measures.intervals import FEWEST_SUBJECTS
 from thermoseg.progress import counted
 from thermoseg.report.blocks import Shown
 from thermoseg.report.colours import GREY
-from thermoseg.report.tables import OPTIMISTIC, as_shown
+from thermoseg.report.sessions import are_apart, sessions_note
+from thermoseg.report.tables import as_shown
 from thermoseg.stages.highlights import DISPUTED
 from thermoseg.stages.illustrate import advised_method
 from thermoseg.stages.totals import CONFIDENCE_STEPS
@@ -55,7 +56,9 @@ def answer_for(shown: Shown) -> Answer:
             f"Most success: {row['rank1']:.2%}, at a raw EER of {row['eer_raw']:.2%} ({crop}; "
             f"{row['configuration']} configuration)."
         )
-    answer.cautions = [*_cautions(shown), OPTIMISTIC] if top else _cautions(shown)
+    answer.cautions = _cautions(shown)
+    if top and not are_apart(rows[top]):
+        answer.cautions.append(sessions_note(rows[top]))
     return answer
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from thermoseg.job.options import HIGHER_IS_BETTER, REFERENCE, UNSEGMENTED
 from thermoseg.measures import MEASURES
+from thermoseg.report.sessions import sessions_note
 from thermoseg.stages.evaluate import row_of
 from thermoseg.stages.recognise import SUBSETS
 from thermoseg.store.runs import Run
@@ -19,7 +20,6 @@ LABELS = {
     **{name: name.upper() for name in ("auc", "dec", "eer")},
     "rank1": "rank 1",
 }
-OPTIMISTIC = "Where gallery and probes come from the same recordings, verification rates are optimistic."
 
 
 @dataclass(frozen=True)
@@ -167,6 +167,7 @@ def _recognition(title: str, figures: Figures) -> Table:
     ]
     notes = [
         f"{about['frames']:,} frames of {about['subjects']:,} subjects, {about['protocol']}.",
+        sessions_note(about),
         *_sampling(about),
     ]
     if about["gallery"] != REFERENCE:
@@ -209,7 +210,7 @@ def _verification(title: str, figures: Figures) -> Table:
         f"{first['frames']:,} frames, {first['repeats']} random half splits. Unless a row says otherwise: "
         f"the {masks}{first['configuration']} configuration.",
         *_sampling(first),
-        OPTIMISTIC,
+        sessions_note(first),
     ]
     if first["frames"] // 2 * (figures["subjects"] - 1) < 1000:
         notes.append(

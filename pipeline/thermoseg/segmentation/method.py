@@ -29,14 +29,6 @@ class Segmented(NamedTuple):
     confidence: float | None = None
     faces: "tuple[Face, ...] | None" = None  # the largest first, from a method that tells them apart
 
-    def largest_face(self) -> Mask:
-        """The mask of that face alone, or the whole mask if the method does not tell faces apart."""
-        if not self.faces:
-            return self.mask
-        mask = np.zeros_like(self.mask)
-        mask[self.faces[0].area] = self.faces[0].mask
-        return mask
-
 
 class Applied(NamedTuple):
     result: Segmented

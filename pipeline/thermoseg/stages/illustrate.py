@@ -107,7 +107,8 @@ def choose_sheets(view: View) -> dict[str, Sheet]:
     frames = chosen[highlights.NAMED_AND_LABELLED if labelled else highlights.NAMED][:CROPPED_FRAMES]
     for row in rows:
         masks = [row["masks"]] if row["masks"] else []
-        sheets[CROPS + ", ".join([row["modality"], *masks])] = Sheet(frames, masks, row["modality"])
+        crop = row.get("crop", row["modality"])  # an earlier run may lack it
+        sheets[CROPS + ", ".join([crop, *masks])] = Sheet(frames, masks, crop)
     return {purpose: sheet for purpose, sheet in sheets.items() if len(sheet.frames)}
 
 

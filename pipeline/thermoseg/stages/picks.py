@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from thermoseg.recognition.crops import Picture, crop
-from thermoseg.recognition.options import Modality
+from thermoseg.recognition.crops import one_face
 from thermoseg.segmentation.method import Frame, Mask, Window
 from thermoseg.segmentation.scaling import to_grey
 from thermoseg.store.groups import Store
@@ -41,24 +40,10 @@ class Picks(NamedTuple):
             yield (
                 values,
                 named
-                | {name: _within(named[name], boxes[row]) for name, boxes in (self.boxes or {}).items()},
+                | {name: one_face(named[name], boxes[row]) for name, boxes in (self.boxes or {}).items()},
             )
 
     def load(self, store: Store, hide_void: bool = False) -> Iterator[tuple[Frame, dict[str, Mask]]]:
         """The same, on the working scale."""
         for values, masks in self.own_values(store, hide_void):
             yield to_grey(values, self.window), masks
-
-    def crops(self, store: Store, modality: Modality) -> Iterator[Picture]:
-        """What verification works on, cut with the only mask, if any."""
-        # A ready crop is stretched by its face alone: its background of 0 would swamp a face in kelvin.
-        frames = self.own_values(store) if modality == "precropped" and not self.window else self.load(store)
-        return (crop(frame, next(iter(masks.values()), None), modality) for frame, masks in frames)
-
-
-def _within(mask: Mask, box: Box) -> Mask:
-    left, top, width, height = box
-    inside = np.s_[top : top + height, left : left + width]
-    kept = np.zeros_like(mask)
-    kept[inside] = mask[inside]
-    return kept

@@ -11,7 +11,7 @@ from thermoseg.recognition.options import Eigenfaces
 from thermoseg.segmentation.method import SCENE_VERSION
 from thermoseg.stages.context import Context, derived
 from thermoseg.stages.reduction import Part, Reduction, reduce_shards
-from thermoseg.stages.sampling import Members, Sample, members_of
+from thermoseg.stages.sampling import Members, Sample, joined_members, members_of
 from thermoseg.stages.totals import Totals
 from thermoseg.stages.view import Findings, Positions, View
 from thermoseg.store.groups import Store
@@ -25,24 +25,21 @@ EIGENFACES_SHOWN = 7
 
 def _cut_faces(view: View, masks: list[str], sample: Sample, version: str) -> Part:
     """A vector for each of the masks, and last one for no segmentation, for each frame of the sample."""
-    catalogue = view.catalogue
-    chosen = (catalogue["subject"] != "") & sample.takes(catalogue)
-    positions, members = members_of(
-        view, chosen & catalogue["scored"] if REFERENCE in masks else chosen, masks
-    )
+    positions, members = members_of(view, sample, masks, REFERENCE not in masks or view.catalogue["scored"])
     vectors = np.zeros((len(masks) + 1, len(positions), SIDE * SIDE), np.uint8)
     for at, (frame, found) in enumerate(view.picks(positions, masks, largest_face=True).load(view.store)):
         vectors[:, at] = [face_vector(frame, mask) for mask in (*found.values(), np.ones(frame.shape, bool))]
     return Part(members, {"vectors": vectors} if len(positions) else {})
 
 
-VECTORS = Reduction("vectors", version=1, chunk=_cut_faces, reads_pixels=True)
+VECTORS = Reduction("vectors", version=2, chunk=_cut_faces, combine=joined_members, reads_pixels=True)
 
 
 class _Validation(NamedTuple):
     parts: tuple[str, ...]
     order: Positions  # picks the frames, from the vectors of `parts` laid end to end
     subjects: Positions
+    sessions: Positions
     gallery_row: int
     rows: list[int]
     options: Eigenfaces
@@ -64,14 +61,15 @@ def recognise(context: Context, view: View, totals: Totals) -> Findings:
     sample = Sample.of(frames, max(options.sample, options.exact_limit))
     vectors = reduce_shards(context, view, VECTORS, masks, sample, VERSION, methods=view.methods)
     members = Members.of(vectors.table)
-    if reason := _obstacle(np.bincount(members.subjects).tolist()):
-        return _skipped(f"in its sample, {reason}: raise recognition.sample")
+    if _obstacle(members.sessions_by_subject):
+        return _skipped("its sample is too small for pairs of both kinds: raise recognition.sample")
     settings = Eigenfaces(**options.model_dump(include=set(Eigenfaces.model_fields)))
     note = _validate(context, view, members, [*masks, UNSEGMENTED], gallery, settings)
     about: dict[str, Any] = {
         "frames": len(members.order),
         "subjects": int(members.subjects.max()) + 1,
         "gallery": gallery,
+        "sessions": members.rule,
         "protocol": context.store.attributes(note)["subsets"][ALL][UNSEGMENTED]["protocol"],
     }
     if sample.share < 1:
@@ -111,7 +109,7 @@ def _validate(
         for start in range(0, len(rows), together):
             batch = list(range(len(rows)))[start : start + together]
             group = derived("validation", inputs, key_of_array(chosen), batch)
-            frames = members.order[chosen], members.subjects[chosen]
+            frames = members.order[chosen], members.subjects[chosen], members.sessions[chosen]
             calls[group] = (_Validation(members.parts, *frames, rows.index(gallery), batch, settings),)
             groups[subset].append(group)
     context.derive(f"{view.name}: validating with eigenfaces", _validate_rows, calls)
@@ -136,7 +134,9 @@ def _validate_rows(store: Store, group: str, task: _Validation) -> None:
     stacked = np.concatenate(list(store.each(read, task.parts)), axis=1)
     vectors = {row: each[task.order] for row, each in zip(needed, stacked, strict=True)}
     gallery = vectors[task.gallery_row]
-    figures = validate(gallery, {str(row): vectors[row] for row in task.rows}, task.subjects, task.options)
+    figures = validate(
+        gallery, {str(row): vectors[row] for row in task.rows}, task.subjects, task.options, task.sessions
+    )
     faces = {}
     if task.gallery_row in task.rows:
         faces["faces"] = leading_faces(gallery[:: len(gallery) // 2000 + 1], EIGENFACES_SHOWN).astype("f4")

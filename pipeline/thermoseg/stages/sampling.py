@@ -1,19 +1,22 @@
 """Bounded samples of a large dataset's frames, which depend on neither paths nor shards."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from thermoseg.recognition.sessions import number_sessions, rule_of, with_several_sessions
 from thermoseg.stages.view import Positions, View
 from thermoseg.store.keys import as_numbers, key_of
-from thermoseg.store.tables import table_of
+from thermoseg.store.tables import joined, table_of
 
 FRAMES_OF_A_SUBJECT = 16  # fewer subjects are taken rather than fewer frames of each: pairs must remain
-MEMBER = {"frame_key": "", "subject": "", "artifacts": "", "content": "", "row": 0}
+MEMBER = {"frame_key": "", "subject": "", "session": "", "artifacts": "", "content": "", "row": 0}
+NOT_TAKEN = -1  # as the `row` of a frame that is listed only to show that its subject has this session
 
 
 class Sample(NamedTuple):
@@ -35,11 +38,13 @@ class Sample(NamedTuple):
     def share(self) -> float:
         return self.subjects * self.frames
 
-    def takes(self, catalogue: pd.DataFrame) -> NDArray[np.bool_]:
+    def takes_subjects(self, catalogue: pd.DataFrame) -> NDArray[np.bool_]:
         codes, subjects = pd.factorize(catalogue["subject"])
-        by_subject = as_numbers(key_of("sample", subject) for subject in subjects) / 2.0**64 <= self.subjects
-        by_frame = as_numbers(catalogue["frame_key"].tolist()) / 2.0**64 <= self.frames
-        return np.asarray(by_subject[codes] & by_frame)
+        taken = as_numbers(key_of("sample", subject) for subject in subjects) / 2.0**64 <= self.subjects
+        return np.asarray((taken & (subjects != ""))[codes])
+
+    def takes_frames(self, catalogue: pd.DataFrame) -> NDArray[np.bool_]:
+        return as_numbers(catalogue["frame_key"].tolist()) / 2.0**64 <= self.frames
 
 
 def _stepped(share: float) -> float:
@@ -47,16 +52,38 @@ def _stepped(share: float) -> float:
     return float(2 ** (math.floor(2 * math.log2(share)) / 2))
 
 
-def members_of(view: View, chosen: pd.Series, masks: Sequence[str]) -> tuple[Positions, pd.DataFrame]:
-    """A shard's chosen frames, block by block, and a row for each that says what it is."""
-    positions = np.flatnonzero(chosen)
-    if not len(positions):
-        return positions, table_of([], MEMBER)
-    positions = np.concatenate(view.by_block(positions))
-    table = view.catalogue.loc[positions, ["frame_key", "subject", "artifacts"]].reset_index(drop=True)
-    return positions, table.assign(
-        content=list(map(key_of, view.mask_keys(positions, masks))), row=table.index
-    )
+def sessions_of(catalogue: pd.DataFrame) -> pd.Series:
+    """The `session` that a frame was given, or else its recording. Other frames share the session ""."""
+    recordings = catalogue["content_key"].where(catalogue["count"] > 1, "")
+    if "tag_session" not in catalogue:
+        return recordings
+    return catalogue["tag_session"].where(catalogue["tag_session"] != "", recordings)
+
+
+def members_of(
+    view: View, sample: Sample, masks: Sequence[str], eligible: pd.Series | bool = True
+) -> tuple[Positions, pd.DataFrame]:
+    """The frames that the sample takes from a shard, block by block, and a row for each that says what it is.
+
+    The rows of some other frames follow: a subject may have more sessions than the sample shows.
+    """
+    catalogue = view.catalogue
+    candidates = np.asarray(sample.takes_subjects(catalogue) & eligible)
+    if not candidates.any():
+        return np.empty(0, np.intp), table_of([], MEMBER)
+    taken = sample.takes_frames(catalogue)
+    positions = np.concatenate([np.empty(0, np.intp), *view.by_block(np.flatnonzero(candidates & taken))])
+    table = catalogue.assign(session=sessions_of(catalogue), content="", row=NOT_TAKEN)[list(MEMBER)]
+    keys = pd.array([key_of(each) for each in view.mask_keys(positions, masks)], "str")
+    members = table.iloc[positions].assign(content=keys, row=np.arange(len(positions)))
+    return positions, joined_members([members, table[candidates & ~taken]])
+
+
+def joined_members(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    """Of the frames that are not taken, two sessions of a subject are enough."""
+    table = joined(tables)
+    others = table[table["row"] == NOT_TAKEN].drop_duplicates(["subject", "session"])
+    return joined([table[table["row"] != NOT_TAKEN], others.groupby("subject").head(2)])
 
 
 class Members(NamedTuple):
@@ -66,17 +93,29 @@ class Members(NamedTuple):
     parts: tuple[str, ...]
     order: Positions  # of each frame, when the arrays of the parts are laid end to end
     subjects: Positions  # numbered from 0
+    sessions: Positions  # as `number_sessions` gives them
+    rule: dict[str, Any]  # the figure `sessions`
 
     @classmethod
     def of(cls, table: pd.DataFrame, distinct: bool = False) -> "Members":
-        """`table` joins the results of `members_of`. With `distinct`, copies of a frame are left out."""
+        """`table` comes from `joined_members`. With `distinct`, copies of a frame are left out."""
+        apart = with_several_sessions(table["subject"].tolist(), table["session"].tolist())
+        table = table[table["row"] != NOT_TAKEN]
         parts = tuple(table["part"].unique())
-        table = (table.drop_duplicates("frame_key") if distinct else table).sort_values(
-            ["frame_key", "subject"]
-        )
-        return cls(table, parts, table.index.to_numpy(), pd.factorize(table["subject"])[0])
+        table = table.sort_values(["frame_key", "subject", "session"])
+        if distinct:
+            table = table.drop_duplicates("frame_key")
+        subjects = table["subject"].tolist()
+        sessions = number_sessions(subjects, table["session"].tolist(), apart)
+        rule = rule_of(Counter(subjects), apart)
+        return cls(table, parts, table.index.to_numpy(), pd.factorize(table["subject"])[0], sessions, rule)
+
+    @property
+    def sessions_by_subject(self) -> list[int]:
+        _, first = np.unique(self.sessions, return_index=True)
+        return list(np.bincount(self.subjects[first]).tolist())
 
     @property
     def key(self) -> str:
-        """Of the frames, their masks and which of them share a subject."""
-        return key_of(self.table["content"].tolist(), self.subjects.tolist())
+        """Of the frames, their masks and which of them share a subject or a session."""
+        return key_of(self.table["content"].tolist(), self.subjects.tolist(), self.sessions.tolist())

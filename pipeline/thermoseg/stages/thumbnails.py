@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thermoseg.job.options import REFERENCE
-from thermoseg.recognition.options import Modality
+from thermoseg.recognition.options import Crop
 from thermoseg.segmentation.method import Frame, Mask
+from thermoseg.stages.face_crops import face_crops
 from thermoseg.stages.face_drawing import close_up
 from thermoseg.stages.view import Place, View
 from thermoseg.store.groups import Store
@@ -17,7 +18,7 @@ from thermoseg.store.tables import rows_of
 
 VERSION = "3"  # change it whenever anything here may come out differently
 # What masks are held against: the first of them, their majority, or nothing. Or which crop to show.
-Drawing = Literal["errors", "votes", "outlines", "regions"] | Modality
+Drawing = Literal["errors", "votes", "outlines", "regions"] | Crop
 EXTRA, MISSED, OUTLINE = (255, 140, 26), (41, 160, 255), (230, 159, 0)  # red, green, blue
 TILE = 200  # pixels on the longer side
 
@@ -27,16 +28,15 @@ def draw_sheet(
 ) -> None:
     """Store a row of thumbnails for each frame, and the `scores` that its caption needs, by mask."""
     view = shards.rows(places)
-    picks = view.picks(np.arange(len(places)), masks, largest_face=drawing in ("head", "face"))
+    picks = view.picks(np.arange(len(places)), masks)
     if drawing in ("errors", "votes", "outlines"):
         frames = picks.load(store, hide_void=drawing == "errors")
         rows = [_tiles(frame, list(found.values()), drawing) for frame, found in frames]
     elif drawing == "regions":
         rows = [[close_up(frame, TILE)] for frame, _ in picks.load(store)]
     else:
-        rows = [
-            [_shrunk(cut) if cut.size else np.zeros((1, 1), np.uint8)] for cut in picks.crops(store, drawing)
-        ]
+        crops = face_crops(view, np.arange(len(places)), masks[0] if masks else None, drawing)
+        rows = [[_shrunk(cut) if cut.size else np.zeros((1, 1), np.uint8)] for cut in crops]
     aspect = float(np.median([row[0].shape[0] / row[0].shape[1] for row in rows]))
     tiles = np.array([[as_url(tile) for tile in row] for row in rows], object)
     scores = [None if name == REFERENCE else _captions(view, name) for name in masks]

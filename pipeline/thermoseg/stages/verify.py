@@ -9,12 +9,13 @@ import numpy as np
 
 from thermoseg.errors import UsageError
 from thermoseg.job.options import REFERENCE, Verification
-from thermoseg.recognition.options import Matching, Modality, Sift
+from thermoseg.recognition.options import Crop, Matching, Modality, Sift
 from thermoseg.recognition.sift import VERSION, Features, describe
 from thermoseg.segmentation.method import SCENE_VERSION
 from thermoseg.stages.context import Context, derived
+from thermoseg.stages.face_crops import face_crops
 from thermoseg.stages.reduction import Part, Reduction, reduce_shards
-from thermoseg.stages.sampling import Members, Sample, members_of
+from thermoseg.stages.sampling import Members, Sample, joined_members, members_of
 from thermoseg.stages.totals import TOTALS, Totals
 from thermoseg.stages.view import Findings, Positions, View
 from thermoseg.store.groups import Store
@@ -24,21 +25,17 @@ FRAMES_IN_A_PART = 128
 
 
 def _describe_crops(
-    view: View, masks: list[str], labelled: bool, sample: Sample, modality: Modality, sift: Sift, version: str
+    view: View, source: str | None, labelled: bool, sample: Sample, kind: Crop, sift: Sift, version: str
 ) -> Part:
-    catalogue = view.catalogue
-    chosen = (catalogue["subject"] != "") & sample.takes(catalogue)
-    positions, members = members_of(
-        view, chosen & (catalogue["reference"] != "") if labelled else chosen, masks
-    )
-    crops = view.picks(positions, masks, largest_face=True).crops(view.store, modality)
-    if not (found := [describe(picture, sift) for picture in crops]):
+    eligible = not labelled or view.catalogue["reference"] != ""
+    positions, members = members_of(view, sample, [source] if source else [], eligible)
+    if not (found := [describe(crop, sift, kind) for crop in face_crops(view, positions, source, kind)]):
         return Part(members)
     arrays = {name: np.concatenate([getattr(each, name) for each in found]) for name in Features._fields}
     return Part(members, arrays | {"counts": np.array([len(each.descriptors) for each in found])})
 
 
-FEATURES = Reduction("features", version=1, chunk=_describe_crops, reads_pixels=True)
+FEATURES = Reduction("features", version=2, chunk=_describe_crops, combine=joined_members, reads_pixels=True)
 
 
 def verify(context: Context, view: View) -> Findings:
@@ -57,25 +54,27 @@ def verify(context: Context, view: View) -> Findings:
     modalities: tuple[Modality, ...] = ("precropped",) if options.precropped else ("head", "face")
     rows, notes, reductions = {}, {}, {}
     for source, (name, configuration), modality in product(sources, options.chosen.items(), modalities):
-        row, masks = _row_name(options, modality, name, source, sources[0]), [source] if source else []
+        row, crop = _row_name(options, modality, name, source, sources[0]), configuration.crop_for(modality)
         reductions[PREFIX + row], table = reduce_shards(
             context,
             view,
             FEATURES,
-            *(masks, labelled, sample, modality, configuration.sift, VERSION),
-            methods=[mask for mask in masks if mask != REFERENCE],
+            *(source, labelled, sample, crop, configuration.sift, VERSION),
+            methods=[source] if source and source != REFERENCE else [],
             frames_in_a_part=math.ceil(FRAMES_IN_A_PART / sample.share),
         )
         members = Members.of(table, distinct=True)  # a frame would match its own copy
-        if np.count_nonzero(np.bincount(members.subjects) > 1) < 2:
-            return Findings({"verification_skipped": needs})
+        if sum(count > 1 for count in members.sessions_by_subject) < 2:
+            advice = " in its sample: raise verification.sample" if sample.share < 1 else ""
+            return Findings({"verification_skipped": needs + advice})
         inputs = members.key, SCENE_VERSION, view.settings.window, modality, configuration.model_dump_json()
         notes[PREFIX + row] = note = derived("verification", inputs, VERSION, options.seed, options.repeats)
         if context.store.find(note) is None:
             _experiment(context, f"{view.name}: {row}", note, members, configuration.matching, options)
         figures = context.store.attributes(note)["figures"]
         del figures["curves"]
-        about = {"modality": modality, "masks": source, "configuration": name, "frames": len(members.order)}
+        about: dict[str, Any] = {"modality": modality, "crop": crop, "masks": source, "configuration": name}
+        about |= {"frames": len(members.order), "sessions": members.rule}
         rows[row] = about | figures | ({"sampled_from": sum(frames.values())} if sample.share < 1 else {})
     if sample.share == 1:
         frames = members.table["subject"].value_counts().to_dict()
@@ -108,7 +107,7 @@ def _sources(view: View, options: Verification, totals: Totals) -> list[str | No
 def _experiment(
     context: Context, label: str, note: str, members: Members, matching: Matching, options: Verification
 ) -> None:
-    shared = (context.store, members.parts, members.order, members.subjects, options.seed)
+    shared = (context.store, members.parts, members.order, members.subjects, members.sessions, options.seed)
     calls = [(*shared, repeat, matching) for repeat in range(options.repeats)]
     repeats = context.pool.map(f"{label}: verifying", _run_repeat, calls)
     context.pool.call(f"{label}: summing up", _summarise, context.store, note, repeats)
@@ -128,6 +127,7 @@ def _run_repeat(
     parts: tuple[str, ...],
     order: Positions,
     subjects: Positions,
+    sessions: Positions,
     seed: int,
     repeat: int,
     matching: Matching,
@@ -135,7 +135,7 @@ def _run_repeat(
     from thermoseg.recognition import experiment  # late: the client imports this file, and needs no numba
 
     features = _read_features(store.url, parts)
-    return experiment.run_repeat([features[at] for at in order], subjects, seed, repeat, matching)
+    return experiment.run_repeat([features[at] for at in order], subjects, seed, repeat, matching, sessions)
 
 
 def _summarise(store: Store, group: str, repeats: list[Any]) -> None:

@@ -1,0 +1,53 @@
+"""The skin of a face, upright and at one size, with the nose tip in the middle."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from thermoseg.segmentation.method import Frame, Mask
+from thermoseg.segmentation.pretrained.views import Window
+
+Point = tuple[float, float] | None  # x and y in the frame; None where hidden or unknown
+
+SIZE = 128  # the face's convex hull covers this many pixels squared, so spectacles do not change the scale
+_RIM = 2  # pixels in which skin mixes with hair, spectacles or the room
+_MOST_REACH = 4 * SIZE  # from the middle: a mask may be a long, thin line
+
+
+class Points(NamedTuple):
+    nose_tip: Point = None
+    canthus_a: Point = None
+    canthus_b: Point = None
+
+    @property
+    def roll(self) -> float:
+        """Clockwise, in radians. A face that does not show both eye corners is taken as upright."""
+        if self.canthus_a is None or self.canthus_b is None:
+            return 0.0
+        across, down = np.subtract(self.canthus_b, self.canthus_a)
+        return float(np.arctan2(down, across))
+
+
+NO_POINTS = Points()
+
+
+def aligned_skin(frame: Frame, mask: Mask, points: Points) -> NDArray[np.uint8]:
+    """All else is 0. Without a nose tip, the face's centre takes its place."""
+    outlines, _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    hull = cv2.convexHull(np.concatenate(outlines))
+    moments = cv2.moments(hull)
+    if not (area := moments["m00"]):
+        return frame[:0, :0]
+    x, y = points.nose_tip or (moments["m10"] / area, moments["m01"] / area)
+    window = Window(x, y, area**0.5 / SIZE, points.roll)
+    corners = cv2.transform(hull.astype(np.float64), cv2.invertAffineTransform(window.to_frame((1, 1))))
+    across, down = np.minimum(np.abs(corners).max(axis=(0, 1)) + _RIM, _MOST_REACH).astype(int).tolist()
+    shape = 2 * down + 1, 2 * across + 1
+
+    # Padded, or the close-up would repeat a face that the frame's edge cuts off.
+    cover = window._replace(x=x + 1, y=y + 1).cut(np.pad(mask, 1) * np.uint8(255), shape)
+    rim = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * _RIM + 1,) * 2)
+    inside = cv2.erode(cover, rim) > 127
+    return np.asarray(np.maximum(window.cut(frame, shape), 1) * inside, np.uint8)
