@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from thermoseg.api import fit, segment
-    from thermoseg.commands.api import open, run
+    from thermoseg.commands.api import label, open, run
     from thermoseg.errors import ThermosegError
     from thermoseg.job.declaration import method
     from thermoseg.job.methods import Model
@@ -19,6 +19,7 @@ __all__ = [
     "ThermosegError",
     "Verifier",
     "fit",
+    "label",
     "measure",
     "method",
     "open",
@@ -32,6 +33,7 @@ _HOMES = {
     "ThermosegError": "errors",
     "Verifier": "verifier",
     "fit": "api",
+    "label": "commands.api",
     "measure": "measuring",
     "method": "job.declaration",
     "open": "commands.api",

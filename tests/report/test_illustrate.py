@@ -10,8 +10,9 @@ from PIL import Image
 import thermoseg
 from tests.report.jobs import DATASET, METHOD, SHAPE, save
 from thermoseg.phantoms import draw_phantom
-from thermoseg.stages.highlights import DISPUTED, WORST
-from thermoseg.stages.illustrate import GALLERY, choose_sheets, chosen_frames
+from thermoseg.stages.highlights import WORST
+from thermoseg.stages.illustrate import GALLERY, choose_sheets
+from thermoseg.stages.label_choice import doubts
 from thermoseg.stages.thumbnails import colour_errors
 
 
@@ -46,10 +47,8 @@ def test_the_gallery_takes_subjects_in_turn(rich):
 
 def test_disagreement_is_one_minus_the_pooled_dice(rich):
     view = rich[2].views["unlabelled"]
-    shares = -chosen_frames(view)[DISPUTED]["rank"]
-    assert len(shares) == 15
-    assert shares.is_monotonic_decreasing
-    for position, share in shares.items():
+    shares = doubts(view, np.arange(15), "cho")  # which gives no confidence
+    for position, share in enumerate(shares):
         present = [name for name in view.methods if view.scores(name)["result"][position]]
         assert METHOD not in present
         ((_, masks),) = view.picks(np.array([position]), present).load(view.store)

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import thermoseg
-from thermoseg.cli import inspecting, running, upkeep
+from thermoseg.cli import inspecting, labelling, running, upkeep
 from thermoseg.errors import ThermosegError
 from thermoseg.progress import log
 
@@ -21,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for commands in (running, inspecting, upkeep):
+for commands in (running, labelling, inspecting, upkeep):
     app.add_typer(commands.app)
 
 

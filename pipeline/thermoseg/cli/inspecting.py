@@ -1,26 +1,15 @@
 """The commands that only read the store."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option, Typer
 
 from thermoseg.cli import options as o
 from thermoseg.errors import UsageError
 
-if TYPE_CHECKING:
-    from thermoseg.cluster.options import Cluster
-
 app = Typer()
 RunNumber = Annotated[int | None, Option("--run", min=1, metavar="N", help="By default the latest.")]
-
-
-def _cluster(target: str, workers: int | None, scheduler: str | None) -> "Cluster":
-    from thermoseg.cluster.options import Cluster
-    from thermoseg.job.files import load_job
-
-    cluster = load_job(target).cluster if target.lower().endswith(".toml") else Cluster()
-    return cluster.overridden(workers, scheduler)
 
 
 @app.command()
@@ -33,7 +22,7 @@ def status(
 ) -> None:
     """Show what the store holds, and the latest figures."""
     from thermoseg.cli.printing import print_results, say
-    from thermoseg.commands.session import pool_for, store_at
+    from thermoseg.commands.session import cluster_at, pool_for, store_at
     from thermoseg.maintenance.reachability import find_damage
     from thermoseg.progress import counted
     from thermoseg.results.runs import Results
@@ -42,7 +31,7 @@ def status(
 
     store = store_at(out)
     if check:
-        with pool_for(store, _cluster(out, workers, scheduler), None) as pool:
+        with pool_for(store, cluster_at(out, workers, scheduler), None) as pool:
             damage = find_damage(store, pool)
         for error in damage.values():
             say("damaged: {}: {}".format(*error.args))
@@ -117,7 +106,7 @@ def export(
     """Write masks, crops, overlays, a zarr Dataset or a model. Run it again to resume."""
     from thermoseg.cli.printing import say
     from thermoseg.commands import exporting
-    from thermoseg.commands.session import store_at
+    from thermoseg.commands.session import cluster_at, store_at
 
     if method is None and form != "zarr":
         raise UsageError("say whose masks or model to export, as in --method pretrained")
@@ -129,7 +118,7 @@ def export(
         say(f"Run {results.run.number}: the model of {method} is in {to}")
         return
     counts = exporting.export(
-        results, _cluster(out, workers, scheduler), to, form, what, method, dataset, shape
+        results, cluster_at(out, workers, scheduler), to, form, what, method, dataset, shape
     )
     outcome = ", ".join(f"{count:,} {how}" for how, count in counts.items() if count)
     say(f"Run {results.run.number} to {to}: {outcome}")

@@ -18,6 +18,9 @@ Methods = Annotated[
 External = Annotated[
     list[str] | None, Option("--external", metavar="NAME=DIR", help="Score another program's masks too.")
 ]
+Labels = Annotated[
+    str | None, Option("--labels", metavar="DIR", help="Reference outlines: labelme files, or a COCO file.")
+]
 Workers = Annotated[
     int | None, Option("--workers", min=1, metavar="N", help="At most; by default one a core.")
 ]

@@ -61,15 +61,22 @@ def _add_stage_command(name: str, stage: "Stage", summary: str) -> None:
         out: o.Out = None,
         methods: o.Methods = None,
         external: o.External = None,
+        labels: o.Labels = None,
         workers: o.Workers = None,
         scheduler: o.Scheduler = None,
         rehash: o.Rehash = False,
     ) -> None:
         folders = o.named_folders(external)
         job, recorded = _job(
-            target, out, methods=methods, external=folders, workers=workers, scheduler=scheduler
+            target,
+            out,
+            methods=methods,
+            external=folders,
+            labels=labels,
+            workers=workers,
+            scheduler=scheduler,
         )
-        _execute(job, stage, rehash, from_store=recorded and name != "run")
+        _execute(job, stage, rehash, from_store=recorded and name != "run" and not labels)
 
 
 _add_stage_command("run", "report", "Ingest, fit, segment, evaluate and report, reusing all that stands.")
@@ -82,12 +89,13 @@ def ingest(
     dry_run: Annotated[
         bool, Option("--dry-run", help="Write nothing: say what is there and what it costs.")
     ] = False,
+    labels: o.Labels = None,
     workers: o.Workers = None,
     scheduler: o.Scheduler = None,
     rehash: o.Rehash = False,
 ) -> None:
     """Read frames and masks into the store."""
-    job, _ = _job(target, out, workers=workers, scheduler=scheduler)
+    job, _ = _job(target, out, labels=labels, workers=workers, scheduler=scheduler)
     if not dry_run:
         _execute(job, "ingest", rehash)
     from rich.filesize import decimal

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from thermoseg.commands.labelling import write_drafts
 from thermoseg.commands.pipeline import execute
-from thermoseg.commands.session import job_at, store_at
+from thermoseg.commands.session import cluster_at, job_at, store_at
 from thermoseg.errors import UsageError
 from thermoseg.job.files import Methods, Place, overridden
 from thermoseg.results.runs import Results
@@ -21,6 +23,7 @@ def run(
     *,
     methods: Methods | None = None,
     external: Mapping[str, Place] | None = None,
+    labels: Place | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     client: "Client | None" = None,
@@ -40,7 +43,7 @@ def run(
         check_client(client)
     found, _ = job_at(_paths_as_text(job))
     return execute(
-        overridden(found, out, _paths_as_text(methods), external, workers, scheduler),
+        overridden(found, out, _paths_as_text(methods), external, workers, scheduler, labels=labels),
         rehash=rehash,
         client=client,
     )
@@ -51,6 +54,20 @@ def _paths_as_text(value: Any) -> Any:
     if isinstance(value, Mapping) and "function" not in value:
         return {key: _paths_as_text(each) for key, each in value.items()}
     return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def label(
+    out: Place,
+    to: Place,
+    count: int = 20,
+    *,
+    method: str | None = None,
+    dataset: str | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> list[Path]:
+    """Do what `thermoseg label` does. Returns the new labelme files, each of which has its PNG beside it."""
+    return write_drafts(out, to, count, method, dataset, cluster_at(out, workers, scheduler)).files
 
 
 def open(

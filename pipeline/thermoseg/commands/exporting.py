@@ -95,9 +95,7 @@ def export(
 ) -> Counter[str]:
     views = list(results.views.values()) if dataset is None and form != "zarr" else [results.view(dataset)]
     folders = [f"{view.name}/" if len(views) > 1 else "" for view in views]
-    jobs = [amended(job_in(out, results), out=str(out)) for out in outs_of(results.store)] or [results.job]
-    for job, folder in product(jobs, folders):
-        _refuse_bad_places(job, results.store, posixpath.join(to, folder))
+    refuse_bad_places(results, *(posixpath.join(to, folder) for folder in folders))
     if method == REFERENCE and not any(view.record.figures["labelled"] for view in views):
         raise UsageError(f"run {results.run.number} has no reference masks")
     with _reaching(results, cluster, to) as (pool, objects):
@@ -110,7 +108,13 @@ def export(
         return counts
 
 
-def _refuse_bad_places(job: Job, store: Store, to: str) -> None:
+def refuse_bad_places(results: Results, *places: str) -> None:
+    jobs = [amended(job_in(out, results), out=str(out)) for out in outs_of(results.store)] or [results.job]
+    for job, place in product(jobs, places):
+        _refuse_bad_place(job, results.store, place)
+
+
+def _refuse_bad_place(job: Job, store: Store, to: str) -> None:
     def holds(folder: str) -> bool:
         inner, outer = (url if is_remote(url) else Path(url).expanduser().resolve() for url in (to, folder))
         return f"{inner}/".startswith(f"{outer}/")

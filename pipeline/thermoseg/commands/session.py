@@ -39,6 +39,12 @@ def store_at(target: Place) -> Store:
     return open_store(target)
 
 
+def cluster_at(target: Place, workers: int | None, scheduler: str | None) -> Cluster:
+    """For a command that only reads a store: that of a job file, or else a local one."""
+    cluster = load_job(target).cluster if os.fspath(target).lower().endswith(".toml") else Cluster()
+    return cluster.overridden(workers, scheduler)
+
+
 def job_at(target: Place | Mapping[str, Any]) -> tuple[Job, bool]:
     """The job that a target stands for, and whether that is the last job of an OUT."""
     if isinstance(target, Mapping) or not is_out(Path(target).expanduser()):

@@ -48,8 +48,12 @@ def overridden(
     external: Mapping[str, Place] | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
+    labels: Place | None = None,
 ) -> Job:
     """Apply the options that every command shares."""
+    if labels is not None:
+        given = {"labels": os.fspath(labels)}
+        job = amended(job, datasets={name: dict(each) | given for name, each in job.datasets.items()})
     added: dict[str, Any] = {name: {"masks": os.fspath(folder)} for name, folder in (external or {}).items()}
     select = job.select and (*job.select, *added)
     if methods is not None:
@@ -131,7 +135,7 @@ def _anchored(job: Job, folder: Path) -> Job:
         raise UsageError(f"out: {job.out} must be a local folder; a job's `store` may be a URL")
     tls = with_paths(job.cluster.tls, "ca_file", "cert", "key")
     tables = {
-        "datasets": {name: with_paths(dataset, "path") for name, dataset in job.datasets.items()},
+        "datasets": {name: with_paths(dataset, "path", "labels") for name, dataset in job.datasets.items()},
         "methods": {name: method(table) for name, table in job.methods.items()},
         "cluster": job.cluster.model_copy(update={"tls": tls}),
     }

@@ -35,6 +35,7 @@ Name = Annotated[str, AfterValidator(_usable_as_a_folder)]
 
 class Dataset(Layout, Reading, MaskReading, Measuring):
     path: str
+    labels: str | None = None  # a folder of labelme or COCO files, or one such file
     window: Window | None = None
     synthetic: bool = False
 

@@ -10,7 +10,7 @@ from thermoseg.report.blocks import Shown
 from thermoseg.report.colours import GREY
 from thermoseg.report.sessions import are_apart, sessions_note
 from thermoseg.report.tables import as_shown
-from thermoseg.stages.highlights import DISPUTED
+from thermoseg.stages.highlights import TO_LABEL
 from thermoseg.stages.illustrate import advised_method
 from thermoseg.stages.totals import CONFIDENCE_STEPS
 
@@ -40,8 +40,8 @@ def answer_for(shown: Shown) -> Answer:
             "What was done": f"{counted(methods, 'method')} ran on {counted(figures['frames'], 'frame')}.",
             "What next": "Label some frames, and run again.",
         }
-        if len(shown.chosen[DISPUTED]):
-            points["What next"] += " Those on which the methods disagree most are listed below."
+        if len(shown.chosen[TO_LABEL]):
+            points["What next"] += " The label command prepares those that are listed below."
         answer = Answer("No test frame has a reference mask, so no method can be called best", points)
     elif top:
         answer = Answer(f"Verification picks the right subject for {rows[top]['rank1']:.2%} of probes", {})

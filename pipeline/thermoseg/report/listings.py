@@ -10,7 +10,8 @@ from thermoseg.report.blocks import Block, Shown
 from thermoseg.report.files import slug
 from thermoseg.report.tables import Cell, Table
 from thermoseg.stages.breakdown import BREAKDOWN, MOST_GROUPS, mean_errors
-from thermoseg.stages.highlights import ABSENT, DISPUTED, DOUBTFUL
+from thermoseg.stages.highlights import ABSENT, DOUBTFUL, TO_LABEL
+from thermoseg.stages.illustrate import drafting_method
 
 MOST_TAGS, MOST_FAULTS = 20, 1000
 
@@ -39,15 +40,17 @@ def to_check(shown: Shown) -> Iterator[Block]:
 
 
 def to_label(shown: Shown) -> Iterator[Block]:
-    if len(frames := shown.chosen[DISPUTED]):
-        rows = list(zip(shown.frame_names(frames), (-frames["rank"]).tolist(), strict=True))
+    if len(frames := shown.chosen[TO_LABEL]):
+        rows = list(zip(shown.frame_names(frames), frames["doubt"].tolist(), strict=True))
         notes = [
-            "The unlabelled frames of most disagreement: one minus the Dice overlap between the methods' "
-            "masks, from 0 (the same) to 1 (nothing in common). They are good to train on, but too hard for "
-            "a fair test."
+            "Unlabelled faces, chosen for doubt and for being unlike those before them. "
+            "`thermoseg label OUT --to DIR` writes them in this order. They are good to train on, but too "
+            "hard for a fair test.",
+            f"Doubt is one minus the confidence of {drafting_method(shown.view)}, or if it gives none, "
+            "one minus the Dice overlap between the methods' masks.",
         ]
         title = f"{shown.title}: frames to label first"
-        yield Table("to-label", title, ["frame", "disagreement"], rows, notes, folded=not shown.anonymous)
+        yield Table("to-label", title, ["frame", "doubt"], rows, notes, folded=not shown.anonymous)
 
 
 def faults(shown: Shown) -> Iterator[Block]:

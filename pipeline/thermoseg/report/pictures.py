@@ -10,10 +10,11 @@ from thermoseg.report.blocks import Figure, Shown
 from thermoseg.report.charts import Tile, contact_sheet
 from thermoseg.report.colours import GREY
 from thermoseg.report.temperatures import REGION_KEY
-from thermoseg.stages.highlights import DISPUTED, DOUBTFUL, WORST
+from thermoseg.stages.highlights import DOUBTFUL, WORST
 from thermoseg.stages.illustrate import (
     ADVISED,
     CROPS,
+    DISPUTED,
     GALLERY,
     REGIONS,
     Sheet,
@@ -80,8 +81,8 @@ class Pictures:
     def disputed(self) -> Iterator[Figure]:
         if DISPUTED in self.sheets:
             caption = (
-                "The unlabelled frames on which the methods differ most. Colour marks where a method departs "
-                "from the majority, which need not be right."
+                "The first frames to label. Colour marks where a method departs from the majority, which "
+                "need not be right."
             )
             yield self._against_methods(DISPUTED, "Where the methods disagree", caption)
 

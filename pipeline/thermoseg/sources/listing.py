@@ -13,6 +13,7 @@ from thermoseg.errors import ThermosegError, UsageError
 from thermoseg.sources import folders, names
 from thermoseg.sources.filesystems import BROKEN_LINK, ODD_KEY, Entries
 from thermoseg.sources.formats import vendors
+from thermoseg.sources.label_files.beside import pair_labelme_files
 from thermoseg.sources.location import Location, is_absolute
 from thermoseg.sources.manifest import Finder, Row, cell_value, column_name, read_list, read_manifest
 from thermoseg.sources.options import Layout
@@ -167,6 +168,8 @@ class _Survey:
         return self.tabled(claimed)
 
     def tabled(self, claimed: set[str | None]) -> Listing:
+        if "mask" not in self.columns:
+            self.ignored = pair_labelme_files(self.frames, self.ignored, self.layout.exclude)
         paths = sorted(self.frames)
         rows = [self.frames[path] for path in paths]
         table = _file_columns(paths, self.entries, "path", "")

@@ -9,7 +9,11 @@ from thermoseg.errors import UnreadableError, UsageError
 from thermoseg.sources.formats.base import Pixels, decoding
 from thermoseg.sources.formats.detect import decode
 from thermoseg.sources.geometry import cropped, upright
+from thermoseg.sources.label_files.drafts import tag_of
+from thermoseg.sources.label_files.labelme import Labelme
+from thermoseg.sources.label_files.reading import Drawing, NoLabelError, painted, read_drawings, why_unused
 from thermoseg.sources.labels import face_and_void
+from thermoseg.sources.names import suffix
 from thermoseg.sources.options import Crop, MaskReading, Reading
 
 
@@ -26,15 +30,14 @@ def read_mask(
     If it has void pixels, it is a masked array that hides them, with False beneath.
     An UnreadableError gives the cause alone. A UsageError asks for a setting, and begins with `name`.
     """
+    if suffix(name) == "json":
+        return drawn_mask(_only_drawing(file.read()), options, reading, shape, orientation)
     with decoding():
         decoded = decode(file, name)
         if decoded.count > 1:
             raise UnreadableError(f"holds {decoded.count} pictures, but a mask must be one")
         pixels = next(decoded.read([0]))
-        if decoded.orientation != 1:
-            turns = [decoded.orientation]
-        else:
-            turns = {None: [1, orientation], "upright": [1], "stored": [orientation]}[options.masks_drawn_on]
+        turns = [decoded.orientation] if decoded.orientation != 1 else _possible_turns(options, orientation)
         turns = _fitting_turns(pixels, turns, reading.crop, shape)
         try:
             face, void = face_and_void(
@@ -42,15 +45,53 @@ def read_mask(
             )
         except UsageError as error:
             raise UsageError(f"{name}: {error}") from None
+    return _in_frame(face, void, turns, reading.crop, shape)
 
+
+def drawn_mask(
+    drawing: Drawing, options: MaskReading, reading: Reading, shape: tuple[int, int], orientation: int
+) -> NDArray[np.bool_]:
+    """The same, for the outlines from a labelling tool."""
+    is_draft = tag_of(drawing) is not None
+    face, void = painted(
+        drawing, options.face_classes, shape if is_draft else _uncropped(shape, reading.crop)
+    )
+    is_upright = is_draft or isinstance(drawing, Labelme)  # which turns a picture as its EXIF data says
+    turns = _fitting_turns(
+        face, [1] if is_upright else _possible_turns(options, orientation), reading.crop, shape
+    )
+    return _in_frame(face, void, turns, reading.crop, shape)
+
+
+def _only_drawing(content: bytes) -> Drawing:
+    drawing, *others = read_drawings(content)
+    if others:
+        raise UnreadableError(f"outlines {len(others) + 1} pictures, but is named like one frame; rename it")
+    if reason := why_unused(drawing):
+        raise NoLabelError(reason)
+    return drawing
+
+
+def _possible_turns(options: MaskReading, orientation: int) -> list[int]:
+    return {None: [1, orientation], "upright": [1], "stored": [orientation]}[options.masks_drawn_on]
+
+
+def _uncropped(shape: tuple[int, int], crop: Crop | None) -> tuple[int, int]:
+    height, width = shape
+    return (height + crop.top + crop.bottom, width + crop.left + crop.right) if crop else (height, width)
+
+
+def _in_frame(
+    face: Pixels, void: Pixels, turns: list[int], crop: Crop | None, shape: tuple[int, int]
+) -> NDArray[np.bool_]:
     def placed(picture: Pixels, turn: int) -> Pixels:
         view = upright(picture, turn)
-        return np.ascontiguousarray(view if view.shape == tuple(shape) else cropped(view, reading.crop))
+        return np.ascontiguousarray(view if view.shape == tuple(shape) else cropped(view, crop))
 
     masks = [placed(face, turn) for turn in turns]
     if len(masks) > 1 and not np.array_equal(masks[0], masks[1]):
         raise UnreadableError(
-            f"its frame has EXIF orientation {orientation}, and the mask fits it either way; "
+            f"its frame has EXIF orientation {max(turns)}, and the mask fits it either way; "
             'set masks_drawn_on = "upright" or "stored"'
         )
     void = placed(void, turns[0])
@@ -60,7 +101,7 @@ def read_mask(
 def _fitting_turns(pixels: Pixels, turns: list[int], crop: Crop | None, shape: tuple[int, int]) -> list[int]:
     """The orientations that give the mask the frame's size, before or after its crop."""
     height, width = shape
-    whole = (height + crop.top + crop.bottom, width + crop.left + crop.right) if crop else (height, width)
+    whole = _uncropped(shape, crop)
     fitting = [turn for turn in set(turns) if upright(pixels, turn).shape[:2] in (whole, (height, width))]
     if not fitting:
         mask_height, mask_width = upright(pixels, turns[0]).shape[:2]

@@ -19,7 +19,8 @@ _MASK_AFFIX = re.compile(rf"[-_. ]{_WORD}$|(?<![^/]){_WORD}[-_. ](?=[^/]+$)")
 # The second name of each is Pascal VOC's, which CVAT exports too.
 IMAGES_FOLDER = re.compile(r"(?i)(?<![^/])(?:images|JPEGImages)/")
 MASKS_FOLDER = re.compile(r"(?i)(?<![^/])(?:masks|SegmentationClass)/")
-ROLE_FOLDER = re.compile(r"(?i)(?<![^/])(?:images|JPEGImages|masks|SegmentationClass)/")
+# CVAT puts the pictures of a task that has no subset in default/.
+ROLE_FOLDER = re.compile(r"(?i)(?<![^/])(?:images|JPEGImages|masks|SegmentationClass)/(?:default/)?")
 
 
 def suffix(path: str) -> str:

@@ -130,6 +130,7 @@ class MaskReading(Settings):
 
     face_labels: tuple[int | str, ...] | None = None  # values, palette indices or "#rrggbb" colours
     void_labels: tuple[int | str, ...] | None = None  # neither face nor background; by default VOC's
+    face_classes: Annotated[tuple[str, ...] | None, BeforeValidator(_listed)] = None  # in labelme and COCO
     masks_drawn_on: Literal["upright", "stored"] | None = None  # for frames with an EXIF rotation
 
     @field_validator("face_labels", "void_labels", mode="before")

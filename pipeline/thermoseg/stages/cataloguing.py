@@ -110,7 +110,7 @@ def read_share(store: Store, order: Order, index: int, count: int) -> Read | Non
     for frame, mask in zip(reader.frames, masks, strict=True):
         frame |= mask
         if "reason" in mask:
-            reader.refused.append(mask | {"path": frame["mask"], "subject": frame["subject"], "fault": True})
+            reader.refused.append({"path": frame["mask"], "subject": frame["subject"], "fault": True} | mask)
     stored = {frame["content_key"] for frame in reader.frames}
     folders = _folders(order, (file for batch in batches for file in batch), stored)
     tags = [column for column in files[0] if column.startswith("tag_")]
@@ -136,7 +136,7 @@ def write_shard(shares: list[Read | None], store: Store, order: Order) -> Shard:
             "left": sorted(folder_keys(forgotten)),
             "staying": sorted(folder_keys(catalogue)),
         }
-    counts = _counts(frames) | {"refused": len(refused), "forgotten": forgotten["path"].nunique()}
+    counts = frame_counts(frames) | {"refused": len(refused), "forgotten": forgotten["path"].nunique()}
     counts["inverted"] = sum(row["reason"] in INVERTED.values() for row in refusals)
     content = [(row["file_key"], row["number"], row["frame_key"], row.get("reference_key")) for row in frames]
     digest = key_of(order.piece.key, content)
@@ -195,7 +195,7 @@ def _folders(order: Order, files: Iterable[Row], stored: set[str]) -> Folders:
     )
 
 
-def _counts(frames: list[Row]) -> dict[str, int]:
+def frame_counts(frames: list[Row]) -> dict[str, int]:
     counts = Counter(row["split"] for row in frames if row["split"])
     labelled = [row for row in frames if row.get("reference")]
     counts["labelled"] = len(labelled)

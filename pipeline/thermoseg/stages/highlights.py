@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from thermoseg.cluster.pool import Pool
 from thermoseg.job.options import REFERENCE
-from thermoseg.segmentation.method import Mask
+from thermoseg.stages import label_choice
+from thermoseg.stages.label_choice import CANDIDATE, CANDIDATES, LABELLED, LABELLED_FRAMES
 from thermoseg.stages.reduction import Part, Reduction
 from thermoseg.stages.view import Positions, View
 from thermoseg.store.keys import key_of
@@ -16,15 +18,29 @@ from thermoseg.store.tables import joined
 # Purposes. These take the subjects in turn, and prefer frames with a face:
 ANY, SCORED, NAMED, NAMED_AND_LABELLED = "any", "scored", "named", "named and labelled"
 # And these go by `rank`. The last two are prefixes, for a method's name.
-DISPUTED, DOUBTFUL, WORST, ABSENT = "disputed", "doubtful", "worst/", "absent/"
+DOUBTFUL, WORST, ABSENT = "doubtful", "worst/", "absent/"
 VARIED_FRAMES, WORST_FRAMES, LISTED_FRAMES, ABSENT_MASKS = 12, 6, 200, 1000
-SAMPLES = 60  # along a mask's shorter side, for disagreement
+TO_LABEL = "to label"  # which is chosen from those of `label_choice`, for which subjects take turns by rank
 
 
-def _highlights(view: View, advised: str | None) -> Part:
+def _highlights(view: View, advised: str | None, drafting: str | None, candidates: int = CANDIDATES) -> Part:
     """A row for each purpose and chosen frame. Of frames with one `identity`, only one is chosen."""
     catalogue = view.catalogue
-    purposes, chosen, ranks, most = zip(*_candidates(view, advised), strict=True)
+    offers, doubt = list(_candidates(view, advised)), np.zeros(len(catalogue))
+    if drafting:
+        faces, is_labelled = (
+            label_choice.with_a_face(view, drafting),
+            (catalogue["reference"] != "").to_numpy(),
+        )
+        is_done = catalogue["frame_key"].isin(catalogue["frame_key"][is_labelled]).to_numpy()  # or a copy is
+        waiting, labelled = np.flatnonzero(faces & ~is_done), np.flatnonzero(faces & is_labelled)
+        doubt[waiting] = label_choice.doubts(view, waiting, drafting)
+        for purpose, rows, wanted in (
+            (CANDIDATE, waiting, candidates),
+            (LABELLED, labelled, LABELLED_FRAMES),
+        ):
+            offers.append((purpose, rows, label_choice.lots(view, rows, doubt[rows]), wanted))
+    purposes, chosen, ranks, most = zip(*offers, strict=True)
     sizes, positions = list(map(len, chosen)), np.concatenate(chosen)
     table = catalogue.loc[positions, ["frame_key", "subject"]].reset_index(drop=True)
     table = table.rename(columns={"frame_key": "identity"}).assign(
@@ -34,6 +50,8 @@ def _highlights(view: View, advised: str | None) -> Part:
         no_face=view.flags["no_face"].to_numpy(bool)[positions],
         row=positions,
         reason="",
+        doubt=doubt[positions],
+        look="",
     )
     for purpose in (
         each for each, size in zip(purposes, sizes, strict=True) if size and each.startswith(ABSENT)
@@ -45,6 +63,8 @@ def _highlights(view: View, advised: str | None) -> Part:
         table.loc[listed, "reason"] = view.scores(method)["error"].to_numpy()[frames.index]
     table = _select([table])
     rows = table["row"].to_numpy()
+    if drafting and (pooled := table["purpose"].isin([CANDIDATE, LABELLED]).to_numpy()).any():
+        table.loc[pooled, "look"] = label_choice.looks(view, rows[pooled], drafting)
     content = view.mask_keys(rows, [REFERENCE, *view.methods])
     missing = [view.scores(name)["missing"].to_numpy()[rows].tolist() for name in view.methods]
     scored = catalogue["scored"].to_numpy()[rows].tolist()
@@ -76,11 +96,6 @@ def _candidates(view: View, advised: str | None) -> Iterator[tuple[str, Position
         scores = view.scores(advised)
         found = np.flatnonzero((scores["area"] > 0) & scores["confidence"].notna())
         yield DOUBTFUL, found, scores["confidence"].to_numpy()[found], LISTED_FRAMES
-    if len(view.methods) > 1:
-        shares = np.zeros(len(catalogue))
-        for block in view.by_block(np.flatnonzero(~labelled)):
-            shares[block] = _disagreement(view, block)
-        yield DISPUTED, np.flatnonzero(shares > 0), -shares[shares > 0], LISTED_FRAMES
 
 
 def _select(tables: list[pd.DataFrame]) -> pd.DataFrame:
@@ -88,31 +103,27 @@ def _select(tables: list[pd.DataFrame]) -> pd.DataFrame:
     table = (
         joined(tables).sort_values(["rank", "identity", "subject"]).drop_duplicates(["purpose", "identity"])
     )
-    is_varied = table["rank"].isna()
+    is_varied = table["rank"].isna() | table["purpose"].isin([CANDIDATE, LABELLED])
     turn = table.groupby(["purpose", "subject", "no_face"]).cumcount() * is_varied
     table = table.iloc[np.lexsort((turn, table["no_face"] & is_varied))]
     return table[table.groupby("purpose").cumcount() < table["most"]].reset_index(drop=True)
 
 
-HIGHLIGHTS = Reduction("highlights", version=1, chunk=_highlights, combine=_select, reads_pixels=True)
+HIGHLIGHTS = Reduction("highlights", version=2, chunk=_highlights, combine=_select, reads_pixels=True)
 
 
-def _disagreement(view: View, block: Positions) -> NDArray[np.float64]:
-    """One minus the Dice overlap, pooled over all pairs of a frame's masks. An absent mask has no say."""
-    # A method at a time, so that only one block of masks is ever unpacked.
-    pointers = view.picks(block, view.methods).masks.values()
-    samples = [[_sample(mask) for mask in view.store.pictures(*each)] for each in pointers]
-    shares = np.zeros(len(block))
-    for frame, found in enumerate(zip(*samples, strict=True)):
-        if len(present := [each for each in found if each is not None]) > 1:
-            votes = np.add.reduce(present, dtype=np.uint16).astype(np.float64)
-            area = votes.sum()
-            shares[frame] = (len(present) * area - votes @ votes) / ((len(present) - 1) * area or 1)
-    return shares
+def pool_of_candidates(pool: Pool, view: View, drafting: str, candidates: int) -> pd.DataFrame:
+    """The highlights with another method's drafts, or with more candidates. Nothing is stored."""
+    calls = [(shard, place, drafting, candidates) for place, shard in enumerate(view.by_shard())]
+    if len(calls) == 1:  # which takes less time than starting a cluster
+        return _offer(*calls[0])
+    table: pd.DataFrame = pool.reduce(f"{view.name}: choosing frames", _offer, calls, _select, _finish)
+    return table
 
 
-def _sample(mask: Mask | None) -> Mask | None:
-    if mask is None:
-        return None
-    step = max(1, min(mask.shape) // SAMPLES)
-    return mask[::step, ::step].flatten()
+def _offer(view: View, place: int, drafting: str, candidates: int) -> pd.DataFrame:
+    return _highlights(view.fresh(), None, drafting, candidates).table.assign(shard=place)
+
+
+def _finish(tables: list[pd.DataFrame], topic: str) -> pd.DataFrame:
+    return _select(tables)

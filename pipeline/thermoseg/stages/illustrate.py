@@ -11,7 +11,8 @@ from thermoseg.segmentation.method import SCENE_VERSION
 from thermoseg.stages import highlights
 from thermoseg.stages.breakdown import BREAKDOWN, WINS, resample
 from thermoseg.stages.context import Context, derived
-from thermoseg.stages.highlights import DISPUTED, DOUBTFUL, HIGHLIGHTS, WORST
+from thermoseg.stages.highlights import DOUBTFUL, HIGHLIGHTS, LISTED_FRAMES, TO_LABEL, WORST
+from thermoseg.stages.label_choice import CANDIDATE, LABELLED, choose
 from thermoseg.stages.reduction import reduce_shards
 from thermoseg.stages.thumbnails import VERSION, Drawing, draw_sheet
 from thermoseg.stages.totals import TOTALS, Totals
@@ -22,6 +23,7 @@ from thermoseg.store.keys import key_of_array
 INTERVALS, GALLERY, ADVISED, CROPS = "intervals", "gallery", "advised", "crops/"
 GALLERY_FRAMES, CROPPED_FRAMES, OUTLINED_FRAMES = 5, 8, 12
 REGIONS, REGION_FRAMES = "regions", 6
+DISPUTED = "disputed"
 
 
 class Sheet(NamedTuple):
@@ -45,7 +47,12 @@ def illustrate(context: Context, view: View) -> Findings:
         groups[INTERVALS] = derived(INTERVALS, key_of_array(subjects.to_numpy()), VERSION)
         context.derive(f"{view.name}: resampling subjects", resample, {groups[INTERVALS]: (subjects,)})
     reductions[HIGHLIGHTS.name], _ = reduce_shards(
-        context, view, HIGHLIGHTS, advised_method(view), methods=methods
+        context,
+        view,
+        HIGHLIGHTS,
+        advised_method(view),
+        drafting_method(view) if methods else None,
+        methods=methods,
     )
 
     sheets = (
@@ -82,7 +89,10 @@ def chosen_frames(view: View) -> dict[str, pd.DataFrame]:
     table = view.reduced(HIGHLIGHTS.name)
     starts = np.cumsum([0, *(shard.frames for shard in view.filled)])
     table = table.set_axis(starts[table["shard"]] + table["row"].to_numpy())
-    return defaultdict(lambda: table[:0], iter(table.groupby("purpose")))
+    chosen = defaultdict(lambda: table[:0], iter(table.groupby("purpose")))
+    if len(chosen[CANDIDATE]):
+        chosen[TO_LABEL] = choose(chosen[CANDIDATE], chosen[LABELLED], LISTED_FRAMES)
+    return chosen
 
 
 def choose_sheets(view: View) -> dict[str, Sheet]:
@@ -100,7 +110,8 @@ def choose_sheets(view: View) -> dict[str, Sheet]:
     if view.face_finder:
         with_faces = chosen[highlights.ANY].query("not no_face")
         sheets[REGIONS] = Sheet(with_faces[:REGION_FRAMES], [view.face_finder], "regions")
-    sheets[DISPUTED] = Sheet(chosen[DISPUTED][:GALLERY_FRAMES], methods, "votes")
+    if len(methods) > 1:
+        sheets[DISPUTED] = Sheet(chosen[TO_LABEL][:GALLERY_FRAMES], methods, "votes")
 
     rows = view.record.figures["verification"].values()
     labelled = REFERENCE in {row["masks"] for row in rows}
@@ -121,3 +132,10 @@ def advised_method(view: View) -> str | None:
         name for name, each in methods if each.base == "unet" and each.fitted_to in (REFERENCE, "pinned")
     )
     return next(tuned, view.face_finder)
+
+
+def drafting_method(view: View) -> str:
+    """Whose masks are the best so far. Another program may have made masks for the test frames alone."""
+    rows = view.record.figures["methods"]
+    errors = {name: row["e1"] for name, row in rows.items() if row["scored"] and not row["missing"]}
+    return min(errors, key=errors.__getitem__) if errors else advised_method(view) or view.stand_in

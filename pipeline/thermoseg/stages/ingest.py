@@ -31,6 +31,7 @@ from thermoseg.stages.cutting import Cut, Piece, Rows, cut_listing, cut_part, cu
 from thermoseg.stages.exclusions import Departure, merged_removals, without_forgotten
 from thermoseg.stages.forgotten_names import ForgottenNames, with_names_restored
 from thermoseg.stages.frame_files import CUT_SHORT, INVERTED, Reading
+from thermoseg.stages.labelling import Labelled, with_labels
 from thermoseg.stages.split import assign_split, leaked_frames
 from thermoseg.stages.view import View
 from thermoseg.store.groups import DamageError, Kind, Store
@@ -51,7 +52,11 @@ def ingest(context: Context, sources: Mapping[str, Source]) -> dict[str, View]:
         shard.key for cut in cuts.values() for piece in cut.pieces for shard in _known(context, piece) or ()
     }
     replaced = context.history.replaced(unchanged)
-    views = {name: _ingest(context, name, cut, replaced) for name, cut in cuts.items()}
+    read = {name: Labelled(_read(context, name, cut, replaced), cut.notes) for name, cut in cuts.items()}
+    views = {
+        name: _view(context, name, cuts[name]._replace(notes=notes), shards)
+        for name, (shards, notes) in with_labels(context, read).items()
+    }
     discard_rows(context, "tidying up", [piece.rows for cut in cuts.values() for piece in cut.pieces])
     return views
 
@@ -100,8 +105,7 @@ def _known(context: Context, piece: Piece) -> list[Shard] | None:
     return context.history.shards_for(piece.key) or context.history.shards_for(piece.key_with_refusals)
 
 
-def _ingest(context: Context, name: str, cut: Cut, replaced: list[Shard]) -> View:
-    dataset = context.job.datasets[name]
+def _read(context: Context, name: str, cut: Cut, replaced: list[Shard]) -> list[Shard]:
     known = {piece.key: found for piece in cut.pieces if (found := _known(context, piece))}
     orders = _orders(context, name, [piece for piece in cut.pieces if piece.key not in known], replaced)
     orders = _with_their_folders(context, orders, [shards[0] for shards in known.values()])
@@ -109,12 +113,15 @@ def _ingest(context: Context, name: str, cut: Cut, replaced: list[Shard]) -> Vie
     made = context.map_shards(f"{name}: reading files", read_share, write_shard, orders, sizes)
     for order, shard in zip(orders, made, strict=True):
         known.setdefault(order.piece.key, []).append(shard)
-    shards = [
+    return [
         replace(shard, split="", leaked=0, scores={})
         for piece in cut.pieces
         for shard in _as_one(known[piece.key])
     ]
 
+
+def _view(context: Context, name: str, cut: Cut, shards: list[Shard]) -> View:
+    dataset = context.job.datasets[name]
     counts: Counter[str] = Counter()
     for shard in shards:
         counts.update(shard.counts, frames=shard.frames)

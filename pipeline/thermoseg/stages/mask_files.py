@@ -10,8 +10,11 @@ from numpy.typing import NDArray
 from thermoseg.errors import UnreadableError, UsageError
 from thermoseg.job.options import Dataset
 from thermoseg.sources.frames import READER_VERSION
+from thermoseg.sources.label_files.reading import NoLabelError
 from thermoseg.sources.location import Location
 from thermoseg.sources.masks import read_mask
+from thermoseg.sources.names import suffix
+from thermoseg.sources.options import MaskReading
 from thermoseg.stages.earlier import KnownMasks
 from thermoseg.stages.files import failure, fetched
 from thermoseg.store.groups import VOID, Kind, Store, as_stored
@@ -23,7 +26,7 @@ _DECIDING = ("mask", "mask_size", "mask_stamp", "frame_key", "orientation")
 
 def mask_settings(location: Location, dataset: Dataset) -> str:
     """The key of all that decides how a folder's masks are read."""
-    reading = dataset.model_dump_json(include={"crop", "face_labels", "void_labels", "masks_drawn_on"})
+    reading = dataset.model_dump_json(include={"crop", *MaskReading.model_fields})
     return key_of(str(location), reading, READER_VERSION)
 
 
@@ -34,9 +37,11 @@ def read_masks(
     settings, found = mask_settings(location, dataset), list[Row]()
     by_block: dict[str, list[Row]] = defaultdict(list)
     for frame in frames:
-        found.append(row := {})
+        found.append(row := Row())
         if frame["mask"] and frame["count"] > 1:
             row["reason"] = "is one mask, but its file holds several frames"
+            if suffix(frame["mask"]) == "json":  # cameras note their settings so
+                row |= {"reason": "lies beside a recording, so it is no frame's mask", "fault": False}
         elif frame["mask"]:
             row["mask_file_key"] = key = key_of(settings, *(frame[name] for name in _DECIDING))
             if key in known.by_file and not rehash:
@@ -52,21 +57,29 @@ def read_masks(
 def _read_block(
     store: Store, location: Location, dataset: Dataset, files: list[Row], known: KnownMasks
 ) -> None:
-    """Fill in what is `found` for the frames of one block, whose new masks are stored together."""
-    fresh: dict[str, NDArray[Any]] = {}
+    """Fill in what is `found` for the frames of one block."""
+    masks = []
     for file, opened in fetched(location, files):
         frame, row = file["frame"], file["found"]
         try:
             with opened as stream:
                 shape = frame["height"], frame["width"]
-                mask = as_stored(
-                    read_mask(stream, file["path"], dataset, dataset, shape, frame["orientation"])
+                masks.append(
+                    (row, read_mask(stream, file["path"], dataset, dataset, shape, frame["orientation"]))
                 )
         except (UnreadableError, OSError) as error:
             row |= failure(error)
-            continue
+            row["fault"] = not isinstance(error, NoLabelError)
         except UsageError as error:
             raise UsageError(f"{location}/{error}") from None
+    store_references(store, masks, known)
+
+
+def store_references(store: Store, masks: Sequence[tuple[Row, NDArray[np.bool_]]], known: KnownMasks) -> None:
+    """Point each row at its mask. They are of one size, and those that are new are stored together."""
+    fresh: dict[str, NDArray[Any]] = {}
+    for row, reference in masks:
+        mask = as_stored(reference)
         row["reference_key"] = key = key_of_array(mask)
         row["reference_area"] = int(np.count_nonzero(mask == 1))
         row["void_area"] = int(np.count_nonzero(mask == VOID))
@@ -78,6 +91,6 @@ def _read_block(
         group = Kind.REFERENCE.group(key_of(*keys))
         if not store.has(group):
             store.write_stack(group, fresh.values(), reference_key=keys)
-        for row in (file["found"] for file in files):
-            if row.get("reference_key") in fresh:
+        for row, _ in masks:
+            if row["reference_key"] in fresh:
                 row |= {"reference": group, "reference_row": keys.index(row["reference_key"])}

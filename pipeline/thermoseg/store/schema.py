@@ -47,7 +47,10 @@ MASK_FILE: Schema = {
     "void_area": 0,  # pixels that are not scored
 }
 
-CATALOGUE: Schema = LISTED | FILE | PIXELS | MASK_FILE
+# Where the reference comes from a label, in place of the mask's file: the key of the label and the settings.
+LABEL: Schema = {"label_key": ""}
+
+CATALOGUE: Schema = LISTED | FILE | PIXELS | MASK_FILE | LABEL
 
 # Beside a catalogue, in place of the `split` that the dataset gives.
 SPLIT: Schema = {"split": "", "leaked": False, "scored": False}

@@ -1,0 +1,132 @@
+"""`label`: write the frames most worth labelling as pictures, each with a draft for labelme."""
+
+import io
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from thermoseg.cluster.options import Cluster
+from thermoseg.cluster.pool import Pool
+from thermoseg.commands.exporting import refuse_bad_places, run_with
+from thermoseg.commands.session import pool_for, store_at
+from thermoseg.errors import ThermosegError, UsageError
+from thermoseg.job.files import Place
+from thermoseg.results.runs import Results
+from thermoseg.settings import unknown
+from thermoseg.sources.label_files.drafts import FRAME_DIGITS, draft_of, find_tag, title_of
+from thermoseg.sources.label_files.matching import origin_of
+from thermoseg.sources.location import Location
+from thermoseg.stages.highlights import HIGHLIGHTS, pool_of_candidates
+from thermoseg.stages.illustrate import drafting_method
+from thermoseg.stages.label_choice import CANDIDATE, CANDIDATES, LABELLED, choose
+from thermoseg.stages.view import View
+from thermoseg.store.out import PRIVATE, outs_of, replacing
+from thermoseg.store.tables import joined, rows_of
+
+SPARE = 4  # candidates for each frame that is drafted
+
+
+class Drafts(NamedTuple):
+    results: Results
+    folder: Path
+    files: list[Path]  # the new JSON files, in the order of choice
+    earlier: int  # frames that were drafted before
+    methods: list[str]
+
+
+def write_drafts(
+    out: Place, to: Place, count: int, method: str | None, dataset: str | None, cluster: Cluster
+) -> Drafts:
+    if count < 1:
+        raise UsageError(f"count is {count}, but must be 1 or more")
+    results = run_with(store_at(out), method, None)
+    folder = _folder(results, os.fspath(to))
+    views = [results.view(dataset)] if dataset or not results.views else list(results.views.values())
+    methods = {view.name: _method(view, method) for view in views}
+    drafted = _drafted_frames(folder, views)
+    most = SPARE * (count + len(drafted))
+    with (
+        pool_for(results.store, cluster, next(iter(outs_of(results.store)), None)) as pool,
+        pool.stage("label"),
+    ):
+        frames = joined(_offered(pool, view, methods[view.name], most) for view in views)
+    is_done = (frames["purpose"] == LABELLED) | frames["identity"].str[:FRAME_DIGITS].isin(drafted)
+    chosen = choose(
+        frames[frames["purpose"] == CANDIDATE].drop_duplicates("identity"), frames[is_done], count
+    )
+
+    files: dict[int, Path] = {}
+    for name, rows in chosen.groupby("dataset"):
+        folder.mkdir(PRIVATE, parents=True, exist_ok=True)
+        prefix = f"{title_of(f'{name}.', 0, 1)[:20]}_" if len(results.views) > 1 else ""
+        files |= dict(
+            zip(rows.index, _write(results.views[name], rows, methods[name], folder, prefix), strict=True)
+        )
+    return Drafts(
+        results, folder, [files[at] for at in chosen.index], len(drafted), sorted({*methods.values()})
+    )
+
+
+def _folder(results: Results, to: str) -> Path:
+    if not to or "://" in to:
+        raise UsageError(f"--to '{to}': give a local folder, which labelme can open")
+    refuse_bad_places(results, to)
+    folder = Path(to).expanduser().absolute()
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"{to} is a file, not a folder")
+    return folder
+
+
+def _method(view: View, given: str | None) -> str:
+    if not view.methods:
+        raise UsageError(f"{view.name} has no masks to start from yet: `thermoseg run` makes them")
+    if given not in (None, *view.methods):
+        raise UsageError(unknown("method", str(given), view.methods))
+    return given or drafting_method(view)
+
+
+def _drafted_frames(folder: Path, views: list[View]) -> set[str]:
+    """The tags of the frames in this folder, and in those that the run took its labels from."""
+    paths = [path.name for path in folder.rglob("*")]
+    for labels in {view.settings.labels for view in views if view.settings.labels}:
+        with suppress(ThermosegError):  # the store has all that is needed
+            paths += Location(labels).entries()
+    return {tag.frame for path in paths if (tag := find_tag(path))}
+
+
+def _offered(pool: Pool, view: View, method: str, most: int) -> pd.DataFrame:
+    """A dataset's candidates and labelled frames. Those that the report has gathered serve if they can."""
+    is_usual = HIGHLIGHTS.name in view.record.reductions and method == drafting_method(view)
+    table = view.reduced(HIGHLIGHTS.name) if is_usual and most <= CANDIDATES else pd.DataFrame()
+    if "look" not in table:
+        table = pool_of_candidates(pool, view, method, max(most, CANDIDATES))
+    table = table[table["purpose"].isin([CANDIDATE, LABELLED])]
+    return table.assign(dataset=view.name, subject=f"{view.name}/" + table["subject"])
+
+
+def _write(view: View, chosen: pd.DataFrame, method: str, folder: Path, prefix: str) -> list[Path]:
+    frames, files = view.rows(list(zip(chosen["shard"], chosen["row"], strict=True))), {}
+    for block in frames.by_block(np.arange(len(chosen))):
+        rows, pictures = rows_of(frames.catalogue.iloc[block]), frames.picks(block, [method]).load(view.store)
+        for at, row, (frame, masks) in zip(block, rows, pictures, strict=True):
+            about = {
+                "dataset": view.name,
+                "path": row["path"],
+                "number": str(row["number"]),
+                "method": method,
+            }
+            about["origin"] = origin_of(row["content_key"], row["number"], view.settings.crop)
+            title = prefix + title_of(row["path"], row["number"], row["count"])
+            name, draft = draft_of(masks[method], title, row["frame_key"], about)
+            Image.fromarray(frame).save(picture := io.BytesIO(), "PNG")
+            files[at] = folder / f"{name}.json"
+            # No file bears this frame's tag, or it would not have been chosen.
+            for path, content in ((folder / f"{name}.png", picture.getvalue()), (files[at], draft)):
+                with replacing(path) as file:
+                    file.write(content)
+    return [files[at] for at in sorted(files)]

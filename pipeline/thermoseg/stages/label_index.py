@@ -1,0 +1,156 @@
+"""Find a job's labelme and COCO files, and lay out their drawings for the tasks that apply them."""
+
+import io
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from thermoseg.errors import ThermosegError, UnreadableError, UsageError
+from thermoseg.job.options import Dataset
+from thermoseg.sources import names
+from thermoseg.sources.filesystems import Entries
+from thermoseg.sources.label_files.coco import CocoImage
+from thermoseg.sources.label_files.labelme import Labelme
+from thermoseg.sources.label_files.matching import label_keys
+from thermoseg.sources.label_files.reading import UNTOUCHED, Drawing, read_drawings, why_unused
+from thermoseg.sources.listing import usable
+from thermoseg.sources.location import Location
+from thermoseg.stages.files import content_key, failure, fetched
+from thermoseg.store.groups import Store
+from thermoseg.store.keys import key_of
+from thermoseg.store.schema import SKIPPED, Row
+from thermoseg.store.tables import packed, read_table, rows_of, table_of
+
+MOST_COCO_FILES = 32  # in a folder of a dataset; more JSON files than this are about a frame each
+PAGE = 1024  # drawings in one table, so that a task reads few that are not its own
+KEYS = "keys"
+_LABELS = {"source": 0, "path": "", "content": ""}
+_KEYS = {"label": 0, "key": ""}
+NOTES = SKIPPED | {"source": 0, "passing": False}
+
+
+class LabelFiles(NamedTuple):
+    """The JSON files of a `labels` setting, or those that lie in a dataset."""
+
+    location: Location
+    entries: Entries
+    datasets: list[str]  # whose frames they may label
+    is_in_dataset: bool
+
+
+def given_files(labels: str, datasets: list[str]) -> LabelFiles:
+    try:
+        location, entries = json_files(labels)
+    except ThermosegError as error:
+        raise UsageError(f"labels: {error}") from None
+    except OSError as error:
+        raise UsageError(f"labels: {Location(labels)}: cannot be read: {error.strerror or error}") from None
+    return LabelFiles(location, entries, datasets, False)
+
+
+def json_files(url: str) -> tuple[Location, Entries]:
+    """Those of a folder or an archive, or the one that `url` names."""
+    folder, _, name = url.rpartition("/")
+    if names.suffix(name) == "json":
+        location = Location(folder or "/")
+        return location, {name: entry_of(location, name)}
+    if Path(url).is_dir() and not any(Path(url).iterdir()):
+        return Location(url), {}
+    entries, _ = usable(Location(url).entries())
+    return Location(url), {path: entries[path] for path in sorted(entries) if names.suffix(path) == "json"}
+
+
+def entry_of(location: Location, path: str) -> tuple[int, str]:
+    """The size and a stamp of a file that comes from no listing."""
+    with location.open(path) as stream:
+        stamp = content_key(stream, {"path": path})
+        return stream.seek(0, io.SEEK_END), stamp
+
+
+def files_in_dataset(name: str, dataset: Dataset, left_out: Iterable[str]) -> LabelFiles:
+    """Of the files that are neither frames nor masks, those that may be COCO files."""
+    location, excluded = Location(dataset.path), names.matcher(dataset.exclude)
+    paths = sorted(path for path in left_out if names.suffix(path) == "json" and not excluded(path))
+    neighbours, entries = Counter(path.rpartition("/")[0] for path in paths), Entries()
+    for path in paths:
+        if neighbours[path.rpartition("/")[0]] <= MOST_COCO_FILES and not is_given(dataset, path):
+            with suppress(OSError):  # it is absent or a broken link, as the listing says
+                entries[path] = entry_of(location, path)
+    return LabelFiles(location, entries, [name], True)
+
+
+def is_given(dataset: Dataset, path: str) -> bool:
+    """Whether a file of the dataset is among its `labels`."""
+    return bool(dataset.labels) and f"{dataset.path}/{path}/".startswith(f"{dataset.labels}/")
+
+
+class Index(NamedTuple):
+    labels: pd.DataFrame  # a label's number is its row
+    keys: pd.DataFrame  # each label's, the surest first
+    notes: pd.DataFrame  # on what is no label
+
+
+def write_index(store: Store, group: str, sources: Sequence[LabelFiles]) -> Index:
+    """Leave the labels' keys and drawings in a group."""
+    labels, keys, notes, drawings = list[Row](), list[Row](), list[Row](), list[Row]()
+    for number, source in enumerate(sources):
+        drafts = 0
+        for file, drawing in _drawings(source, number, notes):
+            path = file if isinstance(drawing, Labelme) else f"{file}: {drawing.name}"
+            if (reason := why_unused(drawing)) == UNTOUCHED:
+                drafts += 1
+            elif reason:
+                notes.append({"source": number, "path": path, "reason": reason})
+            else:
+                asked = label_keys(drawing, file, source.is_in_dataset)
+                keys += [{"label": len(labels), "key": key} for key in asked]
+                text = drawing.model_dump_json(by_alias=True)
+                labels.append({"source": number, "path": path, "content": key_of(text)})
+                drawings.append({"is_coco": isinstance(drawing, CocoImage), "text": text})
+        if drafts:
+            reason = f"drafts that nobody has corrected or ticked: {drafts:,}"
+            notes.append({"source": number, "path": source.location.name, "reason": reason})
+        if not source.entries:
+            notes.append({"source": number, "path": source.location.name, "reason": "holds no JSON file"})
+    index = Index(table_of(labels, _LABELS), table_of(keys, _KEYS), table_of(notes, NOTES))
+    pages = {
+        f"page{start // PAGE}": packed(
+            table_of(drawings[start : start + PAGE], {"is_coco": False, "text": ""})
+        )
+        for start in range(0, len(drawings), PAGE)
+    }
+    store.write(group, {KEYS: packed(index.keys[["key"]].drop_duplicates()), **pages})
+    return index
+
+
+def _drawings(source: LabelFiles, number: int, notes: list[Row]) -> Iterator[tuple[str, Drawing]]:
+    files = [{"path": path, "size": size} for path, (size, _) in source.entries.items()]
+    for file, opened in fetched(source.location, files):
+        note = {"source": number, "path": file["path"]}
+        try:
+            with opened as stream:
+                drawings = read_drawings(stream.read())
+        except (UnreadableError, OSError) as error:
+            notes.append(note | failure(error))
+            continue
+        if source.is_in_dataset and isinstance(drawings[0], Labelme):
+            notes.append(note | {"reason": "labelme's, but no frame's mask; give its folder as `labels`"})
+        else:
+            yield from ((file["path"], drawing) for drawing in drawings)
+
+
+def read_drawn(store: Store, group: str, labels: Iterable[int]) -> dict[int, Drawing]:
+    drawings: dict[int, Drawing] = {}
+    held, rows = -1, list[Row]()
+    for label in sorted(labels):
+        page, at = divmod(label, PAGE)
+        if page != held:
+            held, rows = page, rows_of(read_table(store, group, name=f"page{page}"))
+        drawings[label] = (CocoImage if rows[at]["is_coco"] else Labelme).model_validate_json(
+            rows[at]["text"]
+        )
+    return drawings
