@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.labelling import resave
 from thermoseg.job.files import load_job
 from thermoseg.phantoms.recordings import draw_recording
 
@@ -86,3 +87,13 @@ def test_links_lead_somewhere():
         (page, link) for page in PAGES for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     ]
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_way_to_labels_and_back(study):
+    shutil.rmtree(study.folder / "masks")
+    (_, there), (_, back) = blocks("labelling.md")
+    assert "thermoseg run out --labels labels" in run(study.root, "bash", "-ec", there)
+    resave(min(study.root.glob("labels/*.json")), tick=True)
+    printed = run(study.root, "bash", "-ec", back)
+    assert "1 reference mask" in printed
+    assert "nobody has corrected or ticked: 11" in printed
