@@ -1,9 +1,10 @@
-"""An existing scheduler whose connections break for a moment, or whose workers pause for memory."""
+"""Connections that break for a moment, and workers that pause for memory, on a cluster of the user's."""
 
 import time
 
+import dask
 import pytest
-from distributed import LocalCluster
+from distributed import Client, LocalCluster
 from distributed.core import Status
 
 from tests.servers import wait_for
@@ -19,10 +20,17 @@ def cluster():
         yield local
 
 
-@pytest.fixture
-def pool(cluster):
-    with Pool(Cluster(address=cluster.scheduler_address, timeout=3), None) as pool:
-        yield pool
+@pytest.fixture(params=["address", "client"])
+def pool(request, cluster):
+    if request.param == "address":
+        with Pool(Cluster(address=cluster.scheduler_address, timeout=3), None) as pool:
+            yield pool
+    else:
+        with Client(cluster) as client:
+            with Pool(Cluster(timeout=3), None, client=client) as pool:
+                yield pool
+            assert client.status == "running"
+    assert dask.config.get("distributed.comm.retry.count") == 0
 
 
 def pause(cluster, *workers):
@@ -46,10 +54,11 @@ def test_a_request_whose_connection_breaks_is_made_again(cluster, pool):
 
         handlers[request] = hang_up
 
-    for request in ("broadcast", "gather", "ncores"):
+    requests = ["gather", "ncores"] if pool.client else ["broadcast", "gather", "ncores"]
+    for request in requests:
         break_once(request)
     assert pool.call("outlasting the timeout", time.sleep, 4) is None
-    assert sorted(broken) == ["broadcast", "gather", "ncores"]
+    assert sorted(broken) == requests
 
 
 def test_workers_that_all_stay_paused_end_the_run(cluster, pool):

@@ -1,14 +1,14 @@
 """Workers behind a dask client that the user has made, and that stays open afterwards."""
 
-import asyncio
+import time
 from contextlib import ExitStack
 
+import dask
 from distributed import Client
 
-from thermoseg.cluster.connection import Connection
-from thermoseg.errors import ThermosegError, UsageError
-
-SECONDS_BETWEEN_LOOKS = 1
+from thermoseg.cluster.connection import RETRIES, Connection
+from thermoseg.cluster.watch import WatchedWorkers
+from thermoseg.errors import UsageError
 
 
 class _Borrowed(Connection):
@@ -19,25 +19,15 @@ class _Borrowed(Connection):
         self.loop = client.loop.asyncio_loop  # type: ignore[union-attr]
 
 
-class GivenWorkers:
-    """Tasks wait for workers for as long as it takes: an adaptive cluster starts some only then."""
-
-    def __init__(self, stack: ExitStack, client: Client) -> None:
-        self.connection: Connection = _Borrowed(client)
-        self.capacity = max(1, sum(client.nthreads().values()))
-        stack.callback(self.connection.start(self._watch).cancel)
-
-    def expect(self, tasks: int) -> None:
-        pass
-
-    def tend(self) -> None:
-        if self.connection.client.status != "running":
-            raise ThermosegError("the scheduler was lost; run again to carry on")
-
-    async def _watch(self) -> None:
-        while True:
-            await asyncio.sleep(SECONDS_BETWEEN_LOOKS)
-            self.capacity = max(self.capacity, sum((await self.connection.client.nthreads()).values()))
+class GivenWorkers(WatchedWorkers):
+    def __init__(self, stack: ExitStack, client: Client, timeout: float) -> None:
+        if not dask.config.get("distributed.comm.retry.count"):  # or the user has chosen their own
+            stack.enter_context(dask.config.set(RETRIES))
+        address = str(getattr(client.scheduler, "address", None))  # a client that has closed has none
+        super().__init__(stack, _Borrowed(client), address, timeout)
+        while not self.has_looked:  # the first tasks are cut to fit the workers
+            self.tend()
+            time.sleep(0.01)
 
 
 def check_client(client: object) -> None:

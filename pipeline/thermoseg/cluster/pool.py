@@ -236,7 +236,7 @@ class Pool(ExitStack):
         if self.client is not None:
             from thermoseg.cluster.given import GivenWorkers
 
-            return GivenWorkers(self, self.client)
+            return GivenWorkers(self, self.client, self.options.timeout)
         if self.options.place == "local":
             from thermoseg.cluster.local import LocalWorkers
 
