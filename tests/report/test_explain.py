@@ -1,4 +1,5 @@
 import re
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -36,6 +37,27 @@ def test_every_step_gets_a_panel(method, tmp_path):
 def test_no_face_and_an_awkward_title(tmp_path):
     draw_steps("$\\broken{$ 李\n", *steps_of(FLAT, "method1"), tmp_path / "steps.svg")
     assert "2. No face found: the mask is empty" in texts_of(tmp_path / "steps.svg")
+
+
+@pytest.mark.parametrize("form", ["png", "svg", "pdf"])
+def test_only_its_own_unedited_picture_is_replaced(tmp_path, form):
+    path = tmp_path / f"steps.{form}"
+    path.touch()
+    draw_steps("first", FLAT, FLAT > 0, [], path)
+    first = path.read_bytes()
+    draw_steps("second", FLAT, FLAT > 0, [], path)
+    ours = path.read_bytes()
+    assert ours != first
+    if form == "png":
+        with Image.open(path) as picture:
+            picture.verify()  # each chunk's checksum
+    if form == "svg":
+        assert ElementTree.parse(path).getroot().tag.endswith("svg")
+    for users in (b"my notes", ours[:40] + b"?" + ours[41:], ours + b"\n"):
+        path.write_bytes(users)
+        with pytest.raises(UsageError, match="choose another --out, or delete it"):
+            draw_steps("third", FLAT, FLAT > 0, [], path)
+        assert path.read_bytes() == users
 
 
 def test_the_suffix_chooses_the_format(tmp_path):

@@ -1,6 +1,7 @@
 """Draw the steps that a method recorded on one frame."""
 
 from collections.abc import Sequence
+from io import BytesIO
 from itertools import cycle
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +12,7 @@ import numpy as np
 from thermoseg.errors import UsageError
 from thermoseg.report.colours import BLUE, GREEN, GREY, INK, ORANGE, PINK, RED, SKY
 from thermoseg.report.markup import printable, shortened
+from thermoseg.report.signatures import is_signed, signed
 from thermoseg.segmentation.method import Frame, Mask, Step
 from thermoseg.store.out import replacing
 
@@ -26,6 +28,8 @@ def draw_steps(title: str, grey: Frame, mask: Mask, steps: Sequence[Step], path:
     form = path.suffix.lower().removeprefix(".")
     if form not in FORMATS:
         raise UsageError(f"{path}: the picture's name must end in .png, .svg or .pdf")
+    if not _may_write(path, form):
+        raise UsageError(f"{path} is not a picture as explain wrote it: choose another --out, or delete it")
     from matplotlib.figure import Figure
 
     last = f"Mask: {mask.mean():.1%} of the frame" if steps else "No face found: the mask is empty"
@@ -50,9 +54,23 @@ def draw_steps(title: str, grey: Frame, mask: Mask, steps: Sequence[Step], path:
         (_draw_plot if step.picture is None else _draw_picture)(axes, step)
         if step.curves:
             axes.legend(fontsize=7, loc="best" if step.picture is None else "upper right")
-    with replacing(path) as file, catch_warnings():
+    picture = BytesIO()
+    with catch_warnings():
         filterwarnings("ignore", "Glyph .* missing")  # a name in a script that the font lacks shows as boxes
-        figure.savefig(file, format=form)
+        figure.savefig(picture, format=form)
+    with replacing(path) as file:
+        file.write(signed(picture.getvalue(), form))
+
+
+def _may_write(path: Path, form: str) -> bool:
+    """Whether nothing of the user's would be lost."""
+    try:
+        content = path.read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        return True
+    except OSError:  # a folder, or another user's file
+        return False
+    return not content or is_signed(content, form)
 
 
 def _draw_picture(axes: "Axes", step: Step) -> None:
