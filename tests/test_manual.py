@@ -13,6 +13,7 @@ import pytest
 
 from tests.labelling import resave
 from thermoseg.job.files import load_job
+from thermoseg.phantoms import write_dataset
 from thermoseg.phantoms.recordings import draw_recording
 
 ROOT = Path(__file__).parents[1]
@@ -61,7 +62,10 @@ def test_the_torch_example_learns_the_demos_faces(tmp_path):
     pytest.importorskip("torch")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     (recipe,) = [text for _, text in blocks("jobs.md") if "small_net.toml" in text]
-    run(tmp_path, "bash", "-ec", recipe)
+    demo, training = recipe.splitlines()
+    assert demo == "thermoseg demo --out demo"  # which the tutorial's test runs; only its frames matter here
+    write_dataset(tmp_path / "demo/synthetic", subjects=4, frames=4)
+    run(tmp_path, "bash", "-ec", training)
     methods = json.loads((tmp_path / "out/summary.json").read_text())["datasets"]["demo"]["methods"]
     assert methods["small_net"]["iou"] > max(0.7, methods["cho"]["iou"])
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from typing import Any, get_args
 
 import numpy as np
@@ -18,7 +18,7 @@ from thermoseg.progress import progress
 from thermoseg.segmentation import PRETRAINED, PUBLISHED, get_method
 from thermoseg.segmentation.apply import Input, apply_method, is_spared
 from thermoseg.segmentation.method import SMALLEST_SIDE, Arrays, Frame, Mask, Method, Step, Window
-from thermoseg.segmentation.scaling import to_grey
+from thermoseg.segmentation.scaling import STORED_AS, as_stored, to_grey
 from thermoseg.segmentation.scene import glimpse
 from thermoseg.settings import Settings, unknown
 from thermoseg.sources.options import Polarity, turned_round
@@ -55,7 +55,8 @@ def segment(
         masks = sys.modules["xarray"].apply_ufunc(
             each,
             whole,
-            input_core_dims=[plane],
+            _stored_types(frame),
+            input_core_dims=[plane, []],
             output_core_dims=[plane],
             dask="parallelized",
             output_dtypes=[bool],
@@ -133,6 +134,22 @@ def plane_of(array: Any) -> list[str]:
     return ["y", "x"] if {"y", "x"} <= set(array.dims) else list(array.dims[-2:])
 
 
+def types_of(frames: Any) -> Iterable[str]:
+    """Each frame's own type, for a DataArray that `open` made from several types; or else ""."""
+    if not (plane := plane_of(frames)):
+        return repeat("")
+    leading = {name: size for name, size in frames.sizes.items() if name not in plane}
+    return list(_stored_types(frames).set_dims(leading).values.flat)
+
+
+def _stored_types(frames: Any) -> Any:
+    """As a Variable of numpy's own text, since dask cannot cut up an array of objects."""
+    plain = sys.modules["xarray"].Variable
+    if (types := frames.coords.get(STORED_AS)) is None:
+        return plain((), "")
+    return plain(types.dims, np.array(types.values.tolist(), str))
+
+
 def _prepared(
     given: AnyMethod, model: AnyModel, params: dict[str, Any]
 ) -> tuple[Method[Any], Settings, Model | None]:
@@ -168,6 +185,7 @@ def _segment_stack(
     window: Window | None,
     polarity: Polarity | None,
     frames: ArrayLike,
+    types: ArrayLike = "",
 ) -> Mask:
     def masks_of(part: Iterable[NDArray[Any]]) -> list[Mask]:
         inputs = [as_input(method, model, window, polarity, values) for values in part]
@@ -176,13 +194,16 @@ def _segment_stack(
 
     stack = checked(frames)
     if stack.ndim == 2:
-        return masks_of([stack])[0]
-    flat = stack.reshape(-1, *stack.shape[-2:])
+        return masks_of([as_stored(stack, str(types))])[0]
+    flat, kinds = stack.reshape(-1, *stack.shape[-2:]), np.broadcast_to(types, stack.shape[:-2]).ravel()
     masks = np.empty(flat.shape, bool)
     size = PART if method.batched else 1  # a frame is best segmented while it is in the processor's cache
-    for start in range(0, len(flat), size):
-        for position, mask in enumerate(masks_of(flat[start : start + size]), start):
-            masks[position] = mask
+    for kind in set(kinds):
+        positions = np.flatnonzero(kinds == kind)
+        for start in range(0, len(positions), size):
+            part = positions[start : start + size]
+            for at, mask in zip(part, masks_of(as_stored(flat[at], kind) for at in part), strict=True):
+                masks[at] = mask
     return masks.reshape(stack.shape)
 
 
@@ -256,8 +277,8 @@ def _one_by_one(stack: Any) -> Iterator[ArrayLike]:
 
 def _pairs(frames: Iterable[ArrayLike], masks: Iterable[ArrayLike]) -> Iterator[tuple[NDArray[Any], Mask]]:
     remaining = _one_by_one(masks)
-    for frame in _one_by_one(frames):
-        values = checked(frame)
+    for frame, kind in zip(_one_by_one(frames), types_of(frames), strict=False):
+        values = as_stored(checked(frame), kind)
         mask: np.ma.MaskedArray[Any, Any] = np.ma.asarray(next(remaining, ()))
         if values.ndim != 2 or mask.shape != values.shape:
             raise UsageError(f"each frame needs a mask of its shape: got {values.shape} and {mask.shape}")

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from thermoseg.api import as_input, checked, checked_window, plane_of, with_defaults
+from thermoseg.api import as_input, checked, checked_window, plane_of, types_of, with_defaults
 from thermoseg.errors import UsageError
 from thermoseg.measures.face_table import face_table
 from thermoseg.measures.faces import measure_faces
 from thermoseg.segmentation import PRETRAINED
 from thermoseg.segmentation.apply import apply_method
 from thermoseg.segmentation.method import Window
+from thermoseg.segmentation.scaling import as_stored
 from thermoseg.sources.formats.base import Facts
 from thermoseg.sources.options import Measuring, Reading, turned_round
 from thermoseg.sources.reading import opened
@@ -67,7 +68,7 @@ def _frames_to_measure(source: Any, options: Reading) -> Iterator[tuple[int, int
         raise UsageError(f"measure: {for_files[0]} is for files, and this is an array")
     stack = checked(source.transpose(..., *plane) if (plane := plane_of(source)) else source)
     frames = stack.reshape(-1, *stack.shape[-2:])
-    for number, values in enumerate(frames):
+    for number, values in enumerate(map(as_stored, frames, types_of(source))):
         yield (
             number,
             len(frames),

@@ -12,6 +12,7 @@ from thermoseg.errors import UsageError
 from thermoseg.job.options import REFERENCE
 from thermoseg.measures import MEASURES
 from thermoseg.measures.faces import COLUMNS
+from thermoseg.segmentation.scaling import STORED_AS
 from thermoseg.stages.frame_files import BLOCK_PIXELS
 from thermoseg.stages.measure import faces_of, scales_of, times_of
 from thermoseg.stages.picks import Pointers
@@ -77,12 +78,14 @@ def lazy_dataset(view: View, shape: tuple[int, int] | None = None) -> xr.Dataset
         }
     if "temperatures" in view.record.figures:
         variables |= _face_variables(view, positions)
-    taken = {"face", *variables, *COORDINATES, METHOD, *picture}
+    taken = {"face", STORED_AS, *variables, *COORDINATES, METHOD, *picture}
     columns = dict(zip(COORDINATES, COORDINATES, strict=True))
     columns |= {column if tag in taken else tag: column for tag, column in view.tags.items()}
     coordinates: dict[str, Any] = {
         name: ("frame", catalogue[column].to_numpy()) for name, column in columns.items()
     }
+    if catalogue["dtype"].nunique() > 1:
+        coordinates[STORED_AS] = "frame", catalogue["dtype"].to_numpy(object)
     return xr.Dataset(variables, coordinates | {METHOD: np.array(methods, object)}, {"dataset": view.name})
 
 

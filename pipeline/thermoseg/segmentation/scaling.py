@@ -12,6 +12,8 @@ from thermoseg.segmentation.method import Frame, Mask, Window
 Values = NDArray[Any]
 Floats = NDArray[np.float32]
 
+# In a Dataset whose frames have several types: each one's own, by which it is scaled.
+STORED_AS = "stored_as"
 TAIL = 0.001  # the share of pixels clipped at each end: it absorbs stuck pixels
 _GRID = 48  # samples along the shorter side
 _RIM = 4  # the most rows of telemetry
@@ -30,6 +32,15 @@ def to_grey(values: Values, window: Window | None = None) -> Frame:
     with np.errstate(over="ignore"):  # the largest double is a common sentinel, and becomes infinite
         floats = values.astype(np.float32, order="C")
     return _stretch(floats, window or _scene_window(floats))
+
+
+def as_stored(values: Values, kind: str) -> Values:
+    """A frame in its own type again, if it has one and its values have not been changed to others."""
+    if not kind:
+        return values
+    with np.errstate(invalid="ignore", over="ignore"):
+        narrow = values.astype(kind)
+    return narrow if np.array_equal(narrow, values, equal_nan=True) else values
 
 
 def _scene_window(floats: Floats) -> Window:
