@@ -1,5 +1,6 @@
 import os
 import pickle
+import warnings
 import zipfile
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 
 from tests.sources.files import Metered
 from thermoseg.errors import ThermosegError
-from thermoseg.sources import filesystems
+from thermoseg.sources import filesystems, zip_directory
 from thermoseg.sources.listing import list_dataset
 from thermoseg.sources.location import Location
 from thermoseg.sources.options import Layout
@@ -147,3 +148,24 @@ def test_messages_hold_no_password():
     with pytest.raises(ThermosegError, match=r"^nosuch://host/set: ") as failure:
         Location("nosuch://me:secret@host/set").check()
     assert "secret" not in str(failure.value)
+
+
+@pytest.mark.parametrize("kind", ["plain", "zip64", "comment", "program in front", "repeated name"])
+def test_a_zips_directory_is_read_as_zipfile_reads_it(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(zip_directory, "RECORDS", 2)
+    path, ways = tmp_path / "set.zip", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_LZMA]
+    with monkeypatch.context() as patch, warnings.catch_warnings(action="ignore"):
+        if kind == "zip64":
+            patch.setattr(zipfile, "ZIP64_LIMIT", 100)
+        with zipfile.ZipFile(path, "w") as archive:
+            for number in (3, 1, 2, 0, 1 if kind == "repeated name" else 4):
+                archive.writestr(f"{number}/é.png", os.urandom(40), ways[number % 3])
+            archive.comment = b"c" * 65535 if kind == "comment" else b""
+    if kind == "program in front":
+        path.write_bytes(bytes(100) + path.read_bytes())
+    assert (b"PK\6\6" in path.read_bytes()) == (kind == "zip64")
+    location = Location(str(path))
+    with zipfile.ZipFile(path) as archive:
+        expected = {name: archive.read(name) for name in archive.namelist()}
+        assert location.entries() == {name: (40, f"{archive.getinfo(name).CRC:08x}") for name in expected}
+    assert {name: location.read(name) for name in expected} == expected

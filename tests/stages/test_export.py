@@ -12,7 +12,7 @@ import thermoseg
 from tests.study import masks_of, phantom, save
 from thermoseg.commands import exporting
 from thermoseg.errors import UsageError
-from thermoseg.stages.external import export_names
+from thermoseg.stages.export_names import export_names
 
 
 def export(results, to, form="png", what="masks", method="method2"):

@@ -11,7 +11,7 @@ from thermoseg.cluster.pool import Arguments, Pool
 from thermoseg.errors import UsageError
 from thermoseg.job.options import REFERENCE
 from thermoseg.results import export_files as tasks
-from thermoseg.stages.external import export_names
+from thermoseg.stages.export_names import export_names
 from thermoseg.stages.measure import faces_of
 from thermoseg.stages.view import Positions, View
 from thermoseg.store.keys import key_of

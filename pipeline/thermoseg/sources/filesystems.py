@@ -8,12 +8,11 @@ import re
 import shutil
 import stat
 import tempfile
-import weakref
-import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any, BinaryIO, NamedTuple, Protocol
 
@@ -24,12 +23,14 @@ from obstore.store import ObjectStore
 from thermoseg.sources.bucket_listing import Item, children_of, is_odd, objects_below
 from thermoseg.sources.buckets import SCHEMES, bucket_settings, cause_of, open_bucket
 from thermoseg.sources.urls import file_name, is_link
+from thermoseg.sources.zip_directory import ZipDirectory
 
 Entries = dict[str, tuple[int, str]]  # relative path -> size, stamp
-_Members = dict[str, zipfile.ZipInfo]
-BROKEN_LINK, ODD_KEY = (-1, ""), (-2, "")  # in place of a size and a stamp
+BROKEN_LINK, ODD_KEY, NOT_UTF8 = (-1, ""), (-2, ""), (-3, "")  # in place of a size and a stamp
+UNSTAMPED = (0, "")  # a local file that is known only by its name so far
+UNDECODABLE = re.compile("[\ud800-\udfff]")
+BATCH = 8192  # files of a streamed listing
 WHOLE_FILE_BYTES = 16 << 20  # smaller members and objects are held in memory
-_UTF8_FLAG = 0x800
 
 _HIDDEN = re.compile(
     r"(?i)(?:^|/)(?:\.|~\$|(?:__MACOSX|Thumbs\.db|desktop\.ini|@eaDir|\$RECYCLE\.BIN|lost\+found"
@@ -159,30 +160,56 @@ class Folder:
         self, place: Place, stamps: bool = True, most: float = math.inf
     ) -> tuple[Entries, list[Place]]:
         """The files and the folders directly inside. Without `stamps`, files cost no call of their own."""
+        below = list[Place]()
+        found = dict(islice(self._files(place, stamps, below), None if most == math.inf else int(most) + 1))
+        if len(found) > most:
+            raise TooManyFiles
+        return found, below
+
+    def batches(self, skip: Sequence[str]) -> Iterator[Entries]:
+        if Path(self.root).is_file():
+            yield self.entries(skip, math.inf)
+            return
+        pending = [self.top(skip)]
+        while pending:
+            yield from _batched(self._files(pending.pop(), False, pending))
+
+    def stamped(self, paths: Iterable[str]) -> Entries:
+        """One that has gone meanwhile is left out, and reading it will tell."""
+        found = Entries()
+        for path in paths:
+            with suppress(FileNotFoundError):
+                status = os.stat(f"{self.root}/{path}")  # noqa: PTH116 (making a Path takes longer than the call)
+                found[path] = status.st_size, _stamp(status)
+        return found
+
+    def _files(self, place: Place, stamps: bool, below: list[Place]) -> Iterator[tuple[str, tuple[int, str]]]:
+        """The files directly inside. The folders are added to `below`."""
         prefix, barred = place
-        found, below = Entries(), []
         with os.scandir(f"{self.root}/{prefix}") as children:
             for child in children:
-                if len(found) > most:
-                    raise TooManyFiles
                 if _HIDDEN.match(child.name):
                     continue
                 if not stamps and child.is_file(follow_symlinks=False):
-                    found[prefix + child.name] = 0, ""
+                    yield prefix + child.name, UNSTAMPED
                     continue
                 try:
                     status = child.stat()
                 except OSError:
                     if child.is_symlink():
-                        found[prefix + child.name] = BROKEN_LINK
+                        yield prefix + child.name, BROKEN_LINK
                     elif os.path.lexists(child.path) or not os.access(Path(self.root, prefix), os.X_OK):
                         raise
                     continue
                 if stat.S_ISREG(status.st_mode):
-                    found[prefix + child.name] = status.st_size, _stamp(status)
+                    yield prefix + child.name, (status.st_size, _stamp(status))
                 elif stat.S_ISDIR(status.st_mode) and _identity(status) not in barred:
                     below.append(Place(f"{prefix}{child.name}/", barred | {_identity(status)}))
-        return found, below
+
+
+def _batched(files: Iterator[tuple[str, tuple[int, str]]]) -> Iterator[Entries]:
+    while batch := dict(islice(files, BATCH)):
+        yield batch
 
 
 @dataclass(frozen=True)
@@ -194,21 +221,24 @@ class Archive:
         self._directory()
 
     def entries(self, skip: Sequence[str], most: float) -> Entries:
-        return {path: (info.file_size, f"{info.CRC:08x}") for path, info in self._directory()[1].items()}
+        found = Entries()
+        for batch in self.batches(skip):
+            found |= batch
+            if len(found) > most:
+                raise TooManyFiles
+        return found
+
+    def batches(self, skip: Sequence[str]) -> Iterator[Entries]:
+        return self._directory().batches()
 
     def open(self, path: str) -> BinaryIO:
-        archive, members = self._directory()
+        directory = self._directory()
         with _os_errors():
-            if path not in members:
-                raise FileNotFoundError("no such file in the archive")
-            if members[path].flag_bits & 1:
-                raise OSError("the archive needs a password; unpack it first")
-            with archive.open(members[path]) as member:
-                if members[path].file_size <= WHOLE_FILE_BYTES:
-                    return io.BytesIO(member.read())
-                return _unpacked(member)
+            member, size = directory.open(path)
+            with member:
+                return io.BytesIO(member.read()) if size <= WHOLE_FILE_BYTES else _unpacked(member)
 
-    def _directory(self) -> tuple[zipfile.ZipFile, _Members]:
+    def _directory(self) -> ZipDirectory:
         with _os_errors():
             return _open_archive(self, self.holder.stamp(self.name), os.getpid())
 
@@ -223,26 +253,10 @@ def _unpacked(member: IO[bytes]) -> BinaryIO:
     return copy
 
 
-def _member_name(info: zipfile.ZipInfo) -> str:
-    """macOS and Linux write UTF-8 without the flag for it, and zipfile then takes it for code page 437."""
-    name = info.filename
-    if not info.flag_bits & _UTF8_FLAG:
-        with suppress(UnicodeError):  # it really is code page 437, as from Windows
-            name = name.encode("cp437").decode()
-    return name.replace("\\", "/").removeprefix("./").lstrip("/")
-
-
 @lru_cache(maxsize=8)
-def _open_archive(archive: Archive, stamp: object, process: int) -> tuple[zipfile.ZipFile, _Members]:
+def _open_archive(archive: Archive, stamp: object, process: int) -> ZipDirectory:
     """Cached until the archive changes, and by process, since a forked one would share the file offset."""
-    with ExitStack() as unless_opened:
-        opened = zipfile.ZipFile(unless_opened.enter_context(archive.holder.open(archive.name)))
-        weakref.finalize(opened, unless_opened.pop_all().close)
-    named = {_member_name(info): info for info in opened.infolist()}
-    paths = [path for path in named if path and not path.endswith("/") and not _HIDDEN.search(path)]
-    tops = {path[: path.find("/") + 1] for path in paths}
-    start = len(tops.pop()) if len(tops) == 1 else 0
-    return opened, {path[start:]: named[path] for path in paths}
+    return ZipDirectory(archive.holder.open(archive.name), _HIDDEN.search)
 
 
 class Bucket:
@@ -271,11 +285,30 @@ class Bucket:
     def top(self, skip: Sequence[str]) -> Place:
         return Place("")
 
-    def folder(self, place: Place, stamps: bool = True) -> tuple[Entries, list[Place]]:
+    def batches(self, skip: Sequence[str]) -> Iterator[Entries]:
         with _os_errors():
-            objects, folders = children_of(self._store, self._url, place.prefix[:-1])
+            yield from (self._files(batch, set()) for batch in objects_below(self._store, self._url))
+
+    def folder(
+        self, place: Place, stamps: bool = True, most: float = math.inf
+    ) -> tuple[Entries, list[Place]]:
+        with _os_errors():
+            flat = None if most == math.inf else self._if_flat(place, most)
+            objects, folders = (flat, []) if flat else children_of(self._store, self._url, place.prefix[:-1])
         below = [Place(f"{folder}/") for folder in folders if not _HIDDEN.search(folder)]
         return self._files(objects, {place.prefix[:-1], *folders}), below
+
+    def _if_flat(self, place: Place, most: float) -> list[Item] | None:
+        """A folder's objects, if it has no folders. Unlike a listing by folder, this one can be given up."""
+        direct, seen = list[Item](), 0
+        for batch in objects_below(self._store, self._url, place.prefix[:-1]):
+            direct += [item for item in batch if "/" not in item["path"][len(place.prefix) :]]
+            seen += len(batch)
+            if len(direct) > most:
+                raise TooManyFiles
+            if 2 * len(direct) < seen:
+                break
+        return direct if len(direct) == seen else None
 
     @staticmethod
     def _files(objects: Sequence[Item], folders: set[str]) -> Entries:

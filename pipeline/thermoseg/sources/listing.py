@@ -3,15 +3,16 @@
 import math
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import pandas as pd
 
 from thermoseg.errors import ThermosegError, UsageError
 from thermoseg.sources import folders, names
-from thermoseg.sources.filesystems import BROKEN_LINK, ODD_KEY, Entries
+from thermoseg.sources.filesystems import BROKEN_LINK, NOT_UTF8, ODD_KEY, UNDECODABLE, Entries
 from thermoseg.sources.formats import vendors
 from thermoseg.sources.label_files.beside import pair_labelme_files
 from thermoseg.sources.location import Location, is_absolute
@@ -19,13 +20,13 @@ from thermoseg.sources.manifest import Finder, Row, cell_value, column_name, rea
 from thermoseg.sources.options import Layout
 from thermoseg.sources.urls import without_secrets
 
-_UNDECODABLE = re.compile("[\ud800-\udfff]")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 _FAULTS = {
     BROKEN_LINK: "a link to nothing",
+    NOT_UTF8: "its name is not UTF-8; rename it",
     ODD_KEY: "its key holds a control character or a folder without a name; rename it",
 }
-_VOC_LIST = re.compile(r"(?i)(?<![^/])ImageSets/Segmentation/(train|test|val)(?:idation)?\.txt$")
+VOC_LIST = re.compile(r"(?i)(?<![^/])ImageSets/Segmentation/(train|test|val)(?:idation)?\.txt$")
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,14 @@ class Rest(NamedTuple):
     has_masks: bool = False  # in a folder of masks
     has_masks_beside: bool = False
     said: Mapping[str, tuple[str, str]] = {}  # the subject and the split of each folder of frames
+    wrappers: frozenset[str] = frozenset()  # folders that stand in for images/
+    # A span is given other spans' files too, and some lines of the manifest.
+    own: tuple[str, str] | None = None  # its first and last path
+    manifest: str = ""
+    lines: tuple[list[str], list[tuple[int, Row]]] | None = None  # as from `read_manifest`
+
+    def owns(self, path: str) -> bool:
+        return self.own is None or self.own[0] <= path <= self.own[1]
 
 
 class Glimpse(NamedTuple):
@@ -50,20 +59,29 @@ class Glimpse(NamedTuple):
 
     frames: dict[str, int]
     masks: dict[str, int]
+    inner_masks: dict[str, int]  # as they lie within their folders of masks
     has_masks_beside: bool
-    has_pairs: bool
+    lacks_pairs: bool  # whether masks go by name, and none has found its frame
 
 
 def glimpse_part(location: Location, layout: Layout, entries: Entries, rest: Rest) -> Glimpse:
     survey = _Survey(location, layout, entries, rest)
     claimed = survey.sort_files()
-    frames, masks = folders.one_a_folder(survey.frames), folders.one_a_folder(survey.masks)
-    return Glimpse(frames, masks, bool(masks) and not rest.has_masks, any(claimed))
+    return Glimpse(
+        folders.one_a_folder(filter(rest.owns, survey.frames)),
+        folders.one_a_folder(survey.masks),
+        folders.one_a_folder(survey.masks.values()),
+        bool(survey.masks) and not rest.has_masks,
+        "mask" not in survey.columns and not any(claimed),
+    )
 
 
 def list_part(location: Location, layout: Layout, entries: Entries, rest: Rest) -> Listing:
     survey = _Survey(location, layout, entries, rest)
     claimed = survey.sort_files()
+    if rest.wrappers:
+        claimed = survey.pair_without(set(rest.wrappers))
+    survey.keep_own()
     survey.label_by_folder(rest.said)
     return survey.tabled(claimed)
 
@@ -75,17 +93,33 @@ def list_dataset(
     return _Survey(location, layout, location.entries(skip, most)).listing()
 
 
-def match_masks(location: Location, frame_paths: Sequence[str]) -> pd.DataFrame:
-    """For each frame, its mask in a separate folder of masks: mask ("" if none), mask_size, mask_stamp."""
-    entries, _ = usable(location.entries())
+def match_masks(
+    location: Location, frame_paths: Sequence[str], entries: Entries | None = None
+) -> pd.DataFrame:
+    """For each frame, its mask in a separate folder of masks: mask ("" if none), mask_size, mask_stamp.
+
+    `entries` are the files to choose among, if not all.
+    """
+    entries, _ = usable(location.entries() if entries is None else entries)
     masks = {path: path for path in sorted(entries) if names.suffix(path) in names.MASKS}
-    return pd.DataFrame(_file_columns(names.pair_masks(list(frame_paths), masks), entries, "mask", "mask_"))
+    paired = names.pair_masks(list(frame_paths), masks)
+    return pd.DataFrame(_file_columns(paired, location.stamped(entries, paired), "mask", "mask_"))
+
+
+@contextmanager
+def opened_setting(location: Location, path: str) -> Iterator[BinaryIO]:
+    """A manifest or a list."""
+    try:
+        with location.open_named(path) as file:
+            yield file
+    except OSError as error:
+        raise UsageError(f"{without_secrets(path)}: cannot be read: {error.strerror or error}") from None
 
 
 def usable(entries: Entries) -> tuple[Entries, list[tuple[str, str]]]:
     faults = {path: _FAULTS[entry] for path, entry in entries.items() if entry[0] < 0}
-    if _UNDECODABLE.search("".join(entries)):
-        faults |= dict.fromkeys(filter(_UNDECODABLE.search, entries), "its name is not UTF-8; rename it")
+    if UNDECODABLE.search("".join(entries)):
+        faults |= dict.fromkeys(filter(UNDECODABLE.search, entries), _FAULTS[NOT_UTF8])
     kept = {path: entry for path, entry in entries.items() if path not in faults} if faults else entries
     return kept, [(_UNPRINTABLE.sub("?", path), reason) for path, reason in faults.items()]
 
@@ -104,7 +138,7 @@ def _voc_lists(entries: Entries) -> dict[str, str]:
     found = names.index(
         (match[1].lower(), path)
         for path, (size, _) in entries.items()
-        if size and (match := _VOC_LIST.search(path))
+        if size and (match := VOC_LIST.search(path))
     )
     train, test = found.get("train", []), found.get("test") or found.get("val", [])
     return {"train": train[0], "test": test[0]} if len(train) == len(test) == 1 else {}
@@ -122,8 +156,10 @@ class _Survey:
         self.entries, self.missing = usable(entries)
         self.finder = Finder(self.entries, location.url)
         paths = sorted(self.entries)
-        self.manifest = layout.manifest or next(
-            (p for p in reversed(paths) if p.lower() == "manifest.csv"), ""
+        self.manifest = (
+            layout.manifest
+            or self.rest.manifest
+            or next((p for p in reversed(paths) if p.lower() == "manifest.csv"), "")
         )
         self.lists = {"train": layout.train_list, "test": layout.test_list}
         if not (self.manifest or layout.train_list or layout.test_list):
@@ -153,9 +189,7 @@ class _Survey:
     def listing(self) -> Listing:
         claimed = self.sort_files()
         if "mask" not in self.columns and self.masks and not any(claimed):
-            self.wrappers = folders.shared(self.frames) - folders.shared(self.masks.values())
-            self._pair_masks()
-            claimed = {row["mask"] for row in self.frames.values()}
+            claimed = self.pair_without(folders.shared(self.frames) - folders.shared(self.masks.values()))
         frames = folders.one_a_folder(self.frames)
         top = folders.real_top(frames, self.masks, self.wrappers)
         self.label_by_folder(folders.subjects_and_splits(frames, top, self.wrappers))
@@ -166,6 +200,21 @@ class _Survey:
             path, reason = (self.missing or self.ignored or [("masks", "they have no frames")])[0]
             raise ThermosegError(f"{self.location}: no frames found ({path}: {reason})")
         return self.tabled(claimed)
+
+    def pair_without(self, wrappers: set[str]) -> set[str | None]:
+        """Pair again, with these folders standing in for images/. Returns the masks that were claimed."""
+        self.wrappers = wrappers
+        self._pair_masks()
+        return {row["mask"] for row in self.frames.values()}
+
+    def keep_own(self) -> None:
+        """Drop what a span was only shown, and stamp the rest."""
+        owns = self.rest.owns
+        self.frames = {path: row for path, row in self.frames.items() if owns(path)}
+        self.masks = {path: inner for path, inner in self.masks.items() if owns(path)}
+        self.ignored = [(path, reason) for path, reason in self.ignored if owns(path)]
+        used = [*self.frames, *(row.get("mask", "") for row in self.frames.values())]
+        self.entries = self.location.stamped(self.entries, used)
 
     def tabled(self, claimed: set[str | None]) -> Listing:
         if "mask" not in self.columns:
@@ -182,10 +231,8 @@ class _Survey:
         return Listing(pd.DataFrame(table), sorted(self.ignored), sorted(self.missing), sorted(unmatched))
 
     def _read(self, path: str) -> bytes:
-        try:
-            return self.location.read(self.finder.find(path, "") or path)
-        except OSError as error:
-            raise UsageError(f"{without_secrets(path)}: cannot be read: {error.strerror or error}") from None
+        with opened_setting(self.location, self.finder.find(path, "") or path) as file:
+            return file.read()
 
     def _drop(self, paths: Sequence[str], reason: str) -> None:
         for path in paths:
@@ -210,13 +257,13 @@ class _Survey:
                 self.masks[path] = f"/{path}".replace(f"/{prefix}", "/", 1)[1:]
             else:
                 self.ignored.append((path, "not a format that masks are read from"))
-        if folder and not self.masks:
+        if folder and not self.masks and self.is_whole:
             raise UsageError(f"masks: {self.location} has no masks in '{folder}'")
         self.candidates = [path for path in self.candidates if path not in inside]
 
     def _follow_manifest(self, name: str) -> None:
-        data, name = self._read(name), without_secrets(name)
-        columns, rows = read_manifest(data, name)
+        name = without_secrets(name)
+        columns, rows = self.rest.lines or read_manifest(self._read(self.manifest), name)
         self.columns += columns
         lines: dict[str, int] = {}
         for line, row in rows:

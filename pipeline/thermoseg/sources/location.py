@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -11,6 +11,7 @@ from urllib.parse import unquote
 
 from thermoseg.errors import ThermosegError
 from thermoseg.sources.filesystems import (
+    UNSTAMPED,
     Archive,
     Bucket,
     Entries,
@@ -87,17 +88,36 @@ class Location:
             raise ThermosegError(f"{self}: holds no files (is a share not mounted?)")
         return entries
 
+    def batches(self, skip: Sequence[str] = ()) -> Iterator[Entries]:
+        """`entries`, a few at a time and in any order. Local files come `UNSTAMPED`."""
+        try:
+            tree = self._tree()
+            if isinstance(tree, Folder | Bucket | Archive):
+                yield from tree.batches(skip)
+            else:
+                yield tree.entries(skip, math.inf)
+        except OSError as error:
+            raise self._unreachable(error) from None
+
+    def stamped(self, entries: Entries, paths: Iterable[str]) -> Entries:
+        """The entries, with sizes and stamps for those of the paths that came without."""
+        lacking = {path for path in paths if entries.get(path) == UNSTAMPED}
+        try:
+            return entries | Folder(self.url).stamped(sorted(lacking))
+        except OSError as error:
+            raise self._unreachable(error) from None
+
     def top(self, skip: Sequence[str]) -> Place | None:
         """Where to start a listing folder by folder. None for an archive, or the like, that has no such."""
         tree = self._tree()
         return tree.top(skip) if isinstance(tree, Folder | Bucket) else None
 
-    def folder(self, place: Place, stamps: bool) -> tuple[Entries, list[Place]]:
+    def folder(self, place: Place, stamps: bool, most: float = math.inf) -> tuple[Entries, list[Place]]:
         """The files and the folders directly inside `top`, or inside a folder that this has returned."""
         tree = self._tree()
         assert isinstance(tree, Folder | Bucket)
         try:
-            return tree.folder(place, stamps)
+            return tree.folder(place, stamps, most)
         except OSError as error:
             raise self._unreachable(error) from None
 

@@ -4,13 +4,18 @@ import csv
 import io
 import posixpath
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
+from itertools import chain, islice
+from operator import itemgetter
+from typing import BinaryIO, NamedTuple
 
 from thermoseg.errors import UsageError
 from thermoseg.sources import names
 
 Row = dict[str, str]
+Record = tuple[int, list[str]]  # a line's number, and its cells
 
 _COLUMNS = {
     **dict.fromkeys(("image", "images"), "image"),
@@ -66,17 +71,21 @@ class Finder:
         return names.index((names.fold(path), path) for path in self._paths)
 
 
-def _text(data: bytes, name: str) -> str:
+@contextmanager
+def _in_utf8(name: str) -> Iterator[None]:
     try:
-        return data.decode("utf-8-sig")
+        yield
     except UnicodeDecodeError:
         raise UsageError(f"{name}: is not UTF-8 text; save it as UTF-8 (in Excel, 'CSV UTF-8')") from None
 
 
-def _records(text: str, delimiter: str, name: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
-    )
+def _text(data: bytes, name: str) -> str:
+    with _in_utf8(name):
+        return data.decode("utf-8-sig")
+
+
+def _records(lines: Iterable[str], delimiter: str, name: str) -> Iterator[Record]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     line = 1
     try:
         for cells in reader:
@@ -88,51 +97,73 @@ def _records(text: str, delimiter: str, name: str) -> Iterator[tuple[int, list[s
         ) from None
 
 
-def _find_header(text: str, name: str) -> tuple[str, str]:
-    """The text with any title rows blanked, and its delimiter."""
-    lines = text.splitlines(keepends=True)
-    for number, line in enumerate(lines[:50]):
+def _find_header(lines: Iterator[str], name: str) -> tuple[Iterable[str], str]:
+    """The lines with any title rows blanked, and their delimiter."""
+    first = list(islice(lines, 50))
+    for number, line in enumerate(first):
         for delimiter in ",;\t|":
             if any(column_name(cell.strip().strip('"').strip()) == "image" for cell in line.split(delimiter)):
-                return "\n" * number + "".join(lines[number:]), delimiter
-    raise UsageError(f"{name}: has no 'image' column; it begins {text.strip()[:60]!r}")
+                return chain(["\n"] * number, first[number:], lines), delimiter
+    raise UsageError(f"{name}: has no 'image' column; it begins {''.join(first).strip()[:60]!r}")
+
+
+class Header(NamedTuple):
+    name: str  # the manifest's
+    columns: dict[int, str]  # by place
+    width: int
+
+    def rows(self, records: Iterable[Record]) -> list[tuple[int, Row]]:
+        """Each row with its line number."""
+        rows = []
+        for line, cells in records:
+            where = f"{self.name}, line {line}"
+            if any(cells[self.width :]):
+                raise UsageError(
+                    f"{where}: has more cells than the header; quote any text that holds a separator"
+                )
+            row = {column: cell_value(column, cells[place], where) for place, column in self.columns.items()}
+            if not row["image"]:
+                raise UsageError(f"{where}: names no image")
+            rows.append((line, row))
+        return rows
+
+
+@contextmanager
+def streamed_manifest(file: BinaryIO, name: str) -> Iterator[tuple[Header, Iterator[Record]]]:
+    """The header, and the records that may name a frame, each at least as wide as the header."""
+    with _in_utf8(name), io.TextIOWrapper(file, "utf-8-sig", newline="") as text:
+        records = (record for record in _records(*_find_header(text, name), name) if any(record[1]))
+        _, headings = next(records)
+        while not headings[-1]:
+            headings.pop()
+        columns = {place: column_name(heading) for place, heading in enumerate(headings) if heading}
+        for place, column in columns.items():
+            if list(columns.values()).count(column) > 1:
+                raise UsageError(f"{name}: has two '{headings[place]}' columns")
+        width = len(headings)
+
+        def is_row(cells: list[str]) -> bool:
+            is_comment = cells[0].startswith("#") and names.suffix(cells[0]) not in names.FRAMES
+            return not is_comment and cells[:width] != headings  # joined manifests repeat their header
+
+        filled = ((line, cells + [""] * (width - len(cells))) for line, cells in records if is_row(cells))
+        yield Header(name, columns, width), filled
 
 
 def read_manifest(data: bytes, name: str) -> tuple[list[str], list[tuple[int, Row]]]:
     """The columns, and each row with its line number."""
-    records = (record for record in _records(*_find_header(_text(data, name), name), name) if any(record[1]))
-    _, headings = next(records)
-    while not headings[-1]:
-        headings.pop()
-    columns = {place: column_name(heading) for place, heading in enumerate(headings) if heading}
-    for place, column in columns.items():
-        if list(columns.values()).count(column) > 1:
-            raise UsageError(f"{name}: has two '{headings[place]}' columns")
-    rows = []
-    for line, cells in records:
-        where = f"{name}, line {line}"
-        if cells[0].startswith("#") and names.suffix(cells[0]) not in names.FRAMES:
-            continue
-        if any(cells[len(headings) :]):
-            raise UsageError(
-                f"{where}: has more cells than the header; quote any text that holds a separator"
-            )
-        if cells[: len(headings)] != headings:  # joined manifests repeat their header
-            cells += [""] * (len(headings) - len(cells))
-            row = {column: cell_value(column, cells[place], where) for place, column in columns.items()}
-            if not row["image"]:
-                raise UsageError(f"{where}: names no image")
-            rows.append((line, row))
+    with streamed_manifest(io.BytesIO(data), name) as (header, records):
+        rows = header.rows(records)
     if not rows:
         raise UsageError(f"{name}: lists no frames")
-    _check_subjects(rows, name)
-    return list(columns.values()), rows
+    check_subjects({row.get("subject", ""): line for line, row in reversed(rows)}, name)
+    return list(header.columns.values()), rows
 
 
-def _check_subjects(rows: list[tuple[int, Row]], name: str) -> None:
+def check_subjects(first_lines: dict[str, int], name: str) -> None:
     """A slip in a subject's name would count as another person."""
     spellings: dict[str, str] = {}
-    for subject, line in {row.get("subject", ""): line for line, row in reversed(rows)}.items():
+    for subject, line in sorted(first_lines.items(), key=itemgetter(1)):
         if re.search(r"[\x00-\x1f]", subject):
             raise UsageError(
                 f"{name}, line {line}: the subject holds a line break or another control character"

@@ -4,14 +4,14 @@
 2. Folders are grouped into parts, so that a frame and its mask always share one.
 3. Each part says where its frames lie, from which the subjects follow.
 
-What cannot be decided so, such as a manifest, leaves the dataset to be listed whole.
+What cannot be decided so, such as a manifest or a huge folder, is left to `spans`.
 """
 
 import zlib
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, starmap
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -19,13 +19,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thermoseg.sources import folders, names
-from thermoseg.sources.filesystems import Entries, Place
+from thermoseg.sources.filesystems import Entries, Place, TooManyFiles
 from thermoseg.sources.listing import Glimpse, Listing, Rest, glimpse_part, list_part, usable
 from thermoseg.sources.location import Location
 from thermoseg.sources.options import Layout
 
 PART_FILES = 32_768
 MOST_NAMES = 200_000  # of folders, and of files beside folders, all of which the client holds
+FOLDER_FILES = 100_000  # at most, since a task holds a folder's files
+NO_CUT = -1  # in place of a rank, at a dataset's ends
 
 Map = Callable[[Callable[..., Any], list[tuple[Any, ...]]], list[Any]]  # makes calls side by side
 
@@ -52,11 +54,11 @@ class _Visit(NamedTuple):
     loose: list[str]  # its files, if they lie beside folders and so may sort between them
     frame: str  # one of its files that is of a frame's format, if any
     has_masks: bool
-    has_lists: bool
+    is_indivisible: bool  # by folder: it is huge, or holds a manifest or a list
 
 
 def plan_parts(location: Location, layout: Layout, skip: Sequence[str], map_: Map) -> list[Part] | None:
-    """None if the dataset must be listed whole."""
+    """None if its folders cannot divide the dataset."""
     if layout.manifest or layout.train_list or layout.test_list or layout.masks:
         return None
     if (visits := _visit_all(location, skip, map_)) is None:
@@ -65,41 +67,63 @@ def plan_parts(location: Location, layout: Layout, skip: Sequence[str], map_: Ma
     if len(parts) < 2:
         return None
     homes = folders.image_homes(visit.frame for visit in visits if not names.MASKS_FOLDER.search(visit.frame))
-    rest = Rest(homes, any(visit.has_masks for visit in visits))
-    seen: list[Glimpse] = map_(_glimpse, [(location, layout, part.places, rest) for part in parts])
-    if any(each.has_masks_beside for each in seen):  # then they are masks in all parts
-        rest = rest._replace(has_masks_beside=True)
-        seen = map_(_glimpse, [(location, layout, part.places, rest) for part in parts])
-    frames = {path: count for each in seen for path, count in each.frames.items()}
-    masks = [path for each in seen for path in each.masks]
-    if not frames or (masks and not any(each.has_pairs for each in seen)):
+    rest = agree(
+        Rest(homes, any(visit.has_masks for visit in visits)),
+        lambda rest: map_(_glimpse, [(location, layout, part.places, rest) for part in parts]),
+    )
+    if rest is None or rest.wrappers:
         return None
-    said = folders.subjects_and_splits(frames, folders.real_top(frames, masks, set()), set())
     planned = []
     for part in parts:
-        own = {name: said[name] for place in part.places if (name := place.prefix[:-1]) in said}
+        own = {name: rest.said[name] for place in part.places if (name := place.prefix[:-1]) in rest.said}
         planned.append(part._replace(rest=rest._replace(said=own)))
     return planned
 
 
-def cuts(paths: Sequence[str], weights: NDArray[np.int64], most: int) -> list[tuple[int, int]]:
-    """Ranges of the sorted paths. One that weighs more than `most` is cut before the path of lowest hash.
+def agree(rest: Rest, glimpses: Callable[[Rest], list[Glimpse]]) -> Rest | None:
+    """Settle what depends on all parts of a dataset. None if it has no frames."""
+    seen = glimpses(rest)
+    if any(each.has_masks_beside for each in seen):  # then they are masks in all parts
+        rest = rest._replace(has_masks_beside=True)
+        seen = glimpses(rest)
+    frames = Counter[str]()
+    for each in seen:
+        frames.update(each.frames)
+    if not frames:
+        return None
+    masks, wrappers = [path for each in seen for path in each.masks], set[str]()
+    if masks and all(each.lacks_pairs for each in seen):
+        wrappers = folders.shared(frames) - folders.shared(path for each in seen for path in each.inner_masks)
+    said = folders.subjects_and_splits(frames, folders.real_top(frames, masks, wrappers), wrappers)
+    return rest._replace(said=said, wrappers=frozenset(wrappers))
 
-    A new path therefore moves no cut outside its own range. The first paths of folders come before all
-    others, since files tend to arrive by folder.
+
+def rank(before: str, path: str) -> int:
+    """Of a cut between two paths. The first paths of folders rank lowest: files tend to arrive by folder."""
+    is_inside = before.rpartition("/")[0] == path.rpartition("/")[0]
+    return is_inside << 32 | zlib.crc32(path.encode(errors="replace"))
+
+
+def cuts(
+    paths: Sequence[str], weights: NDArray[np.int64], most: int, ends: tuple[int, int] = (NO_CUT, NO_CUT)
+) -> list[tuple[int, int]]:
+    """Ranges of the sorted paths. One that weighs more than `most` is cut where the rank is lowest.
+
+    A new path therefore moves no cut outside its own range. `ends` are the ranks of the cuts around the
+    paths, if they are part of a longer listing: any lower one between them was cut before those were.
     """
-    parents = [path.rpartition("/")[0] for path in paths]
-    ranks = np.array([zlib.crc32(path.encode(errors="replace")) for path in paths], np.int64)
-    ranks[1:] += np.array([one == other for one, other in pairwise(parents)], np.int64) << 32
+    ranks = np.array([ends[0], *starmap(rank, pairwise(paths)), ends[1]], np.int64)
     before = np.concatenate([[0], np.cumsum(weights)])
     done, waiting = [], [(0, len(paths))] if paths else []
     while waiting:
         start, stop = waiting.pop()
-        if stop - start == 1 or before[stop] - before[start] <= most:
-            done.append((start, stop))
-        else:
+        if stop - start > 1:
             middle = start + 1 + int(ranks[start + 1 : stop].argmin())
-            waiting += [(middle, stop), (start, middle)]
+            came_first = ranks[middle] < ranks[start] or ranks[middle] <= ranks[stop]
+            if came_first or before[stop] - before[start] > most:
+                waiting += [(middle, stop), (start, middle)]
+                continue
+        done.append((start, stop))
     return done
 
 
@@ -111,7 +135,7 @@ def _visit_all(location: Location, skip: Sequence[str], map_: Map) -> list[_Visi
     while places:
         level: list[_Visit] = map_(_visit, [(location, place) for place in places])
         held += sum(len(visit.below) + (visit.files if visit.below else 0) for visit in level)
-        if held > MOST_NAMES or any(visit.has_lists for visit in level):
+        if held > MOST_NAMES or any(visit.is_indivisible for visit in level):
             return None
         places = [place for visit in level for place in visit.below]
         visits += [visit for visit in level if visit.files]
@@ -119,13 +143,16 @@ def _visit_all(location: Location, skip: Sequence[str], map_: Map) -> list[_Visi
 
 
 def _visit(location: Location, place: Place) -> _Visit:
-    entries, below = location.folder(place, stamps=False)
+    try:
+        entries, below = location.folder(place, stamps=False, most=FOLDER_FILES)
+    except TooManyFiles:
+        return _Visit(place, [], 0, [], "", has_masks=False, is_indivisible=True)
     paths = list(usable(entries)[0])
     frame = next((path for path in paths if names.suffix(path) in names.FRAMES), "")
     in_masks = bool(names.MASKS_FOLDER.search(place.prefix))
     has_masks = in_masks and any(names.suffix(path) in names.MASKS for path in paths)
     has_lists = "imagesets/" in place.prefix.lower() or "manifest.csv" in "/".join(paths).lower()
-    loose = list(entries) if below and len(entries) <= MOST_NAMES else []
+    loose = list(entries) if below else []
     return _Visit(place, below, len(entries), loose, frame, has_masks, has_lists)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
+from uuid import uuid4
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from thermoseg.sources.listing import Listing, list_dataset
 from thermoseg.sources.location import Location
 from thermoseg.sources.names import VIDEOS, suffix
 from thermoseg.sources.options import MaskReading, Reading
-from thermoseg.sources.parts import Part, cuts
+from thermoseg.sources.parts import NO_CUT, Part, cuts
 from thermoseg.sources.urls import without_secrets
 from thermoseg.stages.context import derived
 from thermoseg.stages.exclusions import Files, completed_removal, folder_keys
@@ -42,6 +43,11 @@ def leave_rows(store: Store, key: str, rows: pd.DataFrame) -> str:
     group = derived("listing", key)
     store.write(group, {TABLE: packed(rows)})
     return group
+
+
+def leave_table(store: Store, rows: pd.DataFrame) -> str:
+    """The same, for rows that have no key."""
+    return leave_rows(store, uuid4().hex, rows)
 
 
 class Piece(NamedTuple):
@@ -83,7 +89,8 @@ def cut_whole(
 ) -> Cut:
     """List a dataset on one worker, and leave in the store the rows of all pieces but the `unchanged`."""
     listing = list_dataset(Location(dataset.path), dataset, skip)
-    return _left_in_store(store, cut_listing(name, dataset, listing, removals), unchanged)
+    cut = cut_listing(name, dataset, listing, removals)
+    return cut._replace(pieces=left_in_store(store, cut.pieces, unchanged))
 
 
 def cut_part(
@@ -91,9 +98,8 @@ def cut_part(
 ) -> Cut:
     """The same, for one part of a dataset."""
     listing = part.listing(Location(dataset.path), dataset)
-    return _left_in_store(store, cut_listing(name, dataset, listing, removals, part), unchanged)._replace(
-        removals=[]
-    )
+    cut = cut_listing(name, dataset, listing, removals, part)
+    return cut._replace(pieces=left_in_store(store, cut.pieces, unchanged), removals=[])
 
 
 def joined_cuts(parts: Sequence[Cut], removals: list[Removal]) -> Cut:
@@ -106,12 +112,12 @@ def joined_cuts(parts: Sequence[Cut], removals: list[Removal]) -> Cut:
     )
 
 
-def _left_in_store(store: Store, cut: Cut, unchanged: Collection[str]) -> Cut:
-    pieces = []
-    for piece in cut.pieces:
+def left_in_store(store: Store, pieces: list[Piece], unchanged: Collection[str]) -> list[Piece]:
+    left = []
+    for piece in pieces:
         is_known = piece.key in unchanged or piece.key_with_refusals in unchanged
-        pieces.append(piece._replace(rows="" if is_known else leave_rows(store, piece.key, piece.rows)))
-    return cut._replace(pieces=pieces)
+        left.append(piece._replace(rows="" if is_known else leave_rows(store, piece.key, piece.rows)))
+    return left
 
 
 def cut_listing(
@@ -120,6 +126,21 @@ def cut_listing(
     removals = [completed_removal(each, Files(name, dataset.path, listing.files)) for each in removals]
     theirs = ForgottenNames(removals, name).among(listing.files)
     files = listing.files[~theirs].reset_index(drop=True)
+    runs = pairwise([*(part.starts(files["path"].tolist()) if part else [0]), len(files)])
+    pieces = [piece for start, stop in runs for piece in pieces_of(dataset, files[start:stop], removals)]
+    notes: list[Row] = [
+        *({"path": path, "reason": reason, "fault": True} for path, reason in listing.missing),
+        *({"path": path, "reason": reason} for path, reason in listing.ignored),
+        *({"path": path, "reason": "a mask that matches no frame"} for path in listing.unmatched_masks),
+    ]
+    return Cut(
+        pieces, table_of(notes, SKIPPED), int(theirs.sum()), folder_keys(listing.files[theirs]), removals
+    )
+
+
+def pieces_of(
+    dataset: Dataset, files: pd.DataFrame, removals: list[Removal], ends: tuple[int, int] = (NO_CUT, NO_CUT)
+) -> list[Piece]:
     paths, weights = files["path"].tolist(), _weights(files)
     settings = key_of(
         without_secrets(
@@ -129,22 +150,13 @@ def cut_listing(
         (READER_VERSION, SCENE_VERSION, list(files.columns)),
     )
     pieces = []
-    for first, end in pairwise([*(part.starts(paths) if part else [0]), len(paths)]):
-        for start, stop in cuts(paths[first:end], weights[first:end], SHARD_FRAMES):
-            span = slice(first + start, first + stop)
-            rows = files[span].reset_index(drop=True)
-            key = key_of(settings, *(rows[column].to_numpy().tolist() for column in rows))
-            pieces.append(
-                Piece(key, paths[span][0], paths[span][-1], len(rows), int(weights[span].sum()), rows)
-            )
-    notes: list[Row] = [
-        *({"path": path, "reason": reason, "fault": True} for path, reason in listing.missing),
-        *({"path": path, "reason": reason} for path, reason in listing.ignored),
-        *({"path": path, "reason": "a mask that matches no frame"} for path in listing.unmatched_masks),
-    ]
-    return Cut(
-        pieces, table_of(notes, SKIPPED), int(theirs.sum()), folder_keys(listing.files[theirs]), removals
-    )
+    for start, stop in cuts(paths, weights, SHARD_FRAMES, ends):
+        rows = files[start:stop].reset_index(drop=True)
+        key = key_of(settings, *(rows[column].to_numpy().tolist() for column in rows))
+        pieces.append(
+            Piece(key, paths[start], paths[stop - 1], len(rows), int(weights[start:stop].sum()), rows)
+        )
+    return pieces
 
 
 def _weights(files: pd.DataFrame) -> NDArray[np.int64]:

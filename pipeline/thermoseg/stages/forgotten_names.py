@@ -75,11 +75,15 @@ def with_names_restored(dataset: Dataset) -> Dataset:
 
     The names are found again in the dataset's paths. One that no path holds could match nothing anyway.
     """
-    if not _STAND_IN.search(" ".join((*dataset.include, *dataset.exclude, dataset.pattern or ""))):
+    wanted = _STAND_IN.findall(" ".join((*dataset.include, *dataset.exclude, dataset.pattern or "")))
+    if not wanted:
         return dataset
-    parts = {part for path in Location(dataset.path).entries() for part in path.split("/")}
-    phrases = {phrase for part in parts for phrase in _phrases(part)}
-    names = {_stand_in(spelling): spelling for phrase in phrases for spelling in _spellings(phrase)}
+    names: dict[str, str] = {}
+    for batch in Location(dataset.path).batches():
+        parts = {part for path in batch for part in path.split("/")}
+        phrases = {phrase for part in parts for phrase in _phrases(part)}
+        spelt = {_stand_in(spelling): spelling for phrase in phrases for spelling in _spellings(phrase)}
+        names |= {key: spelt[key] for key in wanted if key in spelt}
 
     def restored(text: str) -> str:
         return _STAND_IN.sub(lambda found: names.get(found[0], found[0]), text)

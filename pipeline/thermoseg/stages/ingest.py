@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import starmap
 
 import numpy as np
 import pandas as pd
@@ -33,6 +34,7 @@ from thermoseg.stages.forgotten_names import ForgottenNames, with_names_restored
 from thermoseg.stages.frame_files import CUT_SHORT, INVERTED, Reading
 from thermoseg.stages.labelling import Labelled, with_labels
 from thermoseg.stages.split import assign_split, leaked_frames
+from thermoseg.stages.streaming import Streamed, cut_streamed
 from thermoseg.stages.view import View
 from thermoseg.store.groups import DamageError, Kind, Store
 from thermoseg.store.keys import as_numbers
@@ -89,14 +91,21 @@ def _list_on_workers(context: Context, name: str, skip: Sequence[str]) -> Cut:
     reusable = set() if context.rehash else set(history.keys)
     # Who a removal of version 0.1 concerns depends on all names in the dataset.
     is_unsettled = any(removal.subjects and not removal.files for removal in removals)
-    parts = None if is_unsettled else plan_parts(Location(dataset.path), dataset, skip, survey)
-    if parts is None:
-        return survey(cut_whole, [(context.store, name, dataset, skip, removals, reusable)])[0]
-    calls = []
-    for part in parts:
-        near = {shard.key for run in part.runs for shard in history.near(name, dataset.path, *run)}
-        calls.append((context.store, name, dataset, part, removals, near & reusable))
-    return joined_cuts(survey(cut_part, calls), removals)
+
+    def unchanged(first: str, last: str) -> set[str]:
+        return {shard.key for shard in history.near(name, dataset.path, first, last)} & reusable
+
+    if not is_unsettled:
+        if parts := plan_parts(Location(dataset.path), dataset, skip, survey):
+            near = [set[str]().union(*starmap(unchanged, part.runs)) for part in parts]
+            calls = [
+                (context.store, name, dataset, part, removals, keys)
+                for part, keys in zip(parts, near, strict=True)
+            ]
+            return joined_cuts(survey(cut_part, calls), removals)
+        if cut := cut_streamed(Streamed(context.store, name, dataset, removals), skip, unchanged, survey):
+            return cut
+    return survey(cut_whole, [(context.store, name, dataset, skip, removals, reusable)])[0]
 
 
 def _known(context: Context, piece: Piece) -> list[Shard] | None:

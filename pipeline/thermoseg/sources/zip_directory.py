@@ -1,0 +1,121 @@
+"""The directory of a zip archive, kept on disk. `ZipFile` would hold 600 bytes a member in every worker."""
+
+import io
+import os
+import struct
+import threading
+import weakref
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from typing import IO, BinaryIO
+
+from thermoseg.sources.scratch import scratch_database
+
+RECORDS = 8192  # parsed, or listed, at a time
+_UTF8_FLAG = 0x800
+# From the format's specification, with only the fields that are needed here.
+_END = struct.Struct("<4s8xLL2x")  # its mark, and the directory's size and offset
+_END_64 = struct.Struct("<4s36xQQ4s16x")  # the same, and the mark of the locator that follows it
+_RECORD = struct.Struct("<28xHHH12x")  # the lengths of a member's name, extra field and comment
+_LONGEST_COMMENT = 0xFFFF
+_FIELDS = ("header_offset", "flag_bits", "compress_type", "compress_size", "file_size", "CRC")
+
+
+class ZipDirectory:
+    """Members by path, without folders, hidden files, or a single top folder. It closes `file` when freed."""
+
+    def __init__(self, file: BinaryIO, is_hidden: Callable[[str], object]) -> None:
+        with ExitStack() as unless_read:
+            unless_read.enter_context(file)
+            self._database = unless_read.enter_context(scratch_database())
+            self._database.execute(f"CREATE TABLE members (path TEXT, name TEXT, {', '.join(_FIELDS)})")
+            named = ((_path_of(info), info) for info in _members(file))
+            rows = (
+                (path, info.orig_filename, *(getattr(info, field) for field in _FIELDS))
+                for path, info in named
+                if path and not path.endswith("/") and not is_hidden(path)
+            )
+            self._database.executemany("INSERT INTO members VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+            self._database.execute("CREATE INDEX by_path ON members (path)")
+            ends = "SELECT (SELECT min(path) FROM members), (SELECT max(path) FROM members)"
+            first, last = (path or "" for path in self._database.execute(ends).fetchone())
+            top = first[: first.find("/") + 1]
+            self._top = top if last.startswith(top) else ""
+            weakref.finalize(self, unless_read.pop_all().close)
+        self._turn = threading.Lock()
+        self._archive = _archive_of(b"")  # it opens any member that it is told of
+        self._archive.fp = file
+
+    def batches(self) -> Iterator[dict[str, tuple[int, str]]]:
+        """Each member's size and checksum. Of two with one path, the later counts."""
+        query = """SELECT path, file_size, CRC, max(rowid) FROM members WHERE path > ?
+            GROUP BY path ORDER BY path LIMIT ?"""
+        after = ""
+        while True:
+            with self._turn:
+                rows = self._database.execute(query, [after, RECORDS]).fetchall()
+            if not rows:
+                return
+            yield {path.removeprefix(self._top): (size, f"{crc:08x}") for path, size, crc, _ in rows}
+            after = rows[-1][0]
+
+    def open(self, path: str) -> tuple[IO[bytes], int]:
+        """A member, and its size."""
+        query = f"SELECT name, {', '.join(_FIELDS)} FROM members WHERE path = ? ORDER BY rowid DESC"
+        with self._turn:
+            rows = self._database.execute(query, [self._top + path]).fetchall()
+        if not rows:
+            raise FileNotFoundError("no such file in the archive")
+        name, *values = rows[0]
+        info = zipfile.ZipInfo(name)
+        for field, value in zip(_FIELDS, values, strict=True):
+            setattr(info, field, value)
+        if info.flag_bits & 1:
+            raise OSError("the archive needs a password; unpack it first")
+        return self._archive.open(info), info.file_size
+
+
+def _path_of(info: zipfile.ZipInfo) -> str:
+    """macOS and Linux write UTF-8 without the flag for it, and zipfile then takes it for code page 437."""
+    name = info.filename
+    if not info.flag_bits & _UTF8_FLAG and not name.isascii():
+        with suppress(UnicodeError):  # it really is code page 437, as from Windows
+            name = name.encode("cp437").decode()
+    return name.replace("\\", "/").removeprefix("./").lstrip("/")
+
+
+def _archive_of(records: bytes) -> zipfile.ZipFile:
+    """An archive that is all directory, so that zipfile parses these records."""
+    return zipfile.ZipFile(io.BytesIO(records + _END.pack(b"PK\5\6", len(records), 0)))
+
+
+def _members(file: BinaryIO) -> Iterator[zipfile.ZipInfo]:
+    start, left, stated_start = _directory(file)
+    file.seek(start)
+    while left > 0:
+        records = list[bytes]()
+        while left > 0 and len(records) < RECORDS:
+            if len(head := file.read(_RECORD.size)) < _RECORD.size:
+                raise zipfile.BadZipFile("its directory is cut short")
+            records.append(head + file.read(sum(_RECORD.unpack(head))))
+            left -= len(records[-1])
+        for info in _archive_of(b"".join(records)).infolist():
+            info.header_offset += start - stated_start  # a self-extracting archive has a program in front
+            yield info
+
+
+def _directory(file: BinaryIO) -> tuple[int, int, int]:
+    """Where it starts, its size, and where the archive says that it starts."""
+    tail_start = file.seek(max(0, file.seek(0, os.SEEK_END) - _LONGEST_COMMENT - _END.size - _END_64.size))
+    tail = file.read()
+    if (end := tail.rfind(b"PK\5\6", 0, max(0, len(tail) - _END.size + 4))) < 0:
+        raise zipfile.BadZipFile("it is not a zip file")
+    _, size, stated_start = _END.unpack_from(tail, end)
+    if end >= _END_64.size:
+        mark, *wide, locator = _END_64.unpack_from(tail, end - _END_64.size)
+        if (mark, locator) == (b"PK\6\6", b"PK\6\7"):
+            (size, stated_start), end = wide, end - _END_64.size
+    if (start := tail_start + end - size) < 0:
+        raise zipfile.BadZipFile("its directory is damaged")
+    return start, size, stated_start

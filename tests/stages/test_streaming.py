@@ -1,0 +1,196 @@
+"""A dataset that is streamed into spans comes out as if it were listed whole, down to its pieces' keys."""
+
+import os
+import random
+import shutil
+import tracemalloc
+import zipfile
+from itertools import starmap
+
+import pytest
+
+from tests.servers import bucket, minio  # noqa: F401
+from tests.sources.test_parts import FOLDERS, LAYOUTS
+from tests.study import masks_of, phantom, save
+from thermoseg.errors import ThermosegError
+from thermoseg.job.options import Dataset
+from thermoseg.sources import filesystems, parts, spans, zip_directory
+from thermoseg.sources.listing import list_dataset
+from thermoseg.sources.location import Location
+from thermoseg.stages import context, cutting
+from thermoseg.stages.streaming import Streamed, cut_streamed
+from thermoseg.store.groups import DryRunStore
+
+NAMES = ["1.png", "2.jpg", "2.png", "2.jpg.png", "z.tif", "Z.bmp", "1_mask.png", "gt_7.png", "7.png", "n.pdf"]
+
+
+class InMemory(DryRunStore):
+    def delete(self, group):
+        self.files = {path: content for path, content in self.files.items() if not path.startswith(group)}
+
+
+def in_turn(function, calls):
+    return list(starmap(function, calls))
+
+
+def told(cut):
+    notes = sorted(set(cut.notes.itertuples(index=False, name=None)))
+    return [piece[:5] for piece in cut.pieces], notes
+
+
+def streamed(dataset):
+    store = InMemory()
+    if (cut := cut_streamed(Streamed(store, "faces", dataset, []), [], lambda *ends: (), in_turn)) is None:
+        return None
+    groups = {"/".join(path.split("/")[:2]) for path in store.files}
+    assert groups == {piece.rows for piece in cut.pieces}  # and nothing else is left behind
+    return told(cut)
+
+
+def whole(dataset):
+    return told(cutting.cut_listing("faces", dataset, list_dataset(Location(dataset.path), dataset), []))
+
+
+def random_manifest(choose, root):
+    paths = [str(path.relative_to(root)) for path in root.rglob("*.*") if str(path).isascii()] + ["gone.png"]
+    spellings = [str, str, str.upper, lambda path: path.replace("/", "\\"), lambda path: f"{root}/./{path}"]
+    columns = choose.choice([["image"], ["image", "mask"], ["pose", "image", "mask", "subject"]])
+    lines = ["A title", ",".join(columns), "# a comment"]
+    for image in choose.sample(sorted(paths), (len(paths) + 1) // 2):
+        mask = choose.choice([*sorted(set(paths) - {image}), "", "NA"])
+        row = {
+            "image": image.removeprefix("images/"),
+            "mask": mask,
+            "subject": image[:2].lower(),
+            "pose": "x",
+        }
+        lines.append(",".join(choose.choice(spellings if "." in row[c] else [str])(row[c]) for c in columns))
+    (root / "Manifest.csv").write_text("\n".join([*lines, lines[-1]]))
+
+
+@pytest.mark.parametrize("has_manifest", [False, True])
+def test_random_layouts(tmp_path, monkeypatch, has_manifest):
+    compared = 0
+    for seed in range(40):
+        choose, root = random.Random(seed), tmp_path / str(seed)
+        monkeypatch.setattr(parts, "PART_FILES", choose.choice([3, 7, 15]))
+        monkeypatch.setattr(cutting, "SHARD_FRAMES", choose.choice([2, 5]))
+        folders = choose.choice([*FOLDERS, ["images", "masks"], [""], ["{}", "truth/v1/{}", "masks"]])
+        for folder in folders:
+            for person in choose.sample(["a", "a b", "b", "B", os.fsdecode(b"\xe9")], 3):
+                (place := root / folder.format(person)).mkdir(parents=True, exist_ok=True)
+                for name in choose.sample(NAMES, choose.randrange(4)):
+                    (place / name).write_text("x")
+        (root / "link.png").symlink_to("nothing")
+        settings = choose.choice(LAYOUTS) | ({"masks": "truth/v1"} if "truth/v1/{}" in folders else {})
+        if has_manifest:
+            random_manifest(choose, root)
+        dataset = Dataset.parse(settings | {"path": str(root)}, "")
+        try:
+            expected = whole(dataset)
+        except ThermosegError as error:
+            try:
+                assert streamed(dataset) is None, (seed, error)
+            except type(error):
+                continue
+        else:
+            assert streamed(dataset) == expected, seed
+            compared += 1
+    assert compared > 15
+
+
+def write_flat(root, count, folders=("images", "masks")):
+    for folder in folders:
+        (root / folder).mkdir(parents=True)
+        for number in range(count):
+            (root / folder / f"{number:05}.png").write_text("x")
+    return root
+
+
+@pytest.mark.parametrize("folders", [("images", "masks"), ("thermal", "masks")])
+@pytest.mark.parametrize("span_files", [7, 60])
+def test_cuts_do_not_depend_on_the_spans(tmp_path, monkeypatch, folders, span_files):
+    monkeypatch.setattr(parts, "PART_FILES", span_files)
+    monkeypatch.setattr(cutting, "SHARD_FRAMES", 12)
+    dataset = Dataset(path=str(write_flat(tmp_path, 200, folders)))
+    pieces, notes = streamed(dataset)
+    assert (pieces, notes) == whole(dataset) and len(pieces) > 17 and not notes
+
+
+def test_an_archive_and_a_bucket(tmp_path, bucket, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(parts, "PART_FILES", 5)
+    monkeypatch.setattr(parts, "FOLDER_FILES", 5)
+    monkeypatch.setattr(cutting, "SHARD_FRAMES", 3)
+    root = write_flat(tmp_path / "set", 9)
+    for path in root.rglob("*.png"):
+        bucket.put(f"flat/{path.relative_to(root)}", path)
+    assert parts.plan_parts(Location("s3://faces/flat"), Dataset(path="."), [], in_turn) is None
+    for path in ("s3://faces/flat", shutil.make_archive(root, "zip", root)):
+        assert streamed(Dataset(path=path)) == whole(Dataset(path=path))
+
+
+@pytest.mark.parametrize(
+    ("last_line", "fault"),
+    [
+        (b"images/00000.png,bob", "lines 2 and 12 both list"),
+        (b"images/gone.png,ADA", "line 12: subject 'ADA' is also spelt 'ada'"),
+        (b",ada", "line 12: names no image"),
+        (b"images/gone.png,Jos\xe9", "not UTF-8"),
+    ],
+)
+def test_faults_that_lie_in_different_spans(tmp_path, monkeypatch, last_line, fault):
+    monkeypatch.setattr(parts, "PART_FILES", 3)
+    lines = "".join(f"images/{number:05}.png,ada\n" for number in range(10))
+    (write_flat(tmp_path, 10) / "manifest.csv").write_bytes(f"image,subject\n{lines}".encode() + last_line)
+    for listed in (whole, streamed):
+        with pytest.raises(ThermosegError, match=fault):
+            listed(Dataset(path=str(tmp_path)))
+
+
+def test_the_streaming_task_holds_one_span_at_a_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(parts, "PART_FILES", 200)
+    monkeypatch.setattr(filesystems, "BATCH", 200)
+    peaks = []
+    for count in (500, 500, 3000):  # the first warms up
+        root = write_flat(tmp_path / str(len(peaks)), count, ["images"])
+        (root / "manifest.csv").write_text("\n".join(["image", *(f"{n:05}.png" for n in range(count))]))
+        tracemalloc.start()
+        spans.stream(Location(str(root)), Dataset(path=str(root)), [], frozenset(), lambda table: "")
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert (peaks[2] - peaks[1]) / 2500 < 40  # bytes a file; a name alone takes 65
+
+
+def test_a_worker_holds_no_archives_directory(tmp_path, monkeypatch):
+    monkeypatch.setattr(zip_directory, "RECORDS", 100)
+    peaks = []
+    for count in (500, 500, 3000):
+        with zipfile.ZipFile(path := tmp_path / f"{len(peaks)}.zip", "w") as archive:
+            for number in range(count):
+                archive.writestr(f"top/{number}.png", str(number))
+        tracemalloc.start()
+        assert sum(map(len, Location(str(path)).batches())) == count
+        assert Location(str(path)).read("499.png") == b"499"
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert (peaks[2] - peaks[1]) / 2500 < 40
+
+
+def test_another_programs_masks_are_matched_alike_shard_by_shard(study, monkeypatch):
+    monkeypatch.setattr(cutting, "SHARD_FRAMES", 1)  # so that frames with one stem lie in different shards
+    study.rows = study.rows[:4]
+    for name, frame in {"0.bmp": 7, "2_mask.png": 8}.items():
+        save(study.folder / "images/person0" / name, phantom(0, frame).frame)
+        study.rows.append({"image": f"images/person0/{name}", "subject": "person0", "split": "train"})
+    theirs = ["0_png.png", "0_bmp_seg.png", "MASK_1.png", "2_mask.png", "3.png.png", "9.png"]
+    for frame, name in enumerate(theirs):
+        save(study.root / "theirs/person0" / name, phantom(1, frame).mask)
+    settings = {"select": ["theirs"], "methods": {"theirs": {"masks": str(study.root / "theirs")}}}
+    small = study.run(stage="segment", **settings)
+    monkeypatch.setattr(context, "SMALL_DATASET", 3)
+    large = study.run(study.root / "large", stage="segment", **settings)
+    assert masks_of(large) == masks_of(small)
+    assert (large.views["faces"].scores("theirs")["area"] > 0).tolist() == [1, 1, 1, 0, 1, 1]
+    keys = [[shard.scores["theirs"].key for shard in each.views["faces"].shards] for each in (small, large)]
+    assert keys[0] == keys[1]
+    assert not list((study.root / "large/store.zarr/derived").glob("listing-*"))
