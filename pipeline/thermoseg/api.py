@@ -22,6 +22,7 @@ from thermoseg.segmentation.scaling import STORED_AS, as_stored, to_grey
 from thermoseg.segmentation.scene import glimpse
 from thermoseg.settings import Settings, unknown
 from thermoseg.sources.options import Polarity, turned_round
+from thermoseg.store.keys import as_numbers, key_of_array
 
 AnyModel = Model | str | os.PathLike[str] | None
 AnyMethod = str | Callable[..., Any]  # a built-in one's name, or a function of the user's
@@ -87,18 +88,17 @@ def fit(
     chosen.check_installed(True)
     window = checked_window(window)
     raw = chosen.input == "raw"
-    examples = ((values if raw else to_grey(values, window), mask) for values, mask in _pairs(frames, masks))
-    summaries: list[Arrays] = []
-    count = 0
-    while batch := list(islice(examples, BATCH)):
-        summaries = [trainer.merge([*summaries, trainer.summarise(batch)])]
-        count += len(batch)
+    pairs, summaries, seen = _pairs(frames, masks), list[Arrays](), list[str]()
+    while batch := list(islice(pairs, BATCH)):
+        examples = [(values if raw else to_grey(values, window), mask) for values, mask in batch]
+        summaries = [trainer.merge([*summaries, trainer.summarise(examples)])]
+        seen += [key_of_array(values) for values, _ in batch]
     if not summaries:
         raise UsageError("fit needs one frame or more")
-    trainer.warn_of_sampling(chosen.name, count)
+    trainer.warn_of_sampling(chosen.name, len(seen))
     with progress(f"fitting {chosen.name}", 1) as advance:
         arrays = trainer.finalise(summaries[0], settings, advance)
-    return Model(OWN if chosen.is_own else chosen.name, arrays, window)
+    return Model(OWN if chosen.is_own else chosen.name, arrays, window, as_numbers(seen))
 
 
 def steps_of(

@@ -27,6 +27,10 @@ Workers = Annotated[
 Scheduler = Annotated[
     str | None, Option("--scheduler", metavar="ADDRESS", help="Use a running dask scheduler.")
 ]
+Folds = Annotated[
+    str | None,
+    Option("--folds", metavar="N|subject", help="Cross-validate: score every labelled frame, in N folds."),
+]
 Rehash = Annotated[bool, Option("--rehash", help="Read every file, even if it seems unchanged.")]
 Dataset = Annotated[str | None, Option("--dataset", metavar="NAME", help="One dataset of several.")]
 Yes = Annotated[bool, Option("--yes", "-y", help="Delete without asking.")]

@@ -62,6 +62,7 @@ def _add_stage_command(name: str, stage: "Stage", summary: str) -> None:
         methods: o.Methods = None,
         external: o.External = None,
         labels: o.Labels = None,
+        folds: o.Folds = None,
         workers: o.Workers = None,
         scheduler: o.Scheduler = None,
         rehash: o.Rehash = False,
@@ -73,6 +74,7 @@ def _add_stage_command(name: str, stage: "Stage", summary: str) -> None:
             methods=methods,
             external=folders,
             labels=labels,
+            folds=folds,
             workers=workers,
             scheduler=scheduler,
         )

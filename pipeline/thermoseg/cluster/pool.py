@@ -18,7 +18,17 @@ import cloudpickle
 
 from thermoseg.cluster.bundles import TASKS_PER_WORKER, Bundles
 from thermoseg.cluster.options import Cluster
-from thermoseg.cluster.tasks import FAN_IN, Failed, build, each, folded, perform, performer, unshared
+from thermoseg.cluster.tasks import (
+    FAN_IN,
+    Failed,
+    build,
+    each,
+    folded,
+    listener,
+    perform,
+    performer,
+    unshared,
+)
 from thermoseg.errors import ThermosegError
 from thermoseg.progress import progress
 
@@ -176,22 +186,36 @@ class Pool(ExitStack):
 
         `finalise` may tell its progress to `tasks.reporter(topic)`.
         """
+        return self.reduce_for_each(label, chunk, calls, combine, finalise, [arguments])[0]
+
+    def reduce_for_each(
+        self,
+        label: str,
+        chunk: Callable[..., T],
+        calls: Sequence[Arguments],
+        combine: Callable[[list[T]], T],
+        finalise: Callable[..., Any],
+        finals: Sequence[Arguments],
+    ) -> list[Any]:
+        """`reduce`, with a task of `finalise` for each of `finals`. They share the parts."""
         workers, topic = self.start(), uuid4().hex
         slices = self._slices(calls)
-        workers.expect(len(slices))
+        workers.expect(max(len(slices), len(finals)))
         parts = self._submit(folded, [(chunk, combine, part) for part in slices])
         while len(parts) > FAN_IN:
             branches = [parts[start : start + FAN_IN] for start in range(0, len(parts), FAN_IN)]
             parts = self._submit(combine, [()] * len(branches), branches)
             del branches  # dask keeps a value for as long as its future is held
         with progress(label, 1) as advance:
-            workers.connection.client.subscribe_topic(topic, lambda event: advance(*event[1]))
-            (last,) = self._submit(finalise, [(topic, *arguments)], [parts])
+            workers.connection.client.subscribe_topic(topic, listener(advance, len(finals)))
+            last = self._submit(
+                finalise, [(topic, *arguments) for arguments in finals], [parts] * len(finals)
+            )
             del parts
-            value = _value(workers, lambda: last)
+            values = [_value(workers, partial(last.__getitem__, at)) for at in range(len(last))]
             workers.connection.client.unsubscribe_topic(topic)
             advance(1, 1)
-        return value
+        return values
 
     def start(self) -> Workers:
         """Connect and run the checks, unless that is done."""

@@ -118,12 +118,24 @@ def reporter(topic: str) -> Callable[[int, int], None]:
     """A function by which a long task tells the client how far it is."""
     from distributed import get_worker
 
-    worker, last_percent = get_worker(), -1
+    worker, last_percent = get_worker(), 0
 
     def report(done: int, total: int) -> None:
         nonlocal last_percent
         if (percent := 100 * done // total) != last_percent:
-            worker.log_event(topic, [done, total])
+            worker.log_event(topic, percent - last_percent)
             last_percent = percent
 
     return report
+
+
+def listener(advance: Callable[[int, int], None], tasks: int) -> Callable[[Any], None]:
+    """What the client does with the events of so many tasks' `reporter`s."""
+    percent = 0
+
+    def add(event: Any) -> None:
+        nonlocal percent
+        percent += event[1]
+        advance(percent, 100 * tasks)
+
+    return add

@@ -24,6 +24,7 @@ def run(
     methods: Methods | None = None,
     external: Mapping[str, Place] | None = None,
     labels: Place | None = None,
+    folds: int | str | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     client: "Client | None" = None,
@@ -32,6 +33,7 @@ def run(
     """Do what `thermoseg run` does, for a dataset, a job file, or a job as a mapping.
 
     `methods` lists names and functions, or maps names to functions or to tables as in a job file.
+    `folds` is a number or "subject", as for `--folds`.
     `client` is a dask client of your own, which takes the place of the job's cluster and stays open.
     Failed gates and unreadable files do not raise: see the result's `exit_status`.
     """
@@ -43,7 +45,7 @@ def run(
         check_client(client)
     found, _ = job_at(_paths_as_text(job))
     return execute(
-        overridden(found, out, _paths_as_text(methods), external, workers, scheduler, labels=labels),
+        overridden(found, out, _paths_as_text(methods), external, workers, scheduler, labels, folds),
         rehash=rehash,
         client=client,
     )

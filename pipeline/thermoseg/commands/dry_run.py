@@ -15,6 +15,7 @@ from thermoseg.stages.context import Context
 from thermoseg.stages.costs import Place, sample_costs
 from thermoseg.stages.evaluate import describe
 from thermoseg.stages.ingest import ingest
+from thermoseg.stages.split import with_split
 from thermoseg.stages.view import View
 from thermoseg.store.groups import DryRunStore
 from thermoseg.store.out import open_store
@@ -80,7 +81,7 @@ def estimate_run(job: Job) -> list[Estimate]:
         for name, listing in listings.items():
             context = _DryContext(job, DryRunStore(), pool, removals)
             context.store.create()
-            view = ingest(context, {name: listing})[name]
+            view = with_split(context, ingest(context, {name: listing})[name])
             estimates.append(_estimate(context, view.including(describe(context, view)), methods))
     return estimates
 

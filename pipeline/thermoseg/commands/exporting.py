@@ -25,6 +25,7 @@ from thermoseg.results.export_files import PROBE, SIGNATURE, TOKEN, What, reach_
 from thermoseg.results.runs import Results
 from thermoseg.segmentation.method import FIT_ERROR
 from thermoseg.settings import unknown
+from thermoseg.stages.examples import EXAMPLE_FRAMES, read_frames
 from thermoseg.store.groups import Kind, Store
 from thermoseg.store.keys import key_of, key_of_arrays
 from thermoseg.store.objects import Objects, is_remote
@@ -60,8 +61,12 @@ def export_model(results: Results, dataset: str | None, method: str, to: Path) -
     if to.exists():
         _refuse_users_model(results.store, to)
     window = record.window or view.settings.window
+    if record.frames:
+        frames = read_frames(results.store.url, record.frames)
+    else:
+        frames = EXAMPLE_FRAMES.compute(view)["frame"].to_numpy()
     content = io.BytesIO()
-    Model(record.base or OWN, arrays, window).write(content)
+    Model(record.base or OWN, arrays, window, frames).write(content)
     with ZipFile(content, "a") as archive:
         archive.comment = _signature(archive)
     with replacing(to) as file:

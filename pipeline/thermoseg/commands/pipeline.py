@@ -27,7 +27,7 @@ from thermoseg.sources.location import Location
 from thermoseg.stages import context as limits
 from thermoseg.stages.context import Context
 from thermoseg.stages.evaluate import describe, evaluate, rank
-from thermoseg.stages.fit import Fitted, fit
+from thermoseg.stages.experiment import split_and_segment
 from thermoseg.stages.forgotten_names import ForgottenNames, with_names_restored
 from thermoseg.stages.health.verdict import judge
 from thermoseg.stages.illustrate import illustrate
@@ -35,7 +35,6 @@ from thermoseg.stages.ingest import Source, ingest
 from thermoseg.stages.measure import measure
 from thermoseg.stages.per_frame import PER_FRAME, tags_of
 from thermoseg.stages.reduction import reduce_shards
-from thermoseg.stages.segment import segment
 from thermoseg.stages.verify import verify
 from thermoseg.stages.view import Findings, View
 from thermoseg.store.attempts import Attempt
@@ -109,14 +108,12 @@ def _attempt(
                 f"a prune or forget was cut short: finish it with `thermoseg prune {job.out}`"
             )
         if from_store:
-            views = _carried_over(Results.find(context.store), kept)
+            views = _carried_over(Results.find(context.store), job, kept)
         else:
             with context.pool.stage("ingest"):
                 views = ingest(context, listings)
             listings.clear()
-        fitted: dict[str, dict[str, Fitted]] = {}
-        for name in views if methods else ():
-            views[name], fitted[name] = _with_masks(context, views[name], methods)
+        views, fitted = split_and_segment(context, views, methods, from_store)
         # A number is never used twice, since a job may pin it as its baseline.
         dropped = [number for removal in context.removals for number in removal.drop_runs]
         number = max([0, *run_numbers(context.store), *dropped]) + 1
@@ -135,19 +132,6 @@ def _attempt(
         if stage != "ingest" or Results.current(context.store).run.number == number:
             write_outputs(results, out_of(job))
     return results
-
-
-def _with_masks(
-    context: Context, view: View, methods: dict[str, Variant | External]
-) -> tuple[View, dict[str, Fitted]]:
-    with context.pool.stage("fit"):
-        models = fit(context, view, {name: how for name, how in methods.items() if isinstance(how, Variant)})
-    ready = {
-        name: how if isinstance(how, External) else models.methods[name] for name, how in methods.items()
-    }
-    with context.pool.stage("segment"):
-        shards, records = segment(context, view, ready)
-    return view.changed(shards, methods=records, reductions=models.reductions), models.methods
 
 
 def conclude(context: Context, run: Run, views: dict[str, View]) -> Results:
@@ -212,7 +196,7 @@ def _passed_from_python(latest: Results, job: Job) -> list[str]:
     ]
 
 
-def _carried_over(latest: Results, kept: list[str]) -> dict[str, View]:
+def _carried_over(latest: Results, job: Job, kept: list[str]) -> dict[str, View]:
     views = {}
     for name, view in latest.views.items():
         methods = {each: view.record.methods[each].model_copy(update={"computed": 0}) for each in kept}
@@ -221,6 +205,7 @@ def _carried_over(latest: Results, kept: list[str]) -> dict[str, View]:
             for shard in view.shards
         ]
         views[name] = view.changed(shards, methods=methods, derived={}, reductions={})
+        views[name].settings = view.settings.model_copy(update={"folds": job.datasets[name].folds})
     return views
 
 

@@ -18,8 +18,8 @@ from thermoseg.report.outputs import discard_outputs, write_outputs
 from thermoseg.results.runs import Results
 from thermoseg.settings import unknown
 from thermoseg.stages.context import Context
+from thermoseg.stages.examples import EXAMPLE_FRAMES, EXAMPLES, is_example
 from thermoseg.stages.exclusions import Files, identify
-from thermoseg.stages.fit import EXAMPLES, labelled_for_training
 from thermoseg.stages.view import View
 from thermoseg.store.attempts import unfinished_names
 from thermoseg.store.groups import DamageError, Kind, Store
@@ -110,7 +110,8 @@ def forget(job: Job, subjects: Sequence[str], confirm: Confirm, dataset: str | N
         for view in views():
             if _trained_on(view, removal):
                 fitted = [method for method in view.record.methods.values() if method.fit]
-                removal.models += [group for each in fitted for group in (each.model, each.fit) if group]
+                removal.models += filter(None, [view.record.reductions.get(EXAMPLE_FRAMES.name)])
+                removal.models += [group for each in fitted for group in each.groups]
 
     return _carry_out(job, plan, confirm)
 
@@ -118,10 +119,13 @@ def forget(job: Job, subjects: Sequence[str], confirm: Confirm, dataset: str | N
 def _trained_on(view: View, removal: Removal) -> bool:
     """Whether methods were fitted to a frame that leaves."""
     theirs = leaving(view.catalogue, removal)
-    if not theirs.any():
+    if view.settings.train_on or not theirs.any():
         return False
-    if (labelled := labelled_for_training(view.catalogue)).any():
-        return bool((labelled & theirs).any())
+    labelled = is_example(view.catalogue)
+    if (labelled & theirs).any():
+        return True
+    if labelled.sum() > 1:  # a single one may be a fold, whose model is fitted to unlabelled frames
+        return False
     return bool(leaving(EXAMPLES.compute(view), removal).any())
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from thermoseg.errors import UsageError
-from thermoseg.job.options import Job
+from thermoseg.job.options import Dataset, Job
 from thermoseg.progress import log
 from thermoseg.sources.location import Location
 
@@ -49,6 +49,7 @@ def overridden(
     workers: int | None = None,
     scheduler: str | None = None,
     labels: Place | None = None,
+    folds: int | str | None = None,
 ) -> Job:
     """Apply the options that every command shares."""
     if labels is not None:
@@ -60,6 +61,15 @@ def overridden(
         named = _named(methods)
         select = (*named, *added)
         added |= {name: {"function": how} if callable(how) else how for name, how in named.items() if how}
+    if folds is not None:
+        checked = {"folds": Dataset.parse({"path": "", "folds": folds}, "").folds}
+        datasets = job.datasets.items()
+        job = amended(
+            job,
+            datasets={
+                name: each if each.train_on else each.model_copy(update=checked) for name, each in datasets
+            },
+        )
     cluster = job.cluster.overridden(workers, scheduler)
     out = job.out if out is None else os.fspath(out)
     return _anchored(

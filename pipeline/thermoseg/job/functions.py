@@ -84,6 +84,16 @@ def _versions(method: Declaration, prints: dict[Part, Fingerprint]) -> tuple[str
     return key_of(segment, load, method.input, method.batched), key_of(fit, method.input, method.most_frames)
 
 
+def functions_of(name: str, table: MethodTable) -> list[Callable[..., Any]]:
+    """The user's functions that get the table's keywords."""
+    function = table.function
+    assert function is not None
+    if isinstance(function, str):
+        function, _ = _import(function, f"methods.{name}.function")
+    method = declared(function)
+    return [code for part in get_args(Part) if (code := getattr(method, part))]
+
+
 def _import(reference: str, where: str) -> tuple[Callable[..., Any], list[str]]:
     """The function of [folder/]module:function, and that folder if there is one."""
     if reference.startswith(FROM_PYTHON):

@@ -3,7 +3,7 @@
 import os
 import zlib
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 from zipfile import BadZipFile
@@ -12,12 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thermoseg.errors import UsageError
+from thermoseg.job import sweeps
 from thermoseg.job.options import Job, MethodTable
 from thermoseg.segmentation import get_method
 from thermoseg.segmentation.method import Arrays, Method, Window
 from thermoseg.settings import Settings, unknown
+from thermoseg.store.keys import Hashes, as_numbers
 
-MODEL_FORMAT = 2  # which added the window
+MODEL_FORMAT = 2  # which added the window and the frames
 OWN = "a function of your own"  # whose model it is; jobs may give that function any name
 
 
@@ -28,6 +30,9 @@ class Model:
     method: str
     arrays: Arrays
     window: Window | None = None  # that the training frames were scaled with
+    frames: Hashes = field(
+        default_factory=lambda: as_numbers([])
+    )  # of those frames; no run scores it on them
 
     def save(self, path: str | os.PathLike[str]) -> None:
         with Path(path).open("wb") as file:
@@ -37,6 +42,7 @@ class Model:
         header: dict[str, Any] = {"thermoseg_format": MODEL_FORMAT, "thermoseg_method": self.method}
         if self.window:
             header["thermoseg_window"] = np.array(self.window, float)
+        header["thermoseg_frames"] = np.sort(self.frames)
         np.savez_compressed(file, allow_pickle=False, **header, **self.arrays)
 
     @classmethod
@@ -45,7 +51,7 @@ class Model:
             with Path(path).open("rb") as file, np.load(file, allow_pickle=False) as content:
                 arrays = dict(content)
             found, method = int(arrays.pop("thermoseg_format")), str(arrays.pop("thermoseg_method"))
-            window = None
+            frames, window = np.asarray(arrays.pop("thermoseg_frames", ()), np.uint64).ravel(), None
             if "thermoseg_window" in arrays:
                 low, high = arrays.pop("thermoseg_window")
                 window = float(low), float(high)
@@ -55,7 +61,7 @@ class Model:
             raise UsageError(f"{path}: is not a thermoseg model, or is damaged") from None
         if found > MODEL_FORMAT:
             raise UsageError(f"{path}: has model format {found}, newer than this thermoseg reads: upgrade it")
-        return cls(method, arrays, window)
+        return cls(method, arrays, window, frames)
 
 
 def model_for(method: Method[Any], model: Model | str | os.PathLike[str], given: Collection[str]) -> Model:
@@ -102,6 +108,12 @@ class Variant:
     params: Settings
     pinned: Model | None = None
     built_in: bool = True
+    candidates: tuple["Variant", ...] = ()  # if it is swept; all else is then as for the first of them
+    swept: dict[str, Any] = field(default_factory=dict)  # a candidate's value of each list
+
+    @property
+    def needs_fitting(self) -> bool:
+        return self.method.trainer is not None and self.pinned is None
 
 
 @dataclass(frozen=True)
@@ -122,12 +134,34 @@ def _resolve(job: Job, name: str, table: MethodTable) -> Variant | External:
         if getattr(table, key) and table.function is None:
             raise UsageError(f"{where}: {key} applies only to a function")
     if table.masks is not None:
-        if keywords or table.model:
+        if keywords or table.model or table.sweep:
             raise UsageError(f"{where}: a folder of masks takes no other setting")
         if isinstance(table.masks, dict):
             return External(table.masks)
         several = len(job.datasets) > 1
         return External({each: f"{table.masks}/{each}" if several else table.masks for each in job.datasets})
+    if not (lists := _lists_to_sweep(name, table)):
+        return _variant(job, name, table)
+    candidates = tuple(
+        replace(_variant(job, name, table.model_copy(update=values)), swept=swept)
+        for swept, values in sweeps.candidates(keywords, lists, where)
+    )
+    return replace(candidates[0], candidates=candidates)
+
+
+def _lists_to_sweep(name: str, table: MethodTable) -> sweeps.Lists:
+    where, lists = f"methods.{name}", sweeps.lists_in(table.model_extra or {})
+    if table.sweep is not None:
+        return sweeps.named(lists, table.sweep, where)
+    if table.function is None or not lists:
+        return lists  # no parameter of a built-in method is a list
+    from thermoseg.job.functions import functions_of
+
+    return sweeps.for_functions(lists, functions_of(name, table), where)
+
+
+def _variant(job: Job, name: str, table: MethodTable) -> Variant:
+    where, keywords = f"methods.{name}", table.model_extra or {}
     if table.function is not None:
         from thermoseg.job.functions import method_of
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, ConfigDict, Field, field_serializer, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, field_serializer, field_validator, model_validator
 
 from thermoseg.cluster.options import Cluster
 from thermoseg.measures import MEASURES
@@ -38,6 +38,18 @@ class Dataset(Layout, Reading, MaskReading, Measuring):
     labels: str | None = None  # a folder of labelme or COCO files, or one such file
     window: Window | None = None
     synthetic: bool = False
+    folds: int | Literal["subject"] | None = None  # of cross-validation, in place of a split
+    train_on: str | None = None  # another dataset, whose models and swept values this one gets
+
+    @field_validator("folds", mode="before")
+    @classmethod
+    def _a_number_or_subject(cls, folds: Any) -> Any:
+        word = str(folds).strip().lower()
+        if folds is None or word in ("subject", "subjects"):
+            return folds and "subject"
+        if not (word.isdecimal() and int(word) >= 2):
+            raise ValueError(f"give a whole number from 2, or subject, not {folds!r}")
+        return int(word)
 
     @property
     def measuring(self) -> Measuring:
@@ -59,9 +71,15 @@ class MethodTable(Settings):
     function: str | Callable[..., Any] | None = None
     masks: str | dict[str, str] | None = None  # a folder from another program, or one for each dataset
     model: str | None = None
+    sweep: tuple[str, ...] | None = None  # the parameters whose lists are swept, if that is not plain
     # The seconds that a function may take for one frame, and its fit for one model.
     frame_timeout: float | None = Field(None, gt=0, le=86_400)
     fit_timeout: float | None = Field(None, gt=0, le=14 * 86_400)
+
+    @field_validator("sweep", mode="before")
+    @classmethod
+    def _one_name_will_do(cls, names: Any) -> Any:
+        return (names,) if isinstance(names, str) else names
 
     @field_serializer("function")
     def _by_name(self, function: Any) -> str | None:
@@ -193,6 +211,13 @@ class Job(Settings):
                 raise ValueError(f"{hint} (one of your own needs one of `base`, `function` and `masks`)")
             for dataset in table.masks if isinstance(table.masks, dict) else ():
                 require(f"methods.{name}.masks: ", "dataset", dataset, list(self.datasets))
+        for name, settings in self.datasets.items():
+            where, source = f"datasets.{name}.train_on: ", settings.train_on
+            require(where, "dataset", source, list(self.datasets))
+            if source and self.datasets[source].train_on:
+                raise ValueError(f"{where}name another dataset, which has no `train_on` itself")
+            if source and settings.folds:
+                raise ValueError(f"{where}nothing is fitted to this dataset, so it cannot have `folds`")
         require("recognition.gallery: ", "method", self.recognition.gallery, self.method_names)
         for gate in self.gates.require:
             if gate.method and gate.method.partition("/")[0] not in get_args(Modality):

@@ -34,11 +34,8 @@ def whole_groups(store: Store, runs: Iterable[Run]) -> set[str]:
     for run in runs:
         groups.add(Kind.RUN.group(run.number))
         for record in run.datasets.values():
-            groups.update(
-                tables_of(store, record), (method.model or "" for method in record.methods.values())
-            )
+            groups.update(tables_of(store, record), *(method.groups for method in record.methods.values()))
             notes.update(record.derived.values(), record.reductions.values())
-            notes.update(method.fit or "" for method in record.methods.values())
     for note in notes - {""}:
         with suppress(DamageError):
             groups.update((store.find(note) or {}).get("parts", ()))

@@ -5,7 +5,7 @@ Each step can be repeated, and works from what the store holds then, so an inter
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -185,9 +185,12 @@ def _rewritten(context: Context, view: View, rewriter: _Rewriter) -> View | None
         return None
     loses_frames, methods = after.frames < view.frames, {}
     for name, method in view.record.methods.items():
-        if {method.model, method.fit} & gone:
-            method = method.model_copy(update={"model": None, "fit": None})
-        methods[name] = method.model_copy(update={"computed": 0}) if loses_frames else method
+        changes: dict[str, Any] = {"other_fits": [group for group in method.other_fits if group not in gone]}
+        if {method.model, method.fit, method.frames} & gone:
+            changes |= {"model": None, "fit": None, "frames": None}
+        if loses_frames:
+            changes |= {"computed": 0, "sweep": None}
+        methods[name] = method.model_copy(update=changes)
     after = after.changed(methods=methods)
     if removal.subjects:
         names = ForgottenNames([removal], None if loses_frames else view.name)

@@ -12,7 +12,7 @@ from thermoseg.stages.recognise import ALL, SUBSETS, recognise
 from thermoseg.stages.reduction import reduce_shards
 from thermoseg.stages.totals import TOTALS, Totals
 from thermoseg.stages.view import Findings, View
-from thermoseg.store.schema import FLAGS
+from thermoseg.store.schema import FLAGS, TRAINING
 
 RECOGNITION_MEASURES = ("auc", "dec", "eer", "rank1", "probes", "failures")
 
@@ -30,7 +30,8 @@ def describe(context: Context, view: View) -> Findings:
         "labelled": totals.count("labelled"),
         "face_share": totals.mean("face_share"),
         "split": {side: totals.count(side) for side in ("train", "test")}
-        | {"rule": view.record.split_rule, "on_both_sides": totals.count("leaked")},
+        | {"rule": view.record.split_rule, "on_both_sides": totals.count("leaked")}
+        | {"folds": folds if (folds := len(totals.counts("folds"))) > 1 else None},
         "flags": {flag: totals.count(flag) for flag in FLAGS},
         "methods": {name: _errors(view, totals, name) for name in view.methods},
         REFERENCE: dict.fromkeys(RECOGNITION_MEASURES),
@@ -100,4 +101,13 @@ def _errors(view: View, totals: Totals, method: str) -> dict[str, Any]:
         "failed": failed,
         "missing": missing,
         "fitted_to": record.fitted_to,
+        "training": _training(totals, method),
+        "sweep": record.sweep,
     }
+
+
+def _training(totals: Totals, method: str) -> dict[str, Any] | None:
+    """The errors on those training frames that the method's model, if it has one, has not learnt from."""
+    if not (scored := totals.count(TRAINING["e1"], method)):
+        return None
+    return {"scored": scored} | {name: totals.mean(column, method) for name, column in TRAINING.items()}

@@ -1,142 +1,127 @@
-"""Give each method its model: pinned, stored by an earlier run, or fitted now."""
+"""Give a method its model for some training frames: pinned, stored by an earlier run, or fitted now."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from thermoseg.cluster.tasks import reporter
 from thermoseg.job.methods import Variant, window_for
 from thermoseg.job.options import REFERENCE
 from thermoseg.segmentation import PRETRAINED, get_method
 from thermoseg.segmentation.apply import Input, apply_method
-from thermoseg.segmentation.method import FIT_ERROR, SCENE_VERSION, Arrays, Frame, Mask, Window
+from thermoseg.segmentation.method import FIT_ERROR, SCENE_VERSION, Arrays, Frame, Mask, Trainer, Window
 from thermoseg.segmentation.scaling import to_grey
 from thermoseg.stages.context import Context, derived
-from thermoseg.stages.picks import Picks
-from thermoseg.stages.reduction import Part, Reduction, reduce_shards
+from thermoseg.stages.examples import NO_CELL, Cells, Examples, cells_of, write_frames
 from thermoseg.stages.view import View
 from thermoseg.store.groups import Kind, Store
 from thermoseg.store.keys import key_of, key_of_arrays
-from thermoseg.store.runs import MethodRecord
-from thermoseg.store.tables import joined, table_of
 
 PINNED = "pinned"
-TEACHING_FRAMES = 256  # on which `pretrained` stands in for missing labels
-EXAMPLE = {"frame_key": "", "row": 0, "labelled": 0, "scored": False}
+Merge = Callable[[Sequence[Arrays]], Arrays]
+Summaries = dict[int, Arrays]  # by lot: the cells that the same models learn from
 
 
 class Fitted(NamedTuple):
     """A variant with its model: all that decides a frame's mask."""
 
-    key: str
     variant: Variant
-    model: str | None
     window: Window | None
-    fitted_to: str | None
-    note: str | None  # the group that describes the fitting
+    model: str | None = None
+    fitted_to: str | None = None
+    note: str | None = None  # the group that describes the fitting
+    frames: str | None = None  # for a model from elsewhere, the table of the frames that it was fitted to
+    key: str = ""
 
-    def record(self) -> MethodRecord:
-        return MethodRecord(
-            key=self.key,
-            base=self.variant.method.name if self.variant.built_in else None,
-            params=self.variant.params.model_dump(mode="json"),
-            model=self.model,
-            window=self.window,
-            fitted_to=self.fitted_to,
-            fit=self.note,
-        )
+    def keyed(self) -> "Fitted":
+        return self._replace(key=key_of(_identity(self.variant), self.model, SCENE_VERSION, self.window))
 
 
-class Fit(NamedTuple):
-    methods: dict[str, Fitted]
-    reductions: dict[str, str]
+class _Pass(NamedTuple):
+    """Methods that summarise alike share one reading of the frames."""
+
+    summarise: Callable[[Iterable[tuple[Frame, Mask]]], Arrays]
+    merge: Merge
+    raw: bool
 
 
-def labelled_for_training(catalogue: pd.DataFrame) -> pd.Series:
-    return (catalogue["split"] == "train") & (catalogue["reference"] != "")
+class _Wanted(NamedTuple):
+    name: str
+    variant: Variant
+    cells: Cells
 
 
-def _examples(view: View) -> Part:
-    """One row for all of a shard's `labelled` training frames. Without any, its frames of lowest hash."""
-    catalogue = view.catalogue
-    chosen = catalogue[labelled_for_training(catalogue)]
-    if chosen.empty:
-        faces = catalogue[~catalogue["no_face"]]
-        table = faces[["frame_key", "scored"]].assign(row=faces.index, labelled=0)
-        return Part(_best_examples([table[list(EXAMPLE)]]))
-    keys = (chosen["frame_key"] + chosen["reference_key"]).tolist()
-    return Part(table_of([{"frame_key": _sum_of(map(key_of, keys)), "labelled": len(keys)}], EXAMPLE))
+class Fitter:
+    """The models of one dataset. Tell it all that you `want`, so that they are fitted side by side."""
 
+    def __init__(self, context: Context, view: View, examples: Examples) -> None:
+        self.context, self.view, self.examples = context, view, examples
+        self._lacking: dict[_Pass, dict[str, _Wanted]] = defaultdict(dict)  # each by its note
 
-def _best_examples(tables: list[pd.DataFrame]) -> pd.DataFrame:
-    table = joined(tables)
-    if table["labelled"].any():
-        return table[table["labelled"] > 0]
-    if not table["scored"].all():
-        table = table[~table["scored"]]
-    return table.drop_duplicates("frame_key").sort_values("frame_key")[:TEACHING_FRAMES]
+    def want(self, name: str, variant: Variant, cells: Cells) -> Callable[[], Fitted]:
+        """Returns a function that gives the result, once `fit` has run."""
+        store, trainer = self.context.store, variant.method.trainer
+        window = window_for(variant.pinned, self.view.settings.window, name)
+        plain = Fitted(replace(variant, pinned=None, candidates=()), window)
+        if pinned := variant.pinned:
+            model, frames = save_model(store, pinned.arrays), write_frames(store, pinned.frames)
+            return plain._replace(model=model, fitted_to=PINNED, frames=frames).keyed
+        # If there are no unlabelled examples either, no frame holds a face, and no method is called.
+        if trainer is None or (not cells and (trainer.optional or self.examples.unlabelled.empty)):
+            return plain.keyed
+        teacher = None if cells else get_method(PRETRAINED).version
+        content = self.examples.key(cells), teacher, SCENE_VERSION, window
+        note = derived("fit", trainer.version or _identity(variant, trainer.reads), content)
+        if not _is_fitted(store, note):
+            way = _Pass(trainer.summarise, trainer.merge, variant.method.input == "raw")
+            self._lacking[way][note] = _Wanted(name, plain.variant, cells)
+        fitted = plain._replace(fitted_to=REFERENCE if cells else PRETRAINED, note=note)
+        return lambda: fitted._replace(model=store.attributes(note)["model"]).keyed()
 
+    def fit(self) -> None:
+        with self.context.pool.stage("fit"):
+            while self._lacking:
+                self._fit(*self._lacking.popitem())
 
-def _sum_of(keys: Iterable[str]) -> str:
-    """A key of keys that neither their order nor their shards affect."""
-    return f"{sum(int(key, 16) for key in keys):x}"
-
-
-EXAMPLES = Reduction("examples", version=1, chunk=_examples, combine=_best_examples)
-
-
-def fit(context: Context, view: View, variants: dict[str, Variant]) -> Fit:
-    trained = {name: each for name, each in variants.items() if each.method.trainer and each.pinned is None}
-    notes: dict[str, str] = {}
-    reductions, fitted_to = {}, None
-    if trained:
-        reductions[EXAMPLES.name], examples = reduce_shards(context, view, EXAMPLES)
-        fitted_to = REFERENCE if examples["labelled"].any() else PRETRAINED
-        if len(examples):  # if not, no frame holds a face, and no method is called
-            notes = _fit_to(context, view, examples, trained)
-    methods = {}
-    for name, variant in variants.items():
-        model = source = None
-        if variant.pinned is not None:
-            model, source = save_model(context.store, variant.pinned.arrays), PINNED
-        elif name in notes:
-            model, source = context.store.attributes(notes[name])["model"], fitted_to
-        window = window_for(variant.pinned, view.settings.window, name)
-        key = key_of(_identity(variant), model, SCENE_VERSION, window)
-        methods[name] = Fitted(key, replace(variant, pinned=None), model, window, source, notes.get(name))
-    return Fit(methods, reductions)
-
-
-def _fit_to(
-    context: Context, view: View, examples: pd.DataFrame, variants: dict[str, Variant]
-) -> dict[str, str]:
-    """Fit what the store lacks. Returns each fitted method's note, which names its model."""
-    store, labelled = context.store, int(examples["labelled"].sum())
-    teacher = None if labelled else get_method(PRETRAINED).version
-    content = _sum_of(examples["frame_key"]), teacher, SCENE_VERSION, view.settings.window
-    notes = {}
-    passes: dict[Any, dict[str, str]] = defaultdict(dict)  # methods that summarise alike share one pass
-    for name, variant in variants.items():
-        if (trainer := variant.method.trainer) and (labelled or not trainer.optional):
-            notes[name] = derived("fit", trainer.version or _identity(variant), content)
-            if not _is_fitted(store, notes[name]):
-                passes[trainer.summarise, trainer.merge, variant.method.input == "raw"][name] = notes[name]
-                trainer.warn_of_sampling(name, labelled)
-    for (summariser, merge, raw), members in passes.items():
-        calls = [
-            (view.of([view.filled[shard]]), summariser, merge, raw, None if labelled else rows.tolist())
-            for shard, rows in examples.groupby("shard")["row"]
+    def _fit(self, way: _Pass, wanted: dict[str, _Wanted]) -> None:
+        """Summarise each example once, however many models learn from it. Each model is then a task."""
+        view, examples, store = self.view, self.examples, self.context.store
+        lots = _lots({each.cells for each in wanted.values()})
+        calls: list[tuple[Any, ...]] = [
+            (view.of([view.filled[shard]]), way, own, examples.fine)
+            for shard, cells in examples.by_shard.items()
+            if (own := {cell: lots[cell] for cell in cells if cell in lots})
         ]
-        to_fit = {note: variants[name] for name, note in members.items()}
-        label = f"{view.name}: fitting {', '.join(members)}"
-        context.pool.reduce(
-            label, _summarise, calls, merge, _finalise, store, to_fit, labelled or len(examples)
+        if not all(each.cells for each in wanted.values()):
+            by_shard = examples.unlabelled.groupby("shard")["row"]
+            calls += [(view.of([view.filled[at]]), way, {}, False, rows.tolist()) for at, rows in by_shard]
+        models, largest = [], dict[str, tuple[Trainer[Any], int]]()
+        for note, (name, variant, cells) in wanted.items():
+            frames = examples.count(cells)
+            members = sorted({lots[cell] for cell in cells}) or [NO_CELL]
+            models.append((store, note, variant, members, frames or len(examples.unlabelled)))
+            if trainer := variant.method.trainer:
+                largest[name] = trainer, max(frames, largest.get(name, (trainer, 0))[1])
+        for name, (trainer, frames) in largest.items():
+            trainer.warn_of_sampling(name, frames)
+        label = f"{view.name}: fitting {', '.join(largest)}"
+        self.context.pool.reduce_for_each(
+            label, _summarise, calls, partial(_merged, way.merge), _finalise, models
         )
-    return notes
+
+
+def _lots(sets: Iterable[Cells]) -> dict[int, int]:
+    """A number for each cell, which it shares with the cells that are in just the same sets."""
+    memberships: dict[int, int] = defaultdict(int)
+    for bit, cells in enumerate(sets):
+        for cell in cells:
+            memberships[cell] |= 1 << bit
+    numbers: dict[int, int] = {}
+    return {cell: numbers.setdefault(bits, len(numbers)) for cell, bits in sorted(memberships.items())}
 
 
 def _is_fitted(store: Store, note: str) -> bool:
@@ -146,9 +131,10 @@ def _is_fitted(store: Store, note: str) -> bool:
     return bool(model and FIT_ERROR not in model.get("variables", ()))
 
 
-def _identity(variant: Variant) -> str:
+def _identity(variant: Variant, parameters: Iterable[str] | None = None) -> str:
     name = variant.built_in and variant.method.name
-    return key_of(name, variant.method.version, variant.params.model_dump_json())
+    chosen = None if parameters is None else set(parameters)
+    return key_of(name, variant.method.version, variant.params.model_dump_json(include=chosen))
 
 
 def teachers_mask(frame: Frame) -> Mask:
@@ -158,41 +144,51 @@ def teachers_mask(frame: Frame) -> Mask:
 
 
 def _summarise(
-    view: View,
-    summariser: Callable[[Iterable[tuple[Frame, Mask]]], Arrays],
-    merge: Callable[[Sequence[Arrays]], Arrays],
-    raw: bool,
-    rows: list[int] | None,
-) -> Arrays:
-    """Summarise these unlabelled rows of a shard, or else its labelled training frames, block by block."""
-
-    def examples(picks: Picks) -> Iterable[tuple[Frame, Mask]]:
-        for values, masks in picks.own_values(view.store, hide_void=True):
-            grey = to_grey(values, picks.window)
-            yield values if raw else grey, masks[REFERENCE] if masks else teachers_mask(grey)
-
+    view: View, way: _Pass, lots: dict[int, int], fine: bool, rows: list[int] | None = None
+) -> Summaries:
+    """Summarise a shard's frames of the cells in `lots`, or else these unlabelled `rows`, block by block."""
     view = view.fresh()
-    positions = view.where(labelled_for_training(view.catalogue)) if rows is None else np.array(rows)
-    summaries: list[Arrays] = []
+    cells = cells_of(view.catalogue, fine)
+    positions = view.where(np.isin(cells, list(lots))) if rows is None else np.array(rows)
+    summaries: Summaries = {}
     for block in view.by_block(positions):
-        picks = view.picks(block, [REFERENCE] if rows is None else [])
-        summaries = [merge([*summaries, summariser(examples(picks))])]
-    return summaries[0]
+        picks, by_lot = view.picks(block, [REFERENCE] if rows is None else []), defaultdict(list)
+        for at, (values, masks) in zip(block, picks.own_values(view.store, hide_void=True), strict=True):
+            grey = to_grey(values, picks.window)
+            example = values if way.raw else grey, masks[REFERENCE] if masks else teachers_mask(grey)
+            by_lot[lots.get(cells[at], NO_CELL)].append(example)
+        summaries = _merged(
+            way.merge, [summaries, {lot: way.summarise(each) for lot, each in by_lot.items()}]
+        )
+    return summaries
+
+
+def _merged(merge: Merge, parts: Sequence[Summaries]) -> Summaries:
+    by_lot = defaultdict(list)
+    for part in parts:
+        for lot, summary in part.items():
+            by_lot[lot].append(summary)
+    return {lot: merge(each) if len(each) > 1 else each[0] for lot, each in by_lot.items()}
 
 
 def _finalise(
-    summaries: Sequence[Arrays], topic: str, store: Store, variants: dict[str, Variant], frames: int
+    parts: Sequence[Summaries],
+    topic: str,
+    store: Store,
+    note: str,
+    variant: Variant,
+    lots: list[int],
+    frames: int,
 ) -> None:
-    """Make and store the models. `variants` is keyed by the group in which each fitting is then described."""
-    for note, variant in variants.items():
-        trainer = variant.method.trainer
-        assert trainer is not None
-        summary = trainer.merge(summaries)
-        model = save_model(store, trainer.finalise(summary, variant.params, reporter(topic)))
-        facts: dict[str, Any] = {"model": model, "frames": frames}
-        if summary.keys() >= {"face", "background"}:
-            facts["histograms"] = {name: summary[name].tolist() for name in ("face", "background")}
-        store.write(note, attributes=facts)
+    """Make and store a model, and then the `note` that names it."""
+    trainer = variant.method.trainer
+    assert trainer is not None
+    summary = trainer.merge([part[lot] for part in parts for lot in lots if lot in part])
+    model = save_model(store, trainer.finalise(summary, variant.params, reporter(topic)))
+    facts: dict[str, Any] = {"model": model, "frames": frames}
+    if summary.keys() >= {"face", "background"}:
+        facts["histograms"] = {name: summary[name].tolist() for name in ("face", "background")}
+    store.write(note, attributes=facts)
 
 
 def save_model(store: Store, model: Arrays) -> str:

@@ -33,7 +33,6 @@ from thermoseg.stages.exclusions import Departure, merged_removals, without_forg
 from thermoseg.stages.forgotten_names import ForgottenNames, with_names_restored
 from thermoseg.stages.frame_files import CUT_SHORT, INVERTED, Reading
 from thermoseg.stages.labelling import Labelled, with_labels
-from thermoseg.stages.split import assign_split, leaked_frames
 from thermoseg.stages.streaming import Streamed, cut_streamed
 from thermoseg.stages.view import View
 from thermoseg.store.groups import DamageError, Kind, Store
@@ -123,7 +122,7 @@ def _read(context: Context, name: str, cut: Cut, replaced: list[Shard]) -> list[
     for order, shard in zip(orders, made, strict=True):
         known.setdefault(order.piece.key, []).append(shard)
     return [
-        replace(shard, split="", leaked=0, scores={})
+        replace(shard, split="", split_key="", leaked=0, scores={})
         for piece in cut.pieces
         for shard in _as_one(known[piece.key])
     ]
@@ -137,15 +136,11 @@ def _view(context: Context, name: str, cut: Cut, shards: list[Shard]) -> View:
     refused = _refusals(context.store, shards)
     _check(name, dataset, cut, counts, refused)
     view = View(context.store, name, dataset, DatasetRecord(skipped="", split_rule=""), shards)
-    with context.pool.stage("split"):
-        shards, rule = assign_split(context, view, counts)
-    skipped = joined(
-        [_told_by_file(refused), leaked_frames(view.changed(shards)), cut.notes]
-    ).drop_duplicates()
+    skipped = joined([_told_by_file(refused), cut.notes]).drop_duplicates()
     departure = _departure(context.store, cut, shards) if len(skipped) else Departure()
     skipped = without_forgotten(skipped, ForgottenNames(context.removals, name), departure)
     skipped = skipped.sort_values(["path", "reason"], ignore_index=True)
-    return view.changed(shards, skipped=write_table(context.store, Kind.CATALOGUE, skipped), split_rule=rule)
+    return view.changed(skipped=write_table(context.store, Kind.CATALOGUE, skipped))
 
 
 def _as_one(ranges: list[Shard]) -> list[Shard]:

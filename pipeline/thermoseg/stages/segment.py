@@ -1,11 +1,11 @@
 """Give each shard a table of scores for each method, computing only the masks and measures that it lacks."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cache, cached_property, partial
-from math import nan
+from math import isnan, nan
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,11 +16,11 @@ from thermoseg.measures.measure import Comparison
 from thermoseg.segmentation.method import Mask
 from thermoseg.sources.options import Measuring
 from thermoseg.sources.units import scale_of
+from thermoseg.stages.assignment import Assignment, Routes, plain_routes
 from thermoseg.stages.context import Context
 from thermoseg.stages.cutting import load_rows
 from thermoseg.stages.earlier import KnownMasks
 from thermoseg.stages.external import MaskFiles, match_external
-from thermoseg.stages.fit import Fitted
 from thermoseg.stages.ingest import discard_rows
 from thermoseg.stages.mask_files import read_masks
 from thermoseg.stages.masks import Block, find_masks
@@ -28,7 +28,7 @@ from thermoseg.stages.view import View
 from thermoseg.store.groups import DamageError, Kind, Store
 from thermoseg.store.keys import key_of, key_of_array
 from thermoseg.store.runs import MethodRecord
-from thermoseg.store.schema import MASK, SCORES, Row
+from thermoseg.store.schema import MASK, SCORES, TRAINING, Row
 from thermoseg.store.shards import Scores, Shard, read_catalogue, read_scores
 from thermoseg.store.tables import TABLE, packed, rows_of, table_of
 
@@ -46,11 +46,11 @@ class Work(NamedTuple):
     """One method on one shard."""
 
     key: str
-    source: Fitted | MaskFiles
+    source: Assignment | MaskFiles
 
     @property
-    def method_key(self) -> str:
-        return self.source.key if isinstance(self.source, Fitted) else ""
+    def method_keys(self) -> list[str]:
+        return [each.key for each in self.source.methods] if isinstance(self.source, Assignment) else [""]
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,8 @@ class Order:
     def finished(self, name: str) -> Scores | None:
         if self.rehash or not self.view.store.has(self.group(name)):
             return None
-        return Scores(**self.view.store.attributes(self.group(name))["scores"])
+        fields = self.view.store.attributes(self.group(name))["scores"]
+        return Scores(**fields | {"others": tuple(fields.get("others", ()))})
 
 
 class Segmentation(NamedTuple):
@@ -77,8 +78,31 @@ class Segmentation(NamedTuple):
     methods: dict[str, MethodRecord]
 
 
-def segment(context: Context, view: View, methods: dict[str, Fitted | External]) -> Segmentation:
+def segment(context: Context, view: View, methods: Mapping[str, Assignment | External]) -> Segmentation:
     """The view's shards with the scores of these methods, beside those that they have."""
+    scored, computed = score_shards(context, view, methods, "segmenting")
+    records = dict(view.record.methods)
+    for name, how in methods.items():
+        record = how.record() if isinstance(how, Assignment) else MethodRecord(key="")
+        records[name] = record.model_copy(update={"computed": computed[name]})
+    filled = iter(scored)
+    shards = [next(filled) if shard.frames else shard for shard in view.shards]
+    return Segmentation(shards, {name: records[name] for name in context.job.method_names})
+
+
+def score_shards(
+    context: Context, view: View, methods: Mapping[str, Assignment | External], purpose: str
+) -> tuple[list[Shard], Counter[str]]:
+    """The shards that have frames, with these tables too, and the masks that each method computed."""
+    with context.pool.stage("segment"):
+        tables, computed = _tables(context, view, methods, f"{view.name}: {purpose}")
+    pairs = zip(view.filled, tables, strict=True)
+    return [replace(shard, scores=dict(sorted(each.items()))) for shard, each in pairs], computed
+
+
+def _tables(
+    context: Context, view: View, methods: Mapping[str, Assignment | External], label: str
+) -> tuple[list[dict[str, Scores]], Counter[str]]:
     history, scale = context.history, view.settings.measuring.model_dump_json(exclude={"fps"})
     measures = key_of(scale, *((each.name, each.version) for each in MEASURES.values()))
     external = {
@@ -96,35 +120,24 @@ def segment(context: Context, view: View, methods: dict[str, Fitted | External])
                 works[name] = Work(key, source)
         if works:
             near = history.near(view.name, view.settings.path, shard.first, shard.last, shard.origins)
-            earlier = list(_with_scores_of(near, {work.method_key for work in works.values()}))
+            keys = {key for work in works.values() for key in work.method_keys}
+            earlier = list(_with_scores_of([shard, *near], keys))  # a sweep leaves masks in the shard itself
             orders[place] = Order(
                 view.of([shard]), works, earlier, measures, context.rehash, len(context.removals)
             )
 
     frames = [order.view.frames for order in orders.values()]
-    is_slow = any(isinstance(how, Fitted) and not how.variant.built_in for how in methods.values())
-    label, computed = f"{view.name}: segmenting", Counter[str]()
+    is_slow = any(
+        isinstance(how, Assignment) and not how.methods[0].variant.built_in for how in methods.values()
+    )
+    computed = Counter[str]()
     done = context.map_shards(label, score_share, write_scores, list(orders.values()), frames, is_slow)
     for place, (made, counts) in zip(orders, done, strict=True):
         tables[place] |= made
         computed.update(counts)
     left = [files.rows for each in external.values() for files in each if files.rows is not None]
     discard_rows(context, f"{view.name}: tidying up", left)
-
-    records = dict(view.record.methods)
-    for name, how in methods.items():
-        record = how.record() if isinstance(how, Fitted) else MethodRecord(key="")
-        records[name] = record.model_copy(update={"computed": computed[name]})
-    names, filled = context.job.method_names, iter(tables)
-    shards = [
-        replace(shard, scores=_in_order(next(filled), names)) if shard.frames else shard
-        for shard in view.shards
-    ]
-    return Segmentation(shards, {name: records[name] for name in names})
-
-
-def _in_order(tables: dict[str, Scores], names: list[str]) -> dict[str, Scores]:
-    return {name: tables[name] for name in names}
+    return tables, computed
 
 
 def _with_scores_of(shards: list[Shard], method_keys: set[str]) -> Iterator[Shard]:
@@ -134,7 +147,7 @@ def _with_scores_of(shards: list[Shard], method_keys: set[str]) -> Iterator[Shar
         useful = {
             n: each
             for n, each in shard.scores.items()
-            if each.method in method_keys and each.group not in seen
+            if not method_keys.isdisjoint((each.method, *each.others)) and each.group not in seen
         }
         seen.update(each.group for each in useful.values())
         if useful:
@@ -146,7 +159,8 @@ class _Known:
 
     def __init__(self) -> None:
         self.masks: dict[str, Row] = {}  # by frame key
-        self.measured: dict[tuple[str, ...], Row] = {}  # by `_pair_key`
+        self.measured: dict[tuple[str, ...], Row] = {}  # by `_pair_key`, as a test frame
+        self.practised: dict[tuple[str, ...], Row] = {}  # and as a training frame
         self.files: list[Row] = []  # of another program, as rows of `MASK_FILE`
 
 
@@ -163,15 +177,19 @@ def _recall(store: Store, order: Order, frame_keys: list[str]) -> dict[str, _Kno
         with suppress(DamageError):  # it only saves work, which is then done again
             catalogue = read_catalogue(store, shard)
             wanted = catalogue["frame_key"].isin(frame_keys)
-            frames = rows_of(catalogue.loc[wanted, ["frame_key", "calibration", "reference_key", "scored"]])
+            frames = rows_of(catalogue.loc[wanted, ["frame_key", "calibration", "reference_key"]])
             for scores in shard.scores.values() if frames else ():
-                into, rows = known[scores.method], rows_of(read_scores(store, shard, scores)[wanted])
+                rows = rows_of(read_scores(store, shard, scores)[wanted])
                 for frame, row in zip(frames, rows, strict=True):
                     if not row["result"] or not has(row["result"]):
                         continue
+                    into = known[row["method_key"] if scores.others else scores.method]
                     into.masks[frame["frame_key"]] = row
-                    if frame["scored"] and scores.measures == order.measures:
-                        into.measured[_pair_key(frame, row)] = row
+                    if scores.measures == order.measures:
+                        if not isnan(row["e1"]):
+                            into.measured[_pair_key(frame, row)] = row
+                        if not isnan(row.get(TRAINING["e1"], nan)):
+                            into.practised[_pair_key(frame, row)] = row
                     if row["mask_file_key"]:
                         into.files.append(
                             {theirs: row[ours] for theirs, ours in AS_A_METHOD.items()} | {"void_area": 0}
@@ -193,6 +211,13 @@ def score_share(store: Store, order: Order, index: int, count: int) -> dict[str,
         for name, work in works.items()
         if isinstance(work.source, MaskFiles)
     }
+    plain = plain_routes(view.catalogue)
+    routes = {
+        name: work.source.routes(store, view.catalogue, plain)
+        if isinstance(work.source, Assignment)
+        else plain
+        for name, work in works.items()
+    }
     found: dict[str, dict[int, Row]] = {name: {} for name in works}
     for positions in blocks:
         frames = [catalogue[at] for at in positions]
@@ -200,10 +225,11 @@ def score_share(store: Store, order: Order, index: int, count: int) -> dict[str,
             Block(store, frames[0]["block"], view.settings.window), frames, view.settings.measuring
         )
         for name, work in works.items():
-            if isinstance(work.source, Fitted):
-                rows = scorer.segment(work.source, known[work.method_key])
+            own = routes[name].at(positions)
+            if isinstance(work.source, Assignment):
+                rows = scorer.segment(own, known, work.source.is_trial)
             else:
-                rows = scorer.measure(readers[name].read(positions, frames), {}, known[""])
+                rows = scorer.measure(readers[name].read(positions, frames), {}, own, known)
             found[name].update(zip(positions, rows, strict=True))
     return found
 
@@ -242,42 +268,54 @@ class _Scorer:
 
     @cached_property
     def references(self) -> list[Any]:
-        groups = (frame["reference"] if frame["scored"] else "" for frame in self.frames)
+        groups = (frame["reference"] for frame in self.frames)
         rows = (frame["reference_row"] for frame in self.frames)
         return list(self.block.store.pictures(groups, rows, hide_void=True))
 
-    def segment(self, method: Fitted, known: _Known) -> list[Row]:
-        lacking = [frame for frame in self.frames if frame["frame_key"] not in known.masks]
-        fresh = find_masks(self.block, method, lacking) if lacking else {}
-        rows, masks = [], {}
-        for at, frame in enumerate(self.frames):
-            if (key := frame["frame_key"]) in fresh:
-                masks[at], row = fresh[key]
-                rows.append(row | {"computed": "error" not in row})
-            else:
-                rows.append({name: known.masks[key][name] for name in MASK})
-        return self.measure(rows, masks, known)
+    def segment(self, routes: Routes, known: dict[str, _Known], is_trial: bool) -> list[Row]:
+        rows: list[Row] = [{} for _ in self.frames]
+        masks = {}
+        for method, places in routes.by_method():
+            stored = known[method.key].masks
+            lacking = [self.frames[at] for at in places if self.frames[at]["frame_key"] not in stored]
+            fresh = find_masks(self.block, method, lacking) if lacking else {}
+            for at in places:
+                if (key := self.frames[at]["frame_key"]) in fresh:
+                    masks[at], row = fresh[key]
+                    rows[at] = row | {"computed": "error" not in row}
+                else:
+                    rows[at] = {name: stored[key][name] for name in MASK}
+            if is_trial:  # the trials for other folds may have come to the same model
+                stored |= {key: MASK | row for key, (_, row) in fresh.items() if "error" not in row}
+        return self.measure(rows, masks, routes, known)
 
-    def measure(self, rows: list[Row], at_hand: dict[int, Mask | None], known: _Known) -> list[Row]:
+    def measure(
+        self, rows: list[Row], at_hand: dict[int, Mask | None], routes: Routes, known: dict[str, _Known]
+    ) -> list[Row]:
         """Add the measures. A failed or missing mask scores as an empty one: giving up must not pay."""
-        unmeasured = []
-        for at, (frame, row) in enumerate(zip(self.frames, rows, strict=True)):
-            if not frame["scored"]:
+        unmeasured, testing = {}, {name: name for name in MEASURES}
+        for at in np.flatnonzero(routes.tested | routes.practised).tolist():
+            row, earlier = rows[at], known[rows[at].get("method_key", "")]
+            if routes.tested[at]:
+                columns, before = testing, earlier.measured.get(_pair_key(self.frames[at], row))
+            elif row.get("missing"):  # another program need not segment the frames that it learnt from
                 continue
-            if before := known.measured.get(_pair_key(frame, row)):
-                row |= {name: before[name] for name in MEASURES}
             else:
-                unmeasured.append(at)
+                columns, before = TRAINING, earlier.practised.get(_pair_key(self.frames[at], row))
+            if before:
+                row |= {column: before[column] for column in columns.values()}
+            else:
+                unmeasured[at] = columns
         groups = ("" if at in at_hand else rows[at].get("result", "") for at in unmeasured)
         stored = self.block.store.pictures(groups, (rows[at].get("result_row", 0) for at in unmeasured))
-        for at, mask in zip(unmeasured, stored, strict=True):
+        for (at, columns), mask in zip(unmeasured.items(), stored, strict=True):
             mask, reference = at_hand.get(at, mask), self.references[at]
             values = partial(self._values, at)
             scale = scale_of(self.frames[at]["calibration"], self.frames[at]["dtype"], self.measuring)
             pair = Comparison(
                 np.zeros(reference.shape, bool) if mask is None else mask, reference, values, scale
             )
-            rows[at] |= {name: float(measure.compute(pair)) for name, measure in MEASURES.items()}
+            rows[at] |= {column: float(MEASURES[name].compute(pair)) for name, column in columns.items()}
         return rows
 
     def _values(self, at: int) -> Any:
@@ -295,7 +333,8 @@ def write_scores(
             tables[name] = scores
             continue
         rows = [found[at] for at in range(order.view.frames)]
-        table = table_of(rows, SCORES | dict.fromkeys(MEASURES, nan))
+        training = TRAINING.values() if any(TRAINING["e1"] in row for row in rows) else ()
+        table = table_of(rows, SCORES | dict.fromkeys([*MEASURES, *training], nan))
         failed = [row for row in rows if "error" in row]
         is_lasting = all(
             row.get("lasting") for row in failed
@@ -309,7 +348,10 @@ def write_scores(
         if order.rehash or not is_lasting:  # the same inputs may have given, or yet give, another table
             group = Kind.SCORES.group(key_of(group, content, table["result"].tolist()))
         key = work.key if is_lasting else ""
-        scores = Scores(group, key, key_of(work.key, content), work.method_key, order.measures, len(failed))
+        first, *others = work.method_keys
+        scores = Scores(
+            group, key, key_of(work.key, content), first, order.measures, len(failed), tuple(others)
+        )
         if not store.has(group):
             store.write(group, {TABLE: packed(table)}, {"scores": asdict(scores)})
         tables[name], computed[name] = scores, sum(row.get("computed", 0) for row in rows)

@@ -1,10 +1,13 @@
-"""Which frames train the methods, and which are scored. It depends on the current dataset alone.
+"""Which frames train the methods, and which are scored.
+
+A labelled frame of fold 1 or higher is segmented by a model that was fitted to the labels outside its fold.
+Every other frame gets the final model, which is fitted to the training frames and to all folds.
 
 The rule needs the whole dataset, of which the client sees one 64-bit hash for each subject or frame.
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,61 +15,118 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from thermoseg.errors import UsageError
+from thermoseg.progress import counted
 from thermoseg.stages.context import Context
 from thermoseg.stages.view import View
 from thermoseg.store.groups import Kind
-from thermoseg.store.keys import as_numbers, key_of
+from thermoseg.store.keys import Hashes, as_numbers, key_of, key_of_array
 from thermoseg.store.schema import SKIPPED
 from thermoseg.store.shards import Shard
 from thermoseg.store.tables import joined, table_of, write_table
 
-FEWEST_SUBJECTS = 4  # two a side, so that recognition has impostors
-Hashes = NDArray[np.uint64]
+FEWEST_SUBJECTS = 4  # to be halved: two a side, so that recognition has impostors
+NOT_SCORED = "not scored: "
+ALL_LABELS = "unlabelled frames and exports get a model fitted to all labels"
 
 
 class Rule(NamedTuple):
     text: str
     others: str = ""  # the side of labelled frames that are given none
     unit: str = ""  # or else the column by whose hash labelled frames are split,
-    first_test: int = 0  # and the lowest hash that is tested on
+    starts: tuple[int, ...] = ()  # and the lowest hash of each fold. Lower ones are training frames.
 
-    def sides(self, catalogue: pd.DataFrame) -> pd.Series:
+    def apply(self, catalogue: pd.DataFrame) -> tuple[pd.Series, NDArray[np.int64]]:
+        """Each frame's side and fold."""
         split, labelled = catalogue["split"], catalogue["reference"] != ""
         if not self.unit:
-            return split.mask(labelled & (split == ""), self.others)
+            return split.mask(labelled & (split == ""), self.others), np.zeros(len(split), np.int64)
         codes, units = pd.factorize(catalogue[self.unit])
-        trains = (_ranks(units) < np.uint64(self.first_test))[codes]
-        return split.mask(labelled, "test").mask(labelled & trains, "train")
+        folds = np.searchsorted(np.array(self.starts, np.uint64), ranks(units), "right")[codes] * labelled
+        sides = np.select([folds > 0, labelled], ["test", "train"], "")
+        return pd.Series(sides, dtype=str), np.asarray(folds, np.int64)
 
 
-def assign_split(context: Context, view: View, counts: Counter[str]) -> tuple[list[Shard], str]:
-    """The shards with their tables of `split`, `scored` and `leaked`, and the rule in words."""
-    if not (counts["train"] or counts["test"] or counts["labelled"]):
-        return view.shards, "none, since there are no reference masks"
+def with_split(context: Context, view: View, seen: Sequence[Hashes] = (), is_stored: bool = False) -> View:
+    """The view with its tables of `SPLIT`, and its rule in words.
+
+    `seen` holds the frames that models from elsewhere were fitted to: no method is scored on those, so that
+    all are compared on the same frames. A view that `is_stored` keeps its split, unless another is asked for.
+    """
+    known = np.sort(np.concatenate([as_numbers([]), *seen]))
+    asked = view.settings.folds, view.settings.train_on, len(known) and key_of_array(known)
+    key = key_of(*asked) if any(asked) else ""
+    if is_stored and view.filled[0].split_key == key:
+        return view
+    unsplit = view.changed([replace(shard, split="", leaked=0, split_key=key) for shard in view.shards])
+    shards, rule = _as_before(context, unsplit) or _assign(context, unsplit, known)
+    view = view.changed(shards, split_rule=rule)
+    if not (is_stored or any(shard.leaked for shard in shards)):
+        return view
+    cause = "a model was fitted to the same frame" if key else "the same frame is in the training split"
+    others = view.skipped[~view.skipped["reason"].str.startswith(NOT_SCORED)]
+    skipped = joined([others, _leaked_frames(view, NOT_SCORED + cause)]).drop_duplicates()
+    skipped = skipped.sort_values(["path", "reason"], ignore_index=True)
+    return view.changed(skipped=write_table(context.store, Kind.CATALOGUE, skipped))
+
+
+def _as_before(context: Context, view: View) -> tuple[list[Shard], str] | None:
+    inputs = [(shard.digest, shard.split_key) for shard in view.shards]
     for state in context.history.states_of(view.name, view.settings.path):
-        if [shard.digest for shard in state.shards] == [shard.digest for shard in view.shards]:
+        if [(shard.digest, shard.split_key) for shard in state.shards] == inputs:
             pairs = zip(view.shards, state.shards, strict=True)
             return [replace(new, split=old.split, leaked=old.leaked) for new, old in pairs], state.split_rule
+    return None
 
+
+def _assign(context: Context, view: View, seen: Hashes) -> tuple[list[Shard], str]:
+    counts = sum(map(_counts, view.by_shard()), Counter[str]())
+    if not (counts["train"] or counts["test"] or counts["labelled"]):
+        return view.shards, "none, since there are no reference masks"
     label, shards, frames = f"{view.name}: splitting", view.by_shard(), view.frames
-    rule = _given(counts) or _by_hash(context, view)
+    rule = _choose(context, view, counts)
     leaks = [as_numbers([])] * len(shards)
-    if rule.unit != "frame_key":  # which cannot put one picture on both sides
+    if rule.unit != "frame_key" or len(seen):  # a frame's own hash cannot put it on both sides
         sides = context.survey(label, _frames_by_side, [(shard, rule) for shard in shards], frames)
-        trained_on = np.sort(np.concatenate([train for train, _ in sides]))
-        leaks = [test[_are_among(test, trained_on)] for _, test in sides]
+        shared = np.sort(np.concatenate([_on_several_sides(sides), seen]))
+        leaks = [keys[are_among(keys, shared)] for keys, _ in sides]
     calls = [(shard, rule, leaked) for shard, leaked in zip(shards, leaks, strict=True)]
-    done = iter(context.survey(label, _write_split, calls, frames))
-    return [next(done) if shard.frames else shard for shard in view.shards], rule.text
+    done = context.survey(label, _write_split, calls, frames)
+    text, leaked = rule.text, sum(shard.leaked for shard in done)
+    if leaked and len(seen):
+        text += f"; not scored, since a model was fitted to them: {counted(leaked, 'test frame')}"
+    filled = iter(done)
+    return [next(filled) if shard.frames else shard for shard in view.shards], text
 
 
-def leaked_frames(view: View) -> pd.DataFrame:
+def _counts(view: View) -> Counter[str]:
+    if counts := view.shards[0].counts:
+        return Counter(counts)
+    # A shard of format 1 has none, nor has one from which somebody was forgotten.
+    split, labelled = view.catalogue["split"], view.catalogue["reference"] != ""
+    return Counter(
+        split, labelled=int(labelled.sum()), labelled_on_no_side=int((labelled & (split == "")).sum())
+    )
+
+
+def _leaked_frames(view: View, reason: str) -> pd.DataFrame:
     """Rows for the list of skipped files."""
     tables = [table_of([], SKIPPED)]
     for catalogue in (view.of([shard]).catalogue for shard in view.shards if shard.leaked):
-        leaks = catalogue.loc[catalogue["leaked"], ["path", "subject"]]
-        tables.append(leaks.assign(reason="not scored: the same frame is in the training split", fault=False))
+        tables.append(
+            catalogue.loc[catalogue["leaked"], ["path", "subject"]].assign(reason=reason, fault=False)
+        )
     return joined(tables)
+
+
+def _choose(context: Context, view: View, counts: Counter[str]) -> Rule:
+    if view.settings.folds and counts["labelled"]:
+        return _folds(context, view, view.settings.folds)
+    given = _given(counts)
+    if source := view.settings.train_on:
+        rule = given or Rule("every labelled frame is tested", "test")
+        return rule._replace(text=f"{rule.text}; models and swept values come from {source}")
+    return given or _halves(context, view)
 
 
 def _given(counts: Counter[str]) -> Rule | None:
@@ -81,47 +141,88 @@ def _given(counts: Counter[str]) -> Rule | None:
     return Rule(f"as the dataset gives it, with its other labelled frames as {other}", other)
 
 
-def _by_hash(context: Context, view: View) -> Rule:
-    def ranks(unit: str) -> Hashes:
-        calls = [(shard, unit) for shard in view.by_shard()]
-        found = context.survey(f"{view.name}: splitting", _labelled_ranks, calls, view.frames)
-        ranked = np.sort(np.concatenate(found))
-        return np.compress(np.append(True, ranked[1:] != ranked[:-1]), ranked)
+def _halves(context: Context, view: View) -> Rule:
+    """The test half is the only fold, so that every label helps at the cost of one more fit."""
+    subjects = _labelled(context, view, "subject")
+    if len(subjects) > 1 and ranks([""])[0] not in subjects:
+        if len(subjects) < FEWEST_SUBJECTS:
+            return _cut(
+                "subject", subjects, len(subjects), "one for each subject, as they are too few to halve"
+            )
+        text, unit, units = "half of the subjects train, chosen by a hash of their names", "subject", subjects
+    else:
+        text = "half of the frames train, chosen by a hash (whole subjects need two or more, all named)"
+        unit, units = "frame_key", _labelled(context, view, "frame_key")
+    return Rule(f"{text}; {ALL_LABELS}", unit=unit, starts=(int(units[len(units) // 2]),))
 
-    subjects = ranks("subject")
-    if len(subjects) >= FEWEST_SUBJECTS and _ranks([""])[0] not in subjects:
-        text = "half of the subjects train, chosen by a hash of their names"
-        return Rule(text, unit="subject", first_test=int(subjects[len(subjects) // 2]))
-    frames = ranks("frame_key")
-    text = f"half of the frames train, chosen by a hash (whole subjects need {FEWEST_SUBJECTS} or more)"
-    return Rule(text, unit="frame_key", first_test=int(frames[len(frames) // 2]))
+
+def _folds(context: Context, view: View, folds: int | str) -> Rule:
+    """The frames that name no subject count as one more."""
+    subjects = _labelled(context, view, "subject")
+    if len(subjects) > 1:
+        if isinstance(folds, int) and folds < len(subjects):
+            return _cut("subject", subjects, folds, "of whole subjects, chosen by a hash of their names")
+        return _cut("subject", subjects, len(subjects), "one for each subject")
+    if not isinstance(folds, int):
+        raise UsageError(
+            f"{view.name}: folds by subject need labelled frames of two subjects or more: "
+            "name the subjects, or give a number of folds"
+        )
+    # The frames of one recording are nearly alike, so they stay together if they can.
+    for unit, name in (("content_key", "whole files"), ("frame_key", "frames")):
+        if len(units := _labelled(context, view, unit)) >= folds:
+            return _cut(unit, units, folds, f"of {name}, as there are no subjects to keep apart")
+    raise UsageError(f"{view.name}: {folds} folds need {folds} labelled frames or more, not {len(units)}")
 
 
-def _ranks(units: Iterable[str]) -> Hashes:
+def _cut(unit: str, units: Hashes, folds: int, how: str) -> Rule:
+    starts = units[np.arange(folds) * len(units) // folds]
+    return Rule(f"{folds} folds, {how}; {ALL_LABELS}", unit=unit, starts=tuple(starts.tolist()))
+
+
+def _labelled(context: Context, view: View, unit: str) -> Hashes:
+    """The hashes of the values that labelled frames have in a column: each once, and in order."""
+    calls = [(shard, unit) for shard in view.by_shard()]
+    found = context.survey(f"{view.name}: splitting", _labelled_ranks, calls, view.frames)
+    ranked = np.sort(np.concatenate(found))
+    return np.compress(np.append(True, ranked[1:] != ranked[:-1]), ranked)
+
+
+def ranks(units: Iterable[str]) -> Hashes:
     return as_numbers(map(key_of, units))
 
 
-def _are_among(hashes: Hashes, ordered: Hashes) -> NDArray[np.bool_]:
+def are_among(hashes: Hashes, ordered: Hashes) -> NDArray[np.bool_]:
     return np.asarray(np.searchsorted(ordered, hashes, "right") > np.searchsorted(ordered, hashes))
 
 
 def _labelled_ranks(view: View, unit: str) -> Hashes:
     catalogue = view.fresh().catalogue
-    return _ranks(catalogue.loc[catalogue["reference"] != "", unit].unique())
+    return ranks(catalogue.loc[catalogue["reference"] != "", unit].unique())
 
 
-def _frames_by_side(view: View, rule: Rule) -> tuple[Hashes, Hashes]:
+def _frames_by_side(view: View, rule: Rule) -> tuple[Hashes, NDArray[np.int32]]:
+    """The frames that are on a side, and a number for each side and fold."""
     catalogue = view.fresh().catalogue
-    sides, keys = rule.sides(catalogue).to_numpy(), as_numbers(catalogue["frame_key"].tolist())
-    return keys[sides == "train"], keys[sides == "test"]
+    split, folds = rule.apply(catalogue)
+    sides = np.where(split == "train", -1, folds).astype(np.int32)
+    chosen = (split != "").to_numpy()
+    return as_numbers(catalogue["frame_key"].tolist())[chosen], sides[chosen]
+
+
+def _on_several_sides(parts: list[tuple[Hashes, NDArray[np.int32]]]) -> Hashes:
+    keys, sides = np.concatenate([keys for keys, _ in parts]), np.concatenate([sides for _, sides in parts])
+    order = np.argsort(keys)
+    keys, sides = keys[order], sides[order]
+    return np.compress((keys[1:] == keys[:-1]) & (sides[1:] != sides[:-1]), keys[1:])
 
 
 def _write_split(view: View, rule: Rule, leaks: Hashes) -> Shard:
     catalogue = view.fresh().catalogue
-    split = rule.sides(catalogue)
+    split, folds = rule.apply(catalogue)
     leaked = (split == "test") & np.isin(as_numbers(catalogue["frame_key"].tolist()), leaks)
     scored = (catalogue["reference"] != "") & (split == "test") & ~leaked
-    table = pd.DataFrame({"split": split, "leaked": leaked, "scored": scored})
+    table = pd.DataFrame({"split": split, "leaked": leaked, "scored": scored, "fold": folds})
     return replace(
         view.shards[0], split=write_table(view.store, Kind.CATALOGUE, table), leaked=int(leaked.sum())
     )

@@ -12,6 +12,7 @@ from thermoseg.measures import MEASURES
 from thermoseg.stages.health.signs import rows_for_totals
 from thermoseg.stages.reduction import Part, Reduction
 from thermoseg.stages.view import View
+from thermoseg.store.schema import TRAINING
 from thermoseg.store.tables import joined, rows_of, table_of
 
 HIGH, LOW = 1 << 20, 1 << 32  # a value is summed as two integers: in units of 1/HIGH, and of 1/(HIGH * LOW)
@@ -50,6 +51,7 @@ def _sums(view: View) -> Part:
     chosen = {"labelled": labelled, "scored": scored, "train": split == "train", "test": split == "test"}
     for quantity, frames in chosen.items():
         count_by(quantity, subjects[frames])
+    count_by("folds", map(str, catalogue["fold"].to_numpy()[scored].tolist()))
     count("leaked", catalogue["leaked"])
     add("face_share", (catalogue["reference_area"] / (catalogue["height"] * catalogue["width"]))[labelled])
     for flag, frames in view.flags.items():
@@ -60,6 +62,8 @@ def _sums(view: View) -> Part:
         scores = view.scores(name)
         for quantity in (*MEASURES, "seconds"):
             add(quantity, scores[quantity], name)
+        for column in scores.columns.intersection(list(TRAINING.values())):
+            add(column, scores[column], name)
         area = scores["area"].to_numpy()
         for gap, frames in (("failed", scores["error"] != ""), ("missing", scores["missing"])):
             count(gap, frames, name)

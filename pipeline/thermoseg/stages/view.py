@@ -177,7 +177,7 @@ class View:
         }
         return pd.DataFrame(by_faces).where(faces >= 0, by_warmth)
 
-    def where(self, chosen: pd.Series) -> Positions:
+    def where(self, chosen: pd.Series | NDArray[np.bool_]) -> Positions:
         """The chosen frames, in an order that neither paths nor blocks affect."""
         order = self.catalogue.loc[chosen, ["frame_key", "subject"]].sort_values(["frame_key", "subject"])
         return np.asarray(order.index, np.intp)

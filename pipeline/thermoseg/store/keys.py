@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 KEY_LENGTH = 24  # hex digits: 96 bits
+Hashes = NDArray[np.uint64]
 
 
 def key_of(*parts: object) -> str:
@@ -15,7 +16,7 @@ def key_of(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:KEY_LENGTH]
 
 
-def as_numbers(keys: Iterable[str]) -> NDArray[np.uint64]:
+def as_numbers(keys: Iterable[str]) -> Hashes:
     """The first 64 bits of each key, in the keys' order: how many of them are held or compared at once."""
     return np.frombuffer(bytes.fromhex("".join(key[:16] for key in keys)), ">u8").astype(np.uint64)
 

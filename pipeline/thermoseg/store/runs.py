@@ -27,6 +27,14 @@ class MethodRecord(Record):
     fitted_to: str | None = None  # 'reference', 'pinned', or the method that stood in for references
     fit: str | None = None  # the derived group that describes the fitting
     computed: int = 0
+    frames: str | None = None  # if the model is from elsewhere, the table of the frames that it was fitted to
+    other_fits: list[str] = []  # the models, with their notes, of folds and sweeps
+    sweep: dict[str, Any] | None = None  # its figures
+
+    @property
+    def groups(self) -> list[str]:
+        """All that it needs of the store, beside its tables of scores."""
+        return [group for group in (self.model, self.fit, self.frames, *self.other_fits) if group]
 
 
 class DatasetRecord(Record):

@@ -53,7 +53,7 @@ LABEL: Schema = {"label_key": ""}
 CATALOGUE: Schema = LISTED | FILE | PIXELS | MASK_FILE | LABEL
 
 # Beside a catalogue, in place of the `split` that the dataset gives.
-SPLIT: Schema = {"split": "", "leaked": False, "scored": False}
+SPLIT: Schema = {"split": "", "leaked": False, "scored": False, "fold": 0}
 
 # From a method that tells faces apart: their number, and the box round the largest.
 FACE_BOX = ("face_x", "face_y", "face_width", "face_height")
@@ -67,6 +67,9 @@ MASK: Schema = {"method_key": "", "result": "", "result_row": 0, "area": 0, **FR
 
 # Beside a catalogue, for one method. A column for each measure follows.
 SCORES: Schema = MASK | {"error": "", "missing": False, "mask_file_key": ""}
+
+# The measures that training frames get too, with their columns. Only a table that needs those has them.
+TRAINING = {name: f"training_{name}" for name in ("e1", "e2", "iou")}
 
 # A file that gave no frame or mask. `fault` tells damage from 'not a thermogram'.
 SKIPPED: Schema = {"path": "", "subject": "", "reason": "", "fault": False}

@@ -30,6 +30,7 @@ class Scores:
     method: str  # the key of the method and its model; empty for masks from another program
     measures: str = ""  # the key of the versions of the measures
     failed: int = 0
+    others: tuple[str, ...] = ()  # the keys, like `method`, of other models that gave some of its masks
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,9 @@ class Shard:
     ranges: int = 1  # the shards that share its key, since they are cut from one long recording
     origins: tuple[str, ...] = ()  # the catalogues of earlier shards from which files have moved to it
     split: str = ""  # a table; none if there is nothing to split
+    split_key: str = ""  # of the settings and pinned models that shape the split; empty without any
     leaked: int = 0  # test frames that are also trained on
-    scores: dict[str, Scores] = field(default_factory=dict)  # by the method's name
+    scores: dict[str, Scores] = field(default_factory=dict)  # by the method's name, or a sweep's NAME/KEY
 
 
 @cache
