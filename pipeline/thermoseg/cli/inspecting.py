@@ -20,12 +20,14 @@ def status(
     workers: o.Workers = None,
     scheduler: o.Scheduler = None,
 ) -> None:
-    """Show what the store holds, and the latest figures."""
+    """Show the latest figures and verdict. Exits with 1 if the last run failed."""
     from thermoseg.cli.printing import print_results, say
     from thermoseg.commands.session import cluster_at, pool_for, store_at
     from thermoseg.maintenance.reachability import find_damage
     from thermoseg.progress import counted
+    from thermoseg.report.health import outcome_of
     from thermoseg.results.runs import Results
+    from thermoseg.store.attempts import read_attempts
     from thermoseg.store.groups import Kind
     from thermoseg.store.runs import read_removals, read_runs
 
@@ -38,7 +40,7 @@ def status(
         remedy = f"`thermoseg prune {out} --damaged` lets the next run make these again."
         say(remedy if damage else "No damage found.")
         raise Exit(1 if damage else 0)
-    runs = read_runs(store)
+    attempts, runs = read_attempts(store), read_runs(store)
     blocks = counted(len(store.groups(Kind.BLOCK)), "block")
     say(f"{store.url}: {blocks}, {counted(len(runs), 'finished run')}")
     if not all(removal.done for removal in read_removals(store)):
@@ -47,18 +49,28 @@ def status(
         results = Results.find(store, run)
         shown = results.run
         say(f"Run {shown.number} started at {shown.started}, and went as far as {shown.stage}.")
-        print_results(results, None)
+        print_results(results, in_full=True)
+    since = [each for each in attempts if run is None and (not runs or each.follows(runs[-1]))]
+    failed = [each for each in since if each.outcome != "running"]
+    for each in (each for each in since if each.outcome == "running"):
+        say(f"A run is under way, since {each.started}.")
+    if failed:
+        say(f"The last run, of {failed[-1].started}, failed to finish ({outcome_of(failed[-1])}).")
+        raise Exit(1)
 
 
 @app.command()
 def history(out: o.Stored) -> None:
-    """List the recorded runs."""
+    """List the runs with their verdicts, and those that failed."""
     from thermoseg.cli.printing import print_tables
     from thermoseg.commands.session import store_at
     from thermoseg.report.history import history_table
+    from thermoseg.store.attempts import read_attempts
     from thermoseg.store.runs import read_runs
 
-    print_tables([history_table(read_runs(store_at(out)))])
+    store = store_at(out)
+    attempts = read_attempts(store)  # first, or a run that ends meanwhile would be in neither
+    print_tables([history_table(read_runs(store), attempts)])
 
 
 @app.command()

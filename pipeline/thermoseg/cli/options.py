@@ -32,6 +32,7 @@ Folds = Annotated[
     Option("--folds", metavar="N|subject", help="Cross-validate: score every labelled frame, in N folds."),
 ]
 Rehash = Annotated[bool, Option("--rehash", help="Read every file, even if it seems unchanged.")]
+Accept = Annotated[bool, Option("--accept", help="Drop what the last run found to need attention.")]
 Dataset = Annotated[str | None, Option("--dataset", metavar="NAME", help="One dataset of several.")]
 Yes = Annotated[bool, Option("--yes", "-y", help="Delete without asking.")]
 

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from rich import box
@@ -10,12 +11,16 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from thermoseg.progress import counted
+from thermoseg.report.answer import answer_in_a_line
+from thermoseg.report.health import MOST_FINDINGS, gates_of, remarks_on, verdict_of
 from thermoseg.report.outputs import CSV_FILES, REPORT, SUMMARY
-from thermoseg.report.tables import Table, dataset_tables, run_tables
+from thermoseg.report.tables import Figures, Table, dataset_tables, run_tables, title_of
 from thermoseg.results.runs import Results
 from thermoseg.stages.view import View
+from thermoseg.store.groups import DamageError
+from thermoseg.store.runs import Run, find_run
 
-LISTED = 10
+LISTED = 5
 
 
 def say(line: str = "") -> None:
@@ -39,59 +44,102 @@ def print_tables(tables: Iterable[Table]) -> None:
 
 
 def print_dataset(view: View) -> None:
+    say(f"\n{title_of(view.name, view.record.figures)}")
+    _print_facts(view)
+
+
+def print_results(results: Results, out: Path | None = None, in_full: bool = False) -> None:
+    """The answers, the tables that bear on them, and the verdict. With `out`, as the end of their run."""
+    run, is_brief = results.run, not in_full and _repeats_the_run_before(results)
+    for name, view in results.views.items():
+        figures = view.record.figures
+        say(f"{title_of(name, figures)}: {answer_in_a_line(view)}")
+        if is_brief:
+            continue
+        _print_facts(view)
+        failed = results.summary["datasets"][name]["failed"]
+        _list([f"failed: {each['path']}: {each['method']}: {each['reason']}" for each in failed])
+        skipped = {"verification": figures.get("verification_skipped")}
+        if in_full:
+            skipped["recognition"] = figures.get("recognition", {}).get("skipped")
+        _list([f"{stage} skipped: {reason}" for stage, reason in skipped.items() if reason])
+        print_tables(
+            table for table in dataset_tables(name, figures) if in_full or _is_wanted(table, figures)
+        )
+        say()
+    tables = [table for table in run_tables(run) if in_full or not (is_brief or table.name == "gates")]
+    if not in_full and (failed := [gate for gate in run.gates if not gate["passed"]]):
+        tables += run_tables(run.model_copy(update={"gates": failed, "datasets": {}}))
+    if tables:
+        print_tables(tables)
+        say()
+    if out:
+        _print_work(run, out)
+    _print_verdict(run)
+
+
+def _repeats_the_run_before(results: Results) -> bool:
+    def state(run: Run) -> object:
+        return run.stage, {
+            name: (each.shards, each.skipped, each.derived) for name, each in run.datasets.items()
+        }
+
+    with suppress(DamageError):
+        before = find_run(results.store, results.run.number - 1)
+        return before is not None and state(before) == state(results.run)
+    return False
+
+
+def _is_wanted(table: Table, figures: Figures) -> bool:
+    """The report and `status` have the others."""
+    if table.name == "errors":
+        return any(row["scored"] for row in figures["methods"].values())
+    return table.name not in ("recognition", "artifacts")
+
+
+def _print_facts(view: View) -> None:
     figures = view.record.figures
     split, share = figures["split"], figures["face_share"]
     sizes = ", ".join(f"{count:,} of {size}" for size, count in list(figures["sizes"].items())[:LISTED])
     if len(figures["sizes"]) > LISTED:
         sizes += ", and other sizes"
-    say(f"\n{view.name}{' (synthetic)' if figures['synthetic'] else ''}")
-    say(f"  {counted(figures['frames'], 'frame')}: {sizes}")
     masks = counted(figures["labelled"], "reference mask") + ("" if share is None else f", {share:.1%} face")
-    say(f"  {counted(figures['subjects'], 'subject')}, {masks}")
-    say(f"  split: {split['train']:,} train, {split['test']:,} test; rule: {split['rule']}")
+    subjects = counted(figures["subjects"], "subject")
+    say(f"  {counted(figures['frames'], 'frame')}: {sizes}; {subjects}, {masks}")
+    if split["train"] or split["test"]:
+        say(f"  split: {split['train']:,} train, {split['test']:,} test; rule: {split['rule']}")
     if flags := [f"{count:,} {flag}" for flag, count in figures["flags"].items() if count]:
         say(f"  flagged: {', '.join(flags)}")
     if figures["flags"]["no_face"] > figures["frames"] / 2:
         say("  most frames seem to hold no face: if a border or an overlay swamps them, set `crop`")
-    for stage, reason in (
-        ("recognition", figures.get("recognition", {}).get("skipped")),
-        ("verification", figures.get("verification_skipped")),
-    ):
-        if reason:
-            say(f"  {stage} skipped: {reason}")
-    skipped = view.skipped.sort_values("fault", ascending=False, kind="stable")
-    _list(
-        [
-            f"{'unreadable' if row.fault else 'left out'}: {row.path}: {row.reason}"
-            for row in skipped.itertuples()
-        ]
-    )
+    skipped = view.skipped.sort_values("fault", ascending=False, kind="stable").itertuples()
+    _list([f"{'unreadable' if row.fault else 'left out'}: {row.path}: {row.reason}" for row in skipped])
 
 
-def print_results(results: Results, out: Path | None) -> None:
-    """With `out`, as the end of the run that made them."""
-    run = results.run
-    for name, view in results.views.items():
-        print_dataset(view)
-        _list(
-            [
-                f"failed: {each['path']}: {each['method']}: {each['reason']}"
-                for each in results.summary["datasets"][name]["failed"]
-            ]
-        )
-        print_tables(dataset_tables(name, view.record.figures))
-    print_tables(run_tables(run))
-    if out:
-        rows = [row for record in run.datasets.values() for row in record.figures["methods"].values()]
-        computed, reused = (sum(row[key] for row in rows) for key in ("computed", "reused"))
-        work = f"computed {counted(computed, 'mask')} and reused {reused:,}" if rows else "done"
-        say(f"\nRun {run.number}: {work if run.tasks else 'nothing to compute, everything is up to date'}.")
-        names = [REPORT, SUMMARY] if run.stage == "report" else [SUMMARY]
-        if run.stage != "ingest":
-            names += [name for name in CSV_FILES if (out / name).exists()]
-        say(f"In {out}: {', '.join(names)}")
-        if REPORT not in names and (out / REPORT).exists():
-            say(f"{REPORT} is from an earlier run: `thermoseg report {out}` renews it.")
+def _print_work(run: Run, out: Path) -> None:
+    rows = [row for record in run.datasets.values() for row in record.figures["methods"].values()]
+    computed, reused = (sum(row[key] for row in rows) for key in ("computed", "reused"))
+    work = f"computed {counted(computed, 'mask')} and reused {reused:,}" if rows else "done"
+    say(f"Run {run.number}: {work if run.tasks else 'nothing to compute, everything is up to date'}.")
+    names = [REPORT, SUMMARY] if run.stage == "report" else [SUMMARY]
+    if run.stage != "ingest":
+        names += [name for name in CSV_FILES if (out / name).exists()]
+    say(f"In {out}: {', '.join(names)}")
+    if REPORT not in names and (out / REPORT).exists():
+        say(f"{REPORT} is from an earlier run: `thermoseg report {out}` renews it.")
+
+
+def _print_verdict(run: Run) -> None:
+    parts = []
+    if run.health:
+        for finding in run.health.findings[:MOST_FINDINGS]:
+            example = f" See {finding.examples[0]}" if finding.examples else ""
+            say(f"! {finding.dataset}: {finding.told()}{example}".replace("\n", "?"))
+        parts.append(f"Health: {verdict_of(run.health.findings)} ({'; '.join(remarks_on(run))}).")
+    if run.gates:
+        parts.append(f"{gates_of(run)}.")
+    if parts:
+        say(" ".join(parts))
 
 
 def _list(lines: list[str]) -> None:

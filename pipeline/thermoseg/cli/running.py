@@ -28,14 +28,19 @@ def _job(target: str | None, out: str | None, **overrides: Any) -> tuple["Job", 
 
 
 def _execute(
-    job: "Job", stage: "Stage", rehash: bool = False, from_store: bool = False, verifying: bool = False
+    job: "Job",
+    stage: "Stage",
+    rehash: bool = False,
+    from_store: bool = False,
+    verifying: bool = False,
+    accept: bool = False,
 ) -> None:
     from thermoseg.cli.printing import print_results
     from thermoseg.commands.pipeline import execute
     from thermoseg.commands.session import out_of
 
-    results = execute(job, stage, rehash=rehash, from_store=from_store and not rehash)
-    print_results(results, out_of(job))
+    results = execute(job, stage, rehash=rehash, from_store=from_store and not rehash, accept=accept)
+    print_results(results, out_of(job), in_full=verifying or stage == "evaluate")
     if verifying and not any(record.figures["verification"] for record in results.run.datasets.values()):
         raise ThermosegError("nothing was verified: it needs two subjects with two frames each")
     raise Exit(results.exit_status)
@@ -66,6 +71,7 @@ def _add_stage_command(name: str, stage: "Stage", summary: str) -> None:
         workers: o.Workers = None,
         scheduler: o.Scheduler = None,
         rehash: o.Rehash = False,
+        accept: o.Accept = False,
     ) -> None:
         folders = o.named_folders(external)
         job, recorded = _job(
@@ -78,7 +84,7 @@ def _add_stage_command(name: str, stage: "Stage", summary: str) -> None:
             workers=workers,
             scheduler=scheduler,
         )
-        _execute(job, stage, rehash, from_store=recorded and name != "run" and not labels)
+        _execute(job, stage, rehash, from_store=recorded and name != "run" and not labels, accept=accept)
 
 
 _add_stage_command("run", "report", "Ingest, fit, segment, evaluate and report, reusing all that stands.")

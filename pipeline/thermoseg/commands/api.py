@@ -29,12 +29,14 @@ def run(
     scheduler: str | None = None,
     client: "Client | None" = None,
     rehash: bool = False,
+    accept: bool = False,
 ) -> Results:
     """Do what `thermoseg run` does, for a dataset, a job file, or a job as a mapping.
 
     `methods` lists names and functions, or maps names to functions or to tables as in a job file.
     `folds` is a number or "subject", as for `--folds`.
     `client` is a dask client of your own, which takes the place of the job's cluster and stays open.
+    With `accept`, what the last run found to need attention stands no longer.
     Failed gates and unreadable files do not raise: see the result's `exit_status`.
     """
     if client is not None:
@@ -47,6 +49,7 @@ def run(
     return execute(
         overridden(found, out, _paths_as_text(methods), external, workers, scheduler, labels, folds),
         rehash=rehash,
+        accept=accept,
         client=client,
     )
 

@@ -9,12 +9,12 @@ from thermoseg.progress import counted
 from thermoseg.report.blocks import Shown
 from thermoseg.report.colours import GREY
 from thermoseg.report.sessions import are_apart, sessions_note
-from thermoseg.report.tables import as_shown
+from thermoseg.report.tables import as_shown, decimals, share_with_a_mask
+from thermoseg.stages.health.signs import LOW_CONFIDENCE
 from thermoseg.stages.highlights import TO_LABEL
 from thermoseg.stages.illustrate import advised_method
 from thermoseg.stages.totals import CONFIDENCE_STEPS
-
-LOW_CONFIDENCE = 0.8
+from thermoseg.stages.view import View
 
 
 @dataclass
@@ -60,6 +60,26 @@ def answer_for(shown: Shown) -> Answer:
     if top and not are_apart(rows[top]):
         answer.cautions.append(sessions_note(rows[top]))
     return answer
+
+
+def answer_in_a_line(view: View) -> str:
+    """For the terminal, from the figures alone, which a run has at any stage."""
+    figures = view.record.figures
+    methods, frames = figures["methods"], counted(figures["frames"], "frame")
+    if scored := {name: row for name, row in methods.items() if share_with_a_mask(row)}:
+        best = min(scored, key=lambda name: scored[name]["e1"])
+        row = scored[best]
+        equals = [name for name in scored if scored[name]["e1"] == row["e1"]]
+        rank = "scores" if len(scored) == 1 else "has the lowest error,"
+        rank = "tie for the lowest error," if len(equals) > 1 else rank
+        errors = f"E1 {as_shown(row['e1'], decimals([row['e1']]))} and IoU {as_shown(row['iou'])}"
+        return f"{_listed(equals)} {rank} {errors}, on {counted(row['scored'], 'test frame')}"
+    if any(row["scored"] for row in methods.values()):
+        return "no method gave a mask for a test frame"
+    if view.face_finder:
+        found = figures["frames"] - figures["flags"]["no_face"]
+        return f"{view.face_finder} found a face in {found:,} of {frames}"
+    return f"{counted(len(methods), 'method')} ran on {frames}, and none is scored" if methods else frames
 
 
 def why_no_intervals(shown: Shown) -> str:

@@ -1,40 +1,62 @@
 """Tables about several runs: the list of them, and what changed between two."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from typing import Any
 
+from thermoseg.report.health import outcome_of, verdict_of
 from thermoseg.report.tables import LABELS, Cell, Table
 from thermoseg.results.compare import frame_changes, mean, paired
 from thermoseg.results.runs import Results
 from thermoseg.stages.view import View
+from thermoseg.store.attempts import Attempt
 from thermoseg.store.runs import Run
 
 
-def history_table(runs: list[Run]) -> Table:
-    rows: list[list[Cell]] = []
+def history_table(runs: list[Run], attempts: Sequence[Attempt] = ()) -> Table:
+    """A row for each run and dataset, and one for each run that failed before it got a number."""
+    header = [
+        "run",
+        "started (UTC)",
+        "stage",
+        "dataset",
+        "frames",
+        "computed",
+        "best",
+        "its E1",
+        "gates",
+        "outcome",
+    ]
+    unnumbered = {attempt.name: attempt for attempt in attempts}
+    entries: list[tuple[float, Run | Attempt, dict[str, Cell]]] = []
     for run in runs:
-        verdict = ("passed" if all(gate["passed"] for gate in run.gates) else "FAILED") if run.gates else None
-        for name, record in run.datasets.items():
-            methods = record.figures["methods"]
-            errors = {method: row["e1"] for method, row in methods.items() if row["e1"] is not None}
-            best = min(errors, key=errors.__getitem__, default=None)
-            computed = sum(row["computed"] for row in methods.values())
-            started = run.started[:16].replace("T", " ")
-            rows.append(
-                [
-                    run.number,
-                    started,
-                    run.stage,
-                    name,
-                    record.figures["frames"],
-                    computed,
-                    best,
-                    errors.get(best),
-                    verdict,
-                ]
-            )
-    header = ["run", "started (UTC)", "stage", "dataset", "frames", "computed", "best", "its E1", "gates"]
-    return Table("history", "Runs", header, rows)
+        cut_short = unnumbered.pop(run.attempt, None)
+        for name in run.datasets:
+            outcome = {"outcome": outcome_of(cut_short)} if cut_short else {}
+            entries.append((run.number, run, _of_a_dataset(run, name) | outcome))
+    entries += [(each.after + 0.5, each, {"outcome": outcome_of(each)}) for each in unnumbered.values()]
+    rows = [
+        cells | {"started (UTC)": each.started[:16].replace("T", " "), "stage": each.stage}
+        for _, each, cells in sorted(entries, key=itemgetter(0))
+    ]
+    header = [name for name in header if any(row.get(name) is not None for row in rows)]
+    return Table("history", "Runs", header, [[row.get(name) for name in header] for row in rows])
+
+
+def _of_a_dataset(run: Run, name: str) -> dict[str, Cell]:
+    figures = run.datasets[name].figures
+    errors = {method: row["e1"] for method, row in figures["methods"].items() if row["e1"] is not None}
+    best = min(errors, key=errors.__getitem__, default=None)
+    return {
+        "run": run.number,
+        "dataset": name,
+        "frames": figures["frames"],
+        "computed": sum(row["computed"] for row in figures["methods"].values()),
+        "best": best,
+        "its E1": errors.get(best),
+        "gates": ("passed" if all(gate["passed"] for gate in run.gates) else "FAILED") if run.gates else None,
+        "outcome": verdict_of(run.health.about(name)) if run.health else None,
+    }
 
 
 def comparison(before: Results, after: Results, top: int) -> Iterator[Table]:

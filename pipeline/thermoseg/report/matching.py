@@ -9,6 +9,7 @@ from thermoseg.report.blocks import Block, Figure, Shown
 from thermoseg.report.charts import Axis, Series, plot
 from thermoseg.report.colours import DASHED, Style, styles_for
 from thermoseg.report.files import slug
+from thermoseg.report.tables import FEWEST_FOR_AN_AUC, recognition_says_something
 from thermoseg.stages.recognise import ALL
 from thermoseg.stages.verify import PREFIX
 
@@ -20,6 +21,9 @@ def recognition(shown: Shown) -> Iterator[Block]:
     if reason := shown.figures["recognition"].get("skipped"):
         if shown.view.methods:
             yield f"Eigenface validation was skipped: {reason}."
+        return
+    if not recognition_says_something(shown.figures):
+        yield f"Eigenface validation is shown from {FEWEST_FOR_AN_AUC} frames on: fewer say nothing."
         return
     yield from shown.tables("recognition", "artifacts")
     curves = [

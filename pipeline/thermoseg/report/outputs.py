@@ -41,9 +41,10 @@ def write_outputs(results: Results, out: Path) -> None:
         shown = [
             (record.skipped, record.derived, record.figures["synthetic"]) for record in run.datasets.values()
         ]
+        settings = [run.job[key] for key in ("report", "recognition", "verification")]
         _renew(
             out / REPORT,
-            (tables, shown, run.gates, [run.job[key] for key in ("report", "recognition", "verification")]),
+            (tables, shown, run.gates, run.health and run.health.findings, settings),
             lambda file: write_report(results, file, out / REPORT_FOLDER),
         )
     for name in OUTPUTS:

@@ -13,6 +13,7 @@ from thermoseg.report.answer import Answer, answer_for, facts_of
 from thermoseg.report.blocks import Block, Figure, Shown
 from thermoseg.report.colours import Style, styles_for
 from thermoseg.report.files import as_csv, as_latex, slug
+from thermoseg.report.health import cards_for, gates_of, remarks_on
 from thermoseg.report.markup import render
 from thermoseg.report.own_files import OwnFiles
 from thermoseg.report.pictures import Pictures
@@ -57,6 +58,9 @@ def write_report(results: Results, file: BinaryIO, folder: Path) -> None:
         "page.html",
         title=options.title or "Thermal face report",
         run=run,
+        findings=cards_for(results, anonymous=not options.pictures),
+        remarks=remarks_on(run),
+        gates=gates_of(run),
         chapters=[*chapters, whole] if len(chapters) == 1 else [whole, *chapters],
         unshown=len(results.views) - len(chapters),
         anonymous=not options.pictures,
@@ -67,7 +71,7 @@ def write_report(results: Results, file: BinaryIO, folder: Path) -> None:
 
 def _sections(shown: Shown, runs: list[Run]) -> Sections:
     pictures = Pictures(shown)
-    return {
+    sections: Sections = {
         "The masks to use": chain(pictures.advised(), listings.to_check(shown)),
         "Segmentation": accuracy.accuracy(shown),
         "The masks": chain(pictures.gallery(), pictures.worst()),
@@ -81,6 +85,9 @@ def _sections(shown: Shown, runs: list[Run]) -> Sections:
         "Verification": chain(matching.verification(shown), pictures.crops()),
         "Skipped and failed": listings.faults(shown),
     }
+    # Without labels, the masks and their temperatures are what a run is for.
+    first = () if shown.ranked else ("The masks to use", "Temperatures")
+    return {heading: sections[heading] for heading in first} | sections
 
 
 @dataclass

@@ -20,6 +20,7 @@ LABELS = {
     **{name: name.upper() for name in ("auc", "dec", "eer")},
     "rank1": "rank 1",
 }
+FEWEST_FOR_AN_AUC = 10  # frames; summary.json has the figures of fewer too
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def dataset_tables(name: str, figures: Figures) -> Iterator[Table]:
     title, methods = title_of(name, figures), figures["methods"].values()
     if methods:
         yield _with_best(_errors(title, figures), [share_with_a_mask(row) for row in methods])
-    if "protocol" in figures.get("recognition", {}):
+    if recognition_says_something(figures):
         fair = figures["recognition"]["gallery"] == REFERENCE  # else one of the methods is favoured
         rivals = [1.0 for _ in methods if fair]
         yield _with_best(_recognition(title, figures), rivals)
@@ -72,8 +73,14 @@ def dataset_tables(name: str, figures: Figures) -> Iterator[Table]:
         yield _verification(title, figures)
 
 
+def recognition_says_something(figures: Figures) -> bool:
+    about = figures.get("recognition", {})
+    return "protocol" in about and about["frames"] >= FEWEST_FOR_AN_AUC
+
+
 def run_tables(run: Run) -> Iterator[Table]:
-    if run.ranking:
+    galleries = [record.figures.get("recognition", {}).get("gallery") for record in run.datasets.values()]
+    if run.ranking and galleries.count(REFERENCE) > 1:
         yield _ranking(run.ranking)
     if run.gates:
         header = ["dataset", "method", "measure", "rule", "value", "verdict"]

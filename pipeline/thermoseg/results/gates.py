@@ -48,7 +48,7 @@ def check_health(job: Job, health: Health) -> list[dict[str, Any]]:
     for name in job.datasets:
         where, figures = {"dataset": name, "method": None}, health.datasets.get(name, {})
         if job.gates.health:
-            count = sum(finding.dataset == name for finding in health.findings)
+            count = len(health.about(name))
             verdicts.append(
                 where | {"measure": "health", "rule": "no findings", "value": count, "passed": not count}
             )

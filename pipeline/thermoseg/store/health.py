@@ -58,6 +58,9 @@ class Health(BaseModel, defer_build=True):
     def verdict(self) -> str:
         return "attention" if self.findings else "ok"
 
+    def about(self, dataset: str) -> list[Finding]:
+        return [finding for finding in self.findings if finding.dataset == dataset]
+
     def summary(self) -> dict[str, Any]:
         findings = [each.model_dump(exclude={"usual"}) | {"sentence": each.told()} for each in self.findings]
         return {"verdict": self.verdict} | self.model_dump() | {"findings": findings}

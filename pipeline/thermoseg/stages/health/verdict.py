@@ -35,8 +35,7 @@ class Before(NamedTuple):
 
     @property
     def findings(self) -> list[Finding]:
-        findings = self.run.health.findings if self.run.health else []
-        return [finding for finding in findings if finding.dataset == self.view.name]
+        return self.run.health.about(self.view.name) if self.run.health else []
 
 
 def judge(context: Context, run: Run, views: dict[str, View], accept: bool = False) -> Health:

@@ -1,0 +1,79 @@
+"""A run's health in words and pictures, for the terminal and for the top of the page."""
+
+from typing import NamedTuple
+
+from markupsafe import Markup
+
+from thermoseg.progress import counted
+from thermoseg.report.charts import Tile, contact_sheet
+from thermoseg.results.runs import Results
+from thermoseg.store.attempts import Attempt
+from thermoseg.store.health import PICTURES, Finding
+from thermoseg.store.runs import Run
+
+MOST_FINDINGS = 20  # that are shown; summary.json has all
+TITLES = {
+    "frozen": "frozen frames",
+    "repeated": "repeated frames",
+    "no_face": "frames with no face",
+    "confidence": "low confidence",
+    "frame_size": "a new frame size",
+    "face_size": "a shift in face size",
+    "temperature": "a shift in temperature",
+    "lost_subjects": "lost subjects",
+    "lost_frames": "lost frames",
+    "new_faults": "new faults",
+}
+
+
+class Card(NamedTuple):
+    label: str
+    sentence: str
+    pictures: Markup | None
+    paths: list[str]  # where there are no pictures
+
+
+def verdict_of(findings: list[Finding]) -> str:
+    """Such as 'ok', or 'attention: frozen frames, lost subjects'."""
+    titles = dict.fromkeys(TITLES[finding.kind] for finding in findings)
+    return f"attention: {', '.join(titles)}" if titles else "ok"
+
+
+def remarks_on(run: Run) -> list[str]:
+    """What the verdict rests on."""
+    if (health := run.health) is None:
+        return []
+    arrived, known = (
+        int(sum(figures[name] or 0 for figures in health.datasets.values()))
+        for name in ("arrived", "known_faults")
+    )
+    remarks = [counted(arrived, "new frame") if arrived else "no new frames"]
+    if known:
+        remarks.append(counted(known, "known fault"))
+    if (since := min((each.since for each in health.findings), default=run.number)) < run.number:
+        remarks.append(f"since run {since}, until frames come or go or you run with --accept")
+    return remarks + [f"run {number} needed attention" for number in health.earlier]
+
+
+def gates_of(run: Run) -> str:
+    failed = sum(not gate["passed"] for gate in run.gates)
+    return f"Gates: {failed} of {len(run.gates)} failed" if failed else "Gates: all passed"
+
+
+def outcome_of(attempt: Attempt) -> str:
+    return f"{attempt.outcome}: {attempt.reason}" if attempt.reason else attempt.outcome
+
+
+def cards_for(results: Results, anonymous: bool) -> list[Card]:
+    findings = results.run.health.findings if results.run.health else []
+    return [_card(results, finding, anonymous) for finding in findings[:MOST_FINDINGS]]
+
+
+def _card(results: Results, finding: Finding, anonymous: bool) -> Card:
+    record, names = results.run.datasets.get(finding.dataset), [] if anonymous else finding.examples
+    label = TITLES[finding.kind] + (f" · {finding.dataset}" if len(results.run.datasets) > 1 else "")
+    if not (names and record and (group := record.derived.get(PICTURES + finding.kind))):
+        return Card(label, finding.told(anonymous), None, names)
+    urls, aspect = results.store.read(group, "tiles")[:, 0], results.store.attributes(group)["aspect"]
+    tiles = [Tile(url, [name]) for url, name in zip(urls, names, strict=True)]
+    return Card(label, finding.told(), contact_sheet([tiles], aspect, width=170 if aspect < 1 else 120), [])
