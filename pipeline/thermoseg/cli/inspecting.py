@@ -50,13 +50,13 @@ def status(
         shown = results.run
         say(f"Run {shown.number} started at {shown.started}, and went as far as {shown.stage}.")
         print_results(results, in_full=True)
-    since = [each for each in attempts if run is None and (not runs or each.follows(runs[-1]))]
-    failed = [each for each in since if each.outcome != "running"]
-    for each in (each for each in since if each.outcome == "running"):
-        say(f"A run is under way, since {each.started}.")
-    if failed:
-        say(f"The last run, of {failed[-1].started}, failed to finish ({outcome_of(failed[-1])}).")
-        raise Exit(1)
+    if run is None and attempts and (not runs or attempts[-1].follows(runs[-1])):
+        last = attempts[-1]
+        if last.outcome == "running":
+            say(f"A run has been under way since {last.started}.")
+        else:
+            say(f"The last run, of {last.started}, failed to finish ({outcome_of(last)}).")
+            raise Exit(1)
 
 
 @app.command()

@@ -137,7 +137,10 @@ class Comparison:
             (unit, part), median = source.split(), old.quantile(0.5)
             shifts.append(abs(new.quantile(0.5) - median))
             margin = DEGREES if unit == "C" else OF_THE_CONTRAST * contrast.quantile(0.5)
-            usual = _usual("temperature", source, old, median - margin, median + margin)
+            # People differ by degrees, so the next one may well be cooler or warmer than all so far.
+            low = min(median - margin, old.quantile(TAIL) - margin / 2)
+            high = max(median + margin, old.quantile(1 - TAIL) + margin / 2)
+            usual = Range(sign="temperature", source=source, low=low, high=high)
             count, value = new.outside(usual)
             if _is_too_many(count, new.frames, _rate(old, usual)):
                 what = "Faces read" if part == "face" else "The warmest parts read"

@@ -24,6 +24,7 @@ FROZEN_FRAMES = 8  # in a row; live cameras repeat a frame, or pause, for less
 STILL = (
     0.003  # of the contrast: compression moves a cell by half of this, and somebody sitting still by twice
 )
+DITHER = 3  # counts, over which a pixel of a frozen frame may range
 CUT = 0.1  # of the contrast: the mean change of the cells at which a new shot begins
 LOW_CONFIDENCE = 0.8
 FLAGS = ("frozen", "repeated", "no_face")
@@ -44,7 +45,7 @@ def signs_of(view: View, rows: Positions, copies: Sequence[int] | Positions = ()
     pictures, _ = pd.factorize(catalogue["frame_key"])
     shots = _shots(catalogue, sketches, has_face)
     is_flat = sketches.contrast == 0  # so it is faceless, however often it comes
-    frozen = _frozen(sketches, pictures, has_face, (catalogue["dtype"] == "uint8").to_numpy()) & ~is_flat
+    frozen = _frozen(sketches, pictures, has_face, catalogue["dtype"].to_numpy(str)) & ~is_flat
     repeated = _repeated(pictures, rows) | np.isin(np.arange(len(pictures)), copies)
     sizes = zip(*(catalogue[name].tolist() for name in ("width", "height", "dtype")), strict=True)
     signs: list[tuple[str, Any, NDArray[Any]]] = [
@@ -107,7 +108,7 @@ def _shots(catalogue: pd.DataFrame, sketches: Sketches, has_face: Flags) -> Posi
     return np.cumsum(np.append(False, ~flows))
 
 
-def _frozen(sketches: Sketches, pictures: Positions, has_face: Flags, may_be_lossy: Flags) -> Flags:
+def _frozen(sketches: Sketches, pictures: Positions, has_face: Flags, dtypes: NDArray[np.str_]) -> Flags:
     """The frames within a stretch in which nothing moves."""
     if len(pictures) < FROZEN_FRAMES:
         return np.zeros(len(pictures), bool)
@@ -119,7 +120,8 @@ def _frozen(sketches: Sketches, pictures: Positions, has_face: Flags, may_be_los
     tolerance = STILL * sketches.contrast[starts]
     # An empty room does not move either. And deep frames are stored without loss, so their noise shows life.
     is_still = has_face[starts] & (spread(sketches.cells).max(axis=1) <= tolerance)
-    is_still &= may_be_lossy[starts] | (np.median(spread(sketches.probes), axis=1) <= tolerance)
+    dither = np.select([dtypes == "uint8", np.char.startswith(dtypes, "float")], [np.inf, 0], DITHER)
+    is_still &= np.median(spread(sketches.probes), axis=1) <= np.maximum(tolerance, dither[starts])
     return np.convolve(is_still | (spread(pictures) == 0), np.ones(FROZEN_FRAMES)) > 0
 
 
