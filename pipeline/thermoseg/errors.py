@@ -1,5 +1,8 @@
 """The errors that users see: each is one line that names the file or setting, and the cause."""
 
+import shlex
+import sys
+
 
 class ThermosegError(Exception):
     """The work could not be done."""
@@ -19,3 +22,8 @@ class UnreadableError(ThermosegError):
 
 class NotThermalError(UnreadableError):
     """A sound file that is no thermogram. A run lists it, and its status stays 0."""
+
+
+def install_command(*packages: str) -> str:
+    """It names this Python, since a bare `pip` may be another environment's."""
+    return shlex.join([sys.executable, "-m", "pip", "install", *packages])

@@ -164,5 +164,5 @@ def test_a_missed_face_is_framed_whole_though_glasses_part_it():
 def test_a_missing_extra_is_named_for_training_alone(monkeypatch, absent):
     monkeypatch.setitem(sys.modules, absent, None)
     unet.check_installed(False)
-    with pytest.raises(UsageError, match=rf"needs {absent}: .* pip install '.\[unet\]'"):
+    with pytest.raises(UsageError, match=rf"needs {absent}: run {sys.executable} -m pip install {absent}$"):
         unet.check_installed(True)

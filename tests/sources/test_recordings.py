@@ -110,7 +110,7 @@ def test_a_cut_video_is_reported(container):
 
 def test_without_pyav_the_message_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "av", None)
-    with pytest.raises(UnreadableError, match=r"pip install '.\[video\]"):
+    with pytest.raises(UnreadableError, match=f"run {sys.executable} -m pip install av"):
         frames(b"RIFF", "a.avi")
 
 

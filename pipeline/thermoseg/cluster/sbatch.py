@@ -20,7 +20,7 @@ from dask.utils import parse_bytes
 from thermoseg.cluster.options import Slurm
 from thermoseg.cluster.tasks import WORKER_ENVIRONMENT
 from thermoseg.cluster.tls import Security
-from thermoseg.errors import ThermosegError, UsageError
+from thermoseg.errors import ThermosegError, UsageError, install_command
 
 
 class RefusedError(Exception):
@@ -42,7 +42,7 @@ class Queue:
 
     def __init__(self, slurm: Slurm) -> None:
         if not find_spec("dask_jobqueue"):
-            raise UsageError("a Slurm cluster needs dask-jobqueue: pip install dask-jobqueue")
+            raise UsageError(f"a Slurm cluster needs dask-jobqueue: run {install_command('dask-jobqueue')}")
         for program in ("sbatch", "squeue", "scancel"):
             if not shutil.which(program):
                 raise ThermosegError(f"cannot start on Slurm: there is no {program} on this machine")

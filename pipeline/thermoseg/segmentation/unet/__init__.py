@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from thermoseg.errors import UsageError
+from thermoseg.errors import UsageError, install_command
 from thermoseg.segmentation import pretrained
 from thermoseg.segmentation.method import Arrays, Frame, Method, Progress, Segmented, Step, Trainer
 from thermoseg.segmentation.unet import format1
@@ -20,9 +20,7 @@ def segment(frame: Frame, params: UNet, model: Arrays | None, steps: list[Step] 
 
 def check_installed(training: bool) -> None:
     if training and (missing := [name for name in ("torch", "onnx") if find_spec(name) is None]):
-        raise UsageError(
-            f"training unet needs {', '.join(missing)}: in thermoseg's folder, run pip install '.[unet]'"
-        )
+        raise UsageError(f"training unet needs {', '.join(missing)}: run {install_command(*missing)}")
 
 
 def _finalise(summary: Arrays, params: UNet, progress: Progress) -> Arrays:

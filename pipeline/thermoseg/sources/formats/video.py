@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from thermoseg.errors import UnreadableError
+from thermoseg.errors import UnreadableError, install_command
 from thermoseg.sources.formats.base import MAX_PIXELS, Decoded, Facts, Pixels, check_size
 
 # No playlists: they would have FFmpeg open other files and addresses.
@@ -66,9 +66,7 @@ def _open(file: BinaryIO) -> Any:
     try:
         import av
     except ImportError:
-        raise UnreadableError(
-            "reading video needs PyAV: in thermoseg's folder, run pip install '.[video]'"
-        ) from None
+        raise UnreadableError(f"reading video needs PyAV: run {install_command('av')}") from None
     file.seek(0)
     return av.open(file, "r", options={"format_whitelist": _CONTAINERS, "max_pixels": str(MAX_PIXELS)})
 
