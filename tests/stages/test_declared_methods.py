@@ -66,8 +66,8 @@ def calls(study):
     return lines
 
 
-def training_level(share=0.5):
-    faces = [counts(subject, frame)[phantom(subject, frame).mask] for subject in range(3) for frame in (0, 2)]
+def training_level(share=0.5, subjects=range(3), frames=(0, 2)):
+    faces = [counts(subject, frame)[phantom(subject, frame).mask] for subject in subjects for frame in frames]
     return np.quantile(np.concatenate(faces), share)
 
 
@@ -92,7 +92,7 @@ def test_each_change_repeats_only_what_depends_on_it(deep):
     table, code = deep.settings["methods"]["mine"], deep.root / "mine.py"
 
     def check(fits, masks, level):
-        assert figures(deep.run(stage="evaluate"), "mine")["computed"] == masks
+        assert figures(deep.run(), "mine")["computed"] == masks
         assert sum(call.startswith("fit") for call in calls(deep)) == fits
         assert_level(deep, level)
 
@@ -120,7 +120,30 @@ def test_each_change_repeats_only_what_depends_on_it(deep):
     check(1, 0, training_level(0.4) + 20)
 
 
-def test_its_model_goes_between_runs_python_and_dry_runs(deep, monkeypatch):
+def test_in_folds_each_frame_gets_a_model_that_has_not_seen_its_subject(deep):
+    deep.dataset["folds"] = "subject"
+    assert figures(deep.run(), "mine")["scored"] == 12
+    made = calls(deep)
+    assert sorted(call for call in made if call.startswith("fit")) == ["fit 12 uint16", *["fit 8 uint16"] * 3]
+    assert made.count("load") == 3
+    masks = thermoseg.open(deep.out)["mask"][0].values
+    for number, mask in enumerate(masks):
+        subject, frame = divmod(number, 4)
+        level = training_level(subjects=set(range(3)) - {subject}, frames=range(4))
+        assert np.array_equal(mask, counts(subject, frame) > level)
+    assert (deep.run().run.tasks, calls(deep)) == (0, [])
+
+
+def test_a_sweep_of_its_keyword_fits_and_loads_no_more_than_one_value_does(deep):
+    def fits_and_loads(out, values):
+        deep.settings["methods"]["mine"]["above"] = values
+        deep.run(deep.root / out)
+        return sorted(call for call in calls(deep) if not call.startswith("segment"))
+
+    assert fits_and_loads("many", [-600, -300, 0, 300]) == fits_and_loads("few", [-300, 0])
+
+
+def test_its_model_goes_between_runs_python_and_dry_runs(deep):
     assert estimate_run(deep.job())[0].left_out == ["mine"]
     assert calls(deep) == []
     export_model(deep.run(), None, "mine", path := deep.root / "mine.npz")

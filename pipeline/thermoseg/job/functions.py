@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection
 from functools import lru_cache
 from types import ModuleType
 from typing import Any, get_args
+from uuid import UUID
 
 import cloudpickle
 
@@ -38,7 +39,9 @@ def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
     return lru_cache(**parameters)(function)
 
 
-def method_of(name: str, table: MethodTable, of_the_job: Collection[str]) -> Method[KeywordSettings]:
+def method_of(
+    name: str, table: MethodTable, of_the_job: Collection[str], run: UUID
+) -> Method[KeywordSettings]:
     """`of_the_job` holds the job's datasets and results, which are no part of a function's version."""
     function, keywords = table.function, table.model_extra or {}
     assert function is not None
@@ -74,7 +77,7 @@ def method_of(name: str, table: MethodTable, of_the_job: Collection[str]) -> Met
             cloudpickle.unregister_pickle_by_value(module)
     modules = {module: source for each in prints.values() for module, source in each.modules.items()}
     timeouts = table.frame_timeout or FRAME_TIMEOUT, table.fit_timeout or FIT_TIMEOUT
-    isolated = Isolated(name, Parcel(payload.getvalue(), modules), *timeouts)
+    isolated = Isolated(name, Parcel(payload.getvalue(), modules), *timeouts, run)
     return as_method(name, method, keywords, isolated, *_versions(method, prints))
 
 

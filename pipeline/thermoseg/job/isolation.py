@@ -8,12 +8,12 @@ import sys
 import threading
 import weakref
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from time import monotonic
 from typing import Any
-from uuid import uuid4
+from uuid import UUID
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,7 +45,8 @@ class Isolated:
     frame_timeout: float
     fit_timeout: float
     # Each run gets new processes, so that nothing which the function has loaded or cached is stale.
-    run: str = field(default_factory=lambda: uuid4().hex)
+    # The candidates of a sweep share theirs, and so what they have loaded.
+    run: UUID
 
     def segment(self, frames: NDArray[Any], model: Arrays | None, keywords: Keywords) -> Answer:
         if model and FIT_ERROR in model:

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, BinaryIO
+from uuid import UUID, uuid4
 from zipfile import BadZipFile
 
 import numpy as np
@@ -140,10 +141,11 @@ def _resolve(job: Job, name: str, table: MethodTable) -> Variant | External:
             return External(table.masks)
         several = len(job.datasets) > 1
         return External({each: f"{table.masks}/{each}" if several else table.masks for each in job.datasets})
+    run = uuid4()
     if not (lists := _lists_to_sweep(name, table)):
-        return _variant(job, name, table)
+        return _variant(job, name, table, run)
     candidates = tuple(
-        replace(_variant(job, name, table.model_copy(update=values)), swept=swept)
+        replace(_variant(job, name, table.model_copy(update=values), run), swept=swept)
         for swept, values in sweeps.candidates(keywords, lists, where)
     )
     return replace(candidates[0], candidates=candidates)
@@ -160,13 +162,13 @@ def _lists_to_sweep(name: str, table: MethodTable) -> sweeps.Lists:
     return sweeps.for_functions(lists, functions_of(name, table), where)
 
 
-def _variant(job: Job, name: str, table: MethodTable) -> Variant:
+def _variant(job: Job, name: str, table: MethodTable, run: UUID) -> Variant:
     where, keywords = f"methods.{name}", table.model_extra or {}
     if table.function is not None:
         from thermoseg.job.functions import method_of
 
         places = [job.out, job.store, *(dataset.path for dataset in job.datasets.values())]
-        method: Method[Any] = method_of(name, table, list(filter(None, places)))
+        method: Method[Any] = method_of(name, table, list(filter(None, places)), run)
     else:
         method = get_method(table.base or name)
         keys = [*method.params.model_fields, *MethodTable.model_fields]
