@@ -24,6 +24,10 @@ class NotThermalError(UnreadableError):
     """A sound file that is no thermogram. A run lists it, and its status stays 0."""
 
 
+class NoLabelError(NotThermalError):
+    """A sound file that holds no label, such as a draft that nobody has corrected."""
+
+
 def install_command(*packages: str) -> str:
     """It names this Python, since a bare `pip` may be another environment's."""
     return shlex.join([sys.executable, "-m", "pip", "install", *packages])

@@ -13,9 +13,10 @@ from tests.labelling import box, coco_json, compressed, labelme_json, labelme_ma
 from tests.stages.test_shards import as_if_large
 from tests.study import SHAPE, assert_same, figures, phantom, save
 from thermoseg.commands import upkeep
+from thermoseg.commands.dry_run import estimate_run
 from thermoseg.commands.pipeline import execute
 from thermoseg.errors import UsageError
-from thermoseg.job.files import load_job
+from thermoseg.job.files import load_job, overridden
 from thermoseg.stages import labelling, relabelling
 from thermoseg.stages.highlights import TO_LABEL
 from thermoseg.stages.illustrate import chosen_frames
@@ -161,6 +162,23 @@ def test_a_draft_finds_its_frame_by_its_pixels(tmp_path, run, labels):
     assert areas(run(labels=str(labels))) == {"a copy.png": 100}
     save(tmp_path / "faces/a copy.png", phantom(5, 0).frame)
     assert notes(run(labels=str(labels))) == {draft.name: "a label that matches no frame"}
+
+
+def test_a_draft_finds_its_frame_when_its_values_are_read_another_way(tmp_path, run, labels):
+    save(tmp_path / "faces/a.png", np.dstack([phantom(0, 0).frame] * 3))
+    run("segment")
+    resave(*thermoseg.label(tmp_path / "out", labels), [box(1, 1, 10, 10)])
+    before = run(labels=str(labels)).view(None).catalogue["frame_key"][0]
+    after = run(labels=str(labels), palette=["#000000", "#404040", "#ffffff"])
+    assert after.view(None).catalogue["frame_key"][0] != before
+    assert areas(after) == {"a.png": 100}
+
+
+def test_a_dry_run_counts_labels(tmp_path, run, labels):
+    add_frames(tmp_path / "faces", frames=1)
+    file = write_json(labels / "all.json", coco_json({"ada/0.png": square(10)}))
+    (estimate,) = estimate_run(overridden(run().job, labels=file))
+    assert estimate.view.record.figures["labelled"] == 1
 
 
 def test_datasets_share_a_folder(tmp_path, run, labels):

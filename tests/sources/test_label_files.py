@@ -143,6 +143,12 @@ def test_an_outline_is_cropped_with_its_frame_and_labelme_draws_on_the_upright_p
         (labelme_json([shape([[1, 1], [5, 5]], kind="mask", mask="AAAA")]), "cannot be decoded", True),
         (coco_json({"a.png": {"size": [96, 128], "counts": [5, 10**12]}}), "do not fill", True),
         (coco_json({"a.png": []}), "without outlines", False),
+        (
+            coco_json({"a.png": []}) | {"annotations": [{"image_id": 0, "caption": "a"}]},
+            "without outlines",
+            False,
+        ),
+        (coco_json({"a.png": [ring(1, 1, 9, 9)]}, categories=["hair"]), "no face is outlined", False),
         (labelme_json([]), "holds no outline", False),
         ({"emissivity": 0.98}, "neither", False),
     ],

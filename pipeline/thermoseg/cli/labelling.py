@@ -36,6 +36,8 @@ def label(
         say(
             f"Run {drafts.results.run.number}: wrote {frames} to {to}, with the masks of {methods} as drafts."
         )
+    if drafts.files and not all(view.face_finder for view in drafts.results.views.values()):
+        say("That run lacks pretrained, so a frame with something warm and no face may be among them.")
     if drafts.earlier:
         say(f"Drafted before, and left alone: {counted(drafts.earlier, 'frame')}.")
     if len(drafts.files) < count:

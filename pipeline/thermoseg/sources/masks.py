@@ -5,13 +5,13 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from thermoseg.errors import UnreadableError, UsageError
+from thermoseg.errors import NoLabelError, UnreadableError, UsageError
 from thermoseg.sources.formats.base import Pixels, decoding
 from thermoseg.sources.formats.detect import decode
 from thermoseg.sources.geometry import cropped, upright
 from thermoseg.sources.label_files.drafts import tag_of
 from thermoseg.sources.label_files.labelme import Labelme
-from thermoseg.sources.label_files.reading import Drawing, NoLabelError, painted, read_drawings, why_unused
+from thermoseg.sources.label_files.reading import Drawing, painted, read_drawings, why_unused
 from thermoseg.sources.labels import face_and_void
 from thermoseg.sources.names import suffix
 from thermoseg.sources.options import Crop, MaskReading, Reading

@@ -109,7 +109,7 @@ def _select(tables: list[pd.DataFrame]) -> pd.DataFrame:
     return table[table.groupby("purpose").cumcount() < table["most"]].reset_index(drop=True)
 
 
-HIGHLIGHTS = Reduction("highlights", version=2, chunk=_highlights, combine=_select, reads_pixels=True)
+HIGHLIGHTS = Reduction("highlights", version=3, chunk=_highlights, combine=_select, reads_pixels=True)
 
 
 def pool_of_candidates(pool: Pool, view: View, drafting: str, candidates: int) -> pd.DataFrame:

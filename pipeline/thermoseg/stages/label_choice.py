@@ -18,6 +18,7 @@ CANDIDATES, LABELLED_FRAMES = 512, 128
 LEAST_DOUBT = 0.01  # so that every face may be drawn
 SAMPLES = 60  # along a mask's shorter side, for disagreement
 CELLS = 10  # along each side of a look's two pictures
+PLACE_CELLS = 16  # that each number of its box counts for
 
 Floats = NDArray[np.float64]
 
@@ -94,7 +95,9 @@ def _look(frame: Frame, mask: Mask) -> str:
         for picture in (frame, mask)
     )
     place = np.array([left, top, width, height]) / np.tile(mask.shape[::-1], 2)
-    values = np.concatenate([128 + 48 * (head - head.mean()) / (head.std() + 1), 96 * face, 255 * place])
+    values = np.concatenate(
+        [128 + 48 * (head - head.mean()) / (head.std() + 1), 64 * face, 255 * place.repeat(PLACE_CELLS)]
+    )
     return values.clip(0, 255).astype(np.uint8).tobytes().hex()
 
 

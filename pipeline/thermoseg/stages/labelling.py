@@ -11,7 +11,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from thermoseg.job.options import Dataset
-from thermoseg.sources.label_files.matching import BY_CONTENT, frame_keys, origin_of
+from thermoseg.sources.label_files.matching import BY_CONTENT, content_keys, name_keys, origin_of
 from thermoseg.stages.context import Context, derived
 from thermoseg.stages.label_index import (
     KEYS,
@@ -111,7 +111,7 @@ def _applied(
     shards = {name: list(each) for name, each in shards.items()}
     for (name, at), (shard, refused) in zip(orders, done, strict=True):
         shards[name][at] = shard
-        problems |= {label: {"reason": reason, "fault": True} for label, reason in refused.items()}
+        problems |= refused
     told = zip(rows_of(index.labels.iloc[list(problems)]), problems.values(), strict=True)
     return shards, joined([index.notes, table_of([label | note for label, note in told], NOTES)])
 
@@ -146,13 +146,17 @@ def _search(context: Context, group: str, shards: dict[str, list[Shard]], frames
 def _hits(store: Store, group: str, dataset: Dataset, catalogue: str) -> pd.DataFrame:
     """The frames of one shard that answer to the labels' keys. Two show that a key is ambiguous."""
     columns = ["path", "number", "count", "frame_key", "content_key", "mask"]
-    hits = []
+    asked, hits = set(read_table(store, group, name=KEYS)["key"].tolist()), []
+    are_drafts = all(key.startswith(BY_CONTENT) for key in asked)
     for row, frame in enumerate(rows_of(read_table(store, catalogue, columns))):
         origin = origin_of(frame["content_key"], frame["number"], dataset.crop)
-        keys = set(frame_keys(frame["path"], frame["number"], frame["count"], frame["frame_key"], origin))
+        keys = asked.intersection(content_keys(frame["frame_key"], origin))
+        if keys or not are_drafts:  # these take far longer to spell
+            keys |= asked.intersection(
+                name_keys(frame["path"], frame["number"], frame["count"], frame["frame_key"])
+            )
         hits += [{"key": key, "row": row, "has_mask": bool(frame["mask"])} for key in keys]
-    table = table_of(hits, _HITS)
-    return table[table["key"].isin(read_table(store, group, name=KEYS)["key"])].groupby("key").head(2)
+    return table_of(hits, _HITS).groupby("key").head(2)
 
 
 def _matched(

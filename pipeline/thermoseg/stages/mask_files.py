@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from thermoseg.errors import UnreadableError, UsageError
+from thermoseg.errors import NoLabelError, UnreadableError, UsageError
 from thermoseg.job.options import Dataset
 from thermoseg.sources.frames import READER_VERSION
-from thermoseg.sources.label_files.reading import NoLabelError
 from thermoseg.sources.location import Location
 from thermoseg.sources.masks import read_mask
 from thermoseg.sources.names import suffix

@@ -8,6 +8,7 @@ from thermoseg.sources.location import Location
 from thermoseg.sources.masks import drawn_mask
 from thermoseg.stages.cataloguing import frame_counts
 from thermoseg.stages.earlier import Earlier, KnownMasks
+from thermoseg.stages.files import failure
 from thermoseg.stages.label_index import entry_of, read_drawn
 from thermoseg.stages.mask_files import mask_settings, read_masks, store_references
 from thermoseg.store.groups import Kind, Store
@@ -33,7 +34,7 @@ class Order:
     labels: dict[int, tuple[int, str]]  # by row: the label's number, and the key of its content
 
 
-def relabel(store: Store, order: Order) -> tuple[Shard, dict[int, str]]:
+def relabel(store: Store, order: Order) -> tuple[Shard, dict[int, Row]]:
     """The new shard, and by their numbers, why some labels were refused."""
     shard, settings = order.shard, label_settings(order.dataset)
     table = completed(read_table(store, shard.catalogue), CATALOGUE)
@@ -61,13 +62,13 @@ def relabel(store: Store, order: Order) -> tuple[Shard, dict[int, str]]:
     shard = replace(shard, catalogue=catalogue, digest=digest, counts={n: c for n, c in counts.items() if c})
     if not is_lasting:  # so that the next run reads its files again
         shard = replace(shard, key="", digest=key_of(catalogue))
-    return shard, {order.labels[row][0]: reason for row, reason in refused.items()}
+    return shard, {order.labels[row][0]: note for row, note in refused.items()}
 
 
 def _draw(
     store: Store, order: Order, frames: list[Row], keys: dict[int, str], known: KnownMasks
-) -> dict[int, str]:
-    """Give the frames in some rows their new labels, whose keys are given. Returns reasons by row."""
+) -> dict[int, Row]:
+    """Give the frames in some rows their new labels, whose keys are given. Returns failures by row."""
     dataset, refused = order.dataset, {}
     drawings = read_drawn(store, order.index, {order.labels[row][0] for row in keys})
     by_block: dict[str, list[int]] = {}
@@ -86,7 +87,7 @@ def _draw(
                     masks.append((frame, drawn_mask(drawing, dataset, dataset, shape, orientation)))
                 frame |= {"label_key": keys[row], "mask_file_key": file_key}
             except UnreadableError as error:
-                refused[row] = str(error)
+                refused[row] = failure(error)
         store_references(store, masks, known)
     return refused
 

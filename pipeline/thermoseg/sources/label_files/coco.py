@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, NonNegativeInt, field_validator
 
-from thermoseg.errors import UnreadableError
+from thermoseg.errors import NoLabelError, UnreadableError
 from thermoseg.segmentation.method import Mask
 from thermoseg.sources.label_files.drawing import Coordinate, Parsed, Point, Role
 
@@ -29,7 +29,7 @@ class Runs(Parsed):
 
 class Annotation(Parsed):
     image_id: str
-    category_id: str
+    category_id: str = ""  # captions have none
     segmentation: list[list[Coordinate]] | Runs | None = None
     stated_area: float | None = Field(None, alias="area")
 
@@ -97,7 +97,7 @@ class CocoImage(Image):
             elif role == "face":
                 raise UnreadableError("a face has a box, but no outline")
         if not any(role == "face" for role, _ in layers) and not any(area.all() for _, area in layers):
-            raise UnreadableError("no face is outlined; if there is none, cover it all with background")
+            raise NoLabelError("no face is outlined; if there is none, cover it all with background")
         return sorted(layers, key=lambda layer: layer[0] != "face")
 
 

@@ -27,9 +27,12 @@ def origin_of(content_key: str, number: int, crop: Crop | None) -> str:
     return hashlib.sha256(repr((content_key, number, crop and crop.model_dump())).encode()).hexdigest()[:16]
 
 
-def frame_keys(path: str, number: int, count: int, frame_key: str, origin: str) -> Iterator[str]:
-    tag = frame_key[:FRAME_DIGITS]
-    yield from (f"#{tag}", f"#{tag}{title_of(path, number, count)[-_TITLE_END:]}", f"#{origin}")
+def content_keys(frame_key: str, origin: str) -> tuple[str, str]:
+    return f"#{frame_key[:FRAME_DIGITS]}", f"#{origin}"
+
+
+def name_keys(path: str, number: int, count: int, frame_key: str) -> Iterator[str]:
+    yield f"#{frame_key[:FRAME_DIGITS]}{title_of(path, number, count)[-_TITLE_END:]}"
     whole = _tidy(path)
     stem = _stem(whole)
     if count > 1:  # as `export` and CVAT name a recording's frames

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from pydantic import ValidationError
 
-from thermoseg.errors import NotThermalError, UnreadableError
+from thermoseg.errors import NoLabelError, UnreadableError
 from thermoseg.segmentation.method import Mask
 from thermoseg.sources.formats.base import check_size, decoding
 from thermoseg.sources.label_files.coco import Coco, CocoImage
@@ -16,10 +16,6 @@ from thermoseg.sources.label_files.labelme import Labelme
 
 Drawing: TypeAlias = Labelme | CocoImage
 UNTOUCHED = "a draft that nobody has corrected or ticked"
-
-
-class NoLabelError(NotThermalError):
-    """A sound file that holds no label."""
 
 
 def read_drawings(content: bytes) -> Sequence[Drawing]:
