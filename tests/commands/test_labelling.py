@@ -165,11 +165,11 @@ def test_a_draft_finds_its_frame_by_its_pixels(tmp_path, run, labels):
 
 
 def test_a_draft_finds_its_frame_when_its_values_are_read_another_way(tmp_path, run, labels):
-    save(tmp_path / "faces/a.png", np.dstack([phantom(0, 0).frame] * 3))
-    run("segment")
+    save(tmp_path / "faces/a.png", phantom(0, 0).frame[..., None] // np.uint8([1, 2, 4]))
+    run("segment", palette=["#000000", "#ff7f3f"])
     resave(*thermoseg.label(tmp_path / "out", labels), [box(1, 1, 10, 10)])
-    before = run(labels=str(labels)).view(None).catalogue["frame_key"][0]
-    after = run(labels=str(labels), palette=["#000000", "#404040", "#ffffff"])
+    before = run(palette=["#000000", "#ff7f3f"]).view(None).catalogue["frame_key"][0]
+    after = run(labels=str(labels), palette=["#000000", "#402010", "#ff7f3f"])
     assert after.view(None).catalogue["frame_key"][0] != before
     assert areas(after) == {"a.png": 100}
 

@@ -22,11 +22,7 @@ from thermoseg.stages.streaming import Streamed, cut_streamed
 from thermoseg.store.groups import DryRunStore
 
 NAMES = ["1.png", "2.jpg", "2.png", "2.jpg.png", "z.tif", "Z.bmp", "1_mask.png", "gt_7.png", "7.png", "n.pdf"]
-
-
-class InMemory(DryRunStore):
-    def delete(self, group):
-        self.files = {path: content for path, content in self.files.items() if not path.startswith(group)}
+NAMES += ["7.json", "z.json"]
 
 
 def in_turn(function, calls):
@@ -39,7 +35,7 @@ def told(cut):
 
 
 def streamed(dataset):
-    store = InMemory()
+    store = DryRunStore()
     if (cut := cut_streamed(Streamed(store, "faces", dataset, []), [], lambda *ends: (), in_turn)) is None:
         return None
     groups = {"/".join(path.split("/")[:2]) for path in store.files}

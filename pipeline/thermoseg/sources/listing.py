@@ -81,6 +81,7 @@ def list_part(location: Location, layout: Layout, entries: Entries, rest: Rest) 
     claimed = survey.sort_files()
     if rest.wrappers:
         claimed = survey.pair_without(set(rest.wrappers))
+    survey.pair_outlines()
     survey.keep_own()
     survey.label_by_folder(rest.said)
     return survey.tabled(claimed)
@@ -195,6 +196,7 @@ class _Survey:
         self.label_by_folder(folders.subjects_and_splits(frames, top, self.wrappers))
         if not self.manifest:
             self._refuse_manifest_below(top)
+        self.pair_outlines()
         self._apply_lists()
         if not self.frames:
             path, reason = (self.missing or self.ignored or [("masks", "they have no frames")])[0]
@@ -207,6 +209,10 @@ class _Survey:
         self._pair_masks()
         return {row["mask"] for row in self.frames.values()}
 
+    def pair_outlines(self) -> None:
+        if "mask" not in self.columns:
+            self.ignored = pair_labelme_files(self.frames, self.ignored, self.layout.exclude)
+
     def keep_own(self) -> None:
         """Drop what a span was only shown, and stamp the rest."""
         owns = self.rest.owns
@@ -217,8 +223,6 @@ class _Survey:
         self.entries = self.location.stamped(self.entries, used)
 
     def tabled(self, claimed: set[str | None]) -> Listing:
-        if "mask" not in self.columns:
-            self.ignored = pair_labelme_files(self.frames, self.ignored, self.layout.exclude)
         paths = sorted(self.frames)
         rows = [self.frames[path] for path in paths]
         table = _file_columns(paths, self.entries, "path", "")

@@ -234,6 +234,11 @@ class DryRunStore(Store):
         if not path.startswith(tuple(STACKS)):
             self.files[path] = content
 
+    def delete(self, group: str) -> None:
+        self.files = {
+            path: content for path, content in self.files.items() if not path.startswith(f"{group}/")
+        }
+
     def absorb(self, other: "DryRunStore") -> None:
         """Take in what a task wrote to a store of its own."""
         self.files |= other.files
