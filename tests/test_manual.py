@@ -54,8 +54,26 @@ def test_the_way_from_a_recording_to_a_curve(tmp_path):
 def test_the_tutorial_ends_in_a_table(tmp_path):
     printed = follow("tutorial.md", tmp_path)
     assert "(synthetic)" in printed[0]
-    assert "computed 120 masks and reused 720" in printed[-2]
+    assert "computed 120 masks and reused 720" in printed[-3]
+    assert "training frames that moved most" in printed[-3]
+    assert "computed 60 masks" in printed[-2] or "computed 120 masks" in printed[-2]
     assert re.search(r"warmest & .*0\.\d{3}", printed[-1])
+
+
+def test_the_experiments(tmp_path):
+    write_dataset(tmp_path / "faces", subjects=5, frames=2)
+    write_dataset(tmp_path / "outdoor", subjects=2, frames=2, seed=1)
+    folds, across, sweep = follow("experiments.md", tmp_path)
+    assert "10 frames in 5 folds, pooled" in folds
+    methods = json.loads((tmp_path / "out/summary.json").read_text())["datasets"]["faces"]["methods"]
+    gap = methods["pavlidis"]["pooled"]["e1_differences"]["method2"]
+    assert gap["mean"] == pytest.approx(methods["pavlidis"]["e1"] - methods["method2"]["e1"])
+    assert gap["interval"][0] < gap["mean"] < gap["interval"][1]
+    assert "E1 gap from" in (tmp_path / "out/report/faces/folds.csv").read_text()
+    assert "outdoor: 2 test frames, trained on indoor" in across
+    assert "indoor E1,indoor IoU,outdoor E1" in (tmp_path / "across/report/datasets.csv").read_text()
+    assert "The test figures are those of contour.mu = " in sweep
+    assert "method2: contour.mu" in (tmp_path / "sweep/report.html").read_text()
 
 
 def test_the_torch_example_learns_the_demos_faces(tmp_path):

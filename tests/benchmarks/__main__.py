@@ -9,7 +9,7 @@ from thermoseg.cluster.tasks import ONE_THREAD
 
 os.environ.update(ONE_THREAD)
 
-from tests.benchmarks import formats, methods, pipeline, recognition
+from tests.benchmarks import experiments, formats, methods, pipeline, recognition
 from tests.conftest import DATA
 
 PARTS = {
@@ -23,6 +23,7 @@ PARTS = {
     "run": lambda scratch: pipeline.throughput(DATA, scratch),
     "run-sizes": lambda scratch: pipeline.sizes(DATA, scratch),
     "scale": lambda scratch: pipeline.scale(DATA, scratch),
+    "experiments": lambda scratch: experiments.run(DATA, scratch),
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

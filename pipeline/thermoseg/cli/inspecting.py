@@ -79,6 +79,9 @@ def compare(
     before: Annotated[int | None, Argument(min=1, help="By default the run before AFTER.")] = None,
     after: Annotated[int | None, Argument(min=1, help="By default the latest.")] = None,
     top: Annotated[int, Option(min=1, help="How many frames to list.")] = 10,
+    training: Annotated[
+        bool, Option("--training", help="Show the training frames' errors, and not the test frames'.")
+    ] = False,
 ) -> None:
     """Show what changed between two runs."""
     from thermoseg.cli.printing import print_tables
@@ -94,7 +97,7 @@ def compare(
     )
     if before is None:
         raise UsageError(f"{out} has no run before run {later.run.number} to compare it with")
-    print_tables(comparison(Results.find(store, before), later, top))
+    print_tables(comparison(Results.find(store, before), later, top, training))
 
 
 @app.command()

@@ -12,6 +12,7 @@ from rich.text import Text
 
 from thermoseg.progress import counted
 from thermoseg.report.answer import answer_in_a_line
+from thermoseg.report.experiments import across_datasets, experiment_tables
 from thermoseg.report.health import MOST_FINDINGS, gates_of, remarks_on, verdict_of
 from thermoseg.report.outputs import CSV_FILES, REPORT, SUMMARY
 from thermoseg.report.tables import Figures, Table, dataset_tables, run_tables, title_of
@@ -66,8 +67,11 @@ def print_results(results: Results, out: Path | None = None, in_full: bool = Fal
         print_tables(
             table for table in dataset_tables(name, figures) if in_full or _is_wanted(table, figures)
         )
+        print_tables(experiment_tables(name, figures))
         say()
     tables = [table for table in run_tables(run) if in_full or not (is_brief or table.name == "gates")]
+    if not is_brief:
+        tables[:0] = across_datasets(run)
     if not in_full and (failed := [gate for gate in run.gates if not gate["passed"]]):
         tables += run_tables(run.model_copy(update={"gates": failed, "datasets": {}}))
     if tables:
@@ -119,6 +123,7 @@ def _print_facts(view: View) -> None:
 def _print_work(run: Run, out: Path) -> None:
     rows = [row for record in run.datasets.values() for row in record.figures["methods"].values()]
     computed, reused = (sum(row[key] for row in rows) for key in ("computed", "reused"))
+    computed += sum(row["sweep"]["computed"] for row in rows if row.get("sweep"))
     work = f"computed {counted(computed, 'mask')} and reused {reused:,}" if rows else "done"
     say(f"Run {run.number}: {work if run.tasks else 'nothing to compute, everything is up to date'}.")
     names = [REPORT, SUMMARY] if run.stage == "report" else [SUMMARY]

@@ -33,7 +33,8 @@ from thermoseg.stages.health.verdict import judge
 from thermoseg.stages.illustrate import illustrate
 from thermoseg.stages.ingest import Source, ingest
 from thermoseg.stages.measure import measure
-from thermoseg.stages.per_frame import PER_FRAME, tags_of
+from thermoseg.stages.per_frame import PER_FRAME, extra_columns, tags_of
+from thermoseg.stages.pooling import pool_folds
 from thermoseg.stages.reduction import reduce_shards
 from thermoseg.stages.verify import verify
 from thermoseg.stages.view import Findings, View
@@ -66,6 +67,7 @@ STEPS = (
     Step("recognise", "evaluate", evaluate),
     Step("verify", "evaluate", verify),
     Step("illustrate", "report", illustrate),
+    Step("pool", "report", pool_folds),
 )
 
 
@@ -138,8 +140,9 @@ def conclude(context: Context, run: Run, views: dict[str, View]) -> Results:
     """Enter in the run each dataset with the figures, and the pictures, that the run's stage calls for."""
     steps = [step for step in STEPS if STAGES.index(step.first_in) <= STAGES.index(run.stage)]
     if run.stage != "ingest":
-        tags = tags_of(views.values())  # a CSV file has one header for all datasets
-        steps += [Step(find.__name__, "segment", partial(find, tags=tags)) for find in (measure, tabulate)]
+        # A CSV file has one header for all datasets.
+        steps.append(Step("measure", "segment", partial(measure, tags=tags_of(views.values()))))
+        steps.append(Step("tabulate", "segment", partial(tabulate, tags=extra_columns(views.values()))))
     finished = {}
     for name, view in views.items():
         view = view.changed(figures={})

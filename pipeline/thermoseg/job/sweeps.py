@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from itertools import product
@@ -45,7 +46,7 @@ def for_functions(lists: Lists, functions: Collection[Callable[..., Any]], where
     for name, values in lists.items():
         parameter = parameters.get(name, inspect.Parameter("unknown", inspect.Parameter.KEYWORD_ONLY))
         if parameter.annotation is not parameter.empty:
-            is_one = any(parameter.annotation in (kind, kind.__name__) for kind in SCALARS)
+            is_one = _is_scalar(parameter.annotation)
         elif parameter.default is not parameter.empty:
             is_one = isinstance(parameter.default, SCALARS)
         else:
@@ -54,6 +55,13 @@ def for_functions(lists: Lists, functions: Collection[Callable[..., Any]], where
         if is_one:
             chosen[name] = values
     return chosen
+
+
+def _is_scalar(annotation: Any) -> bool:
+    """Such as `float` or `int | None`, which may be written as text."""
+    text = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
+    names = set(re.findall(r"\w+", text)) - {"None", "Optional", "Union"}
+    return text.startswith("Literal[") or names <= {kind.__name__ for kind in SCALARS}
 
 
 def candidates(keywords: Keywords, lists: Lists, where: str) -> Iterator[tuple[Keywords, Keywords]]:

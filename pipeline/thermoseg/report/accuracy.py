@@ -11,6 +11,7 @@ from thermoseg.report.answer import why_no_intervals
 from thermoseg.report.blocks import Block, Figure, Shown
 from thermoseg.report.charts import Axis, Bar, Series, bars, plot
 from thermoseg.report.colours import DASHED, GREY, Style
+from thermoseg.report.experiments import pooled_table
 from thermoseg.report.paper import beside_the_paper
 from thermoseg.report.tables import LABELS, Cell, Table
 from thermoseg.segmentation.pavlidis import Pavlidis, fit_mixture
@@ -34,6 +35,7 @@ MEANINGS = {
 def accuracy(shown: Shown) -> Iterator[Block]:
     for table in shown.tables("errors"):
         yield replace(table, notes=[GLOSSARY, *table.notes]) if shown.ranked else table
+    yield from pooled_table(shown.title, shown.figures)
     if shown.ranked:
         yield from filter(None, (_error_bars(shown, measure) for measure in MEANINGS))
     if len(shown.ranked) > 1:

@@ -59,7 +59,8 @@ def _of_a_dataset(run: Run, name: str) -> dict[str, Cell]:
     }
 
 
-def comparison(before: Results, after: Results, top: int) -> Iterator[Table]:
+def comparison(before: Results, after: Results, top: int, training: bool = False) -> Iterator[Table]:
+    """With `training`, no figure is that of a test frame."""
     title = f"From run {before.run.number} to run {after.run.number}"
     old, new = _settings(before), _settings(after)
     changed: list[list[Cell]] = [
@@ -76,17 +77,20 @@ def comparison(before: Results, after: Results, top: int) -> Iterator[Table]:
         earlier, later = before.views[name], after.views[name]
         changes = frame_changes(earlier, later)
         yield Table("frames", f"{name}: frames", list(changes), [list(changes.values())])
-        yield from _methods(earlier, later, top)
+        yield from _methods(earlier, later, top, training)
 
 
-def _methods(before: View, after: View, top: int) -> Iterator[Table]:
+def _methods(before: View, after: View, top: int, training: bool) -> Iterator[Table]:
+    measures, side = (("e1", "iou"), "training ") if training else (("e1", "iou", "auc"), "")
     rows: list[list[Cell]] = []
     moved: list[tuple[float, list[Cell]]] = []
     for method in [method for method in after.methods if method in before.methods]:
-        shared = paired(before, after, method)
+        shared = paired(before, after, method, training)
         old, new = (view.record.figures["methods"][method] for view in (before, after))
+        if training:
+            old, new = (each.get("training") or dict.fromkeys(measures) for each in (old, new))
         change = shared["e1_after"] - shared["e1_before"]
-        figures = [each[key] for key in ("e1", "iou", "auc") for each in (old, new)]
+        figures = [each[key] for key in measures for each in (old, new)]
         rows.append([method, *figures, int(change.count()), mean(change)])
         measure = "e1" if change.count() else "area"
         shared["by"] = (shared[f"{measure}_after"] - shared[f"{measure}_before"]).abs()
@@ -97,15 +101,20 @@ def _methods(before: View, after: View, top: int) -> Iterator[Table]:
             )
     header = [
         "method",
-        *(f"{LABELS[key]} {when}" for key in ("e1", "iou", "auc") for when in ("before", "after")),
+        *(f"{LABELS[key]} {when}" for key in measures for when in ("before", "after")),
     ]
     header += ["shared frames", "E1 change on them"]
-    yield Table("methods", f"{after.name}: figures", header, rows, digits=dict.fromkeys(header, 4))
+    notes = []
+    if training:
+        notes.append("A fitted method has no figures here unless it is swept, which scores it half by half.")
+    elif any(row.get("training") for row in after.record.figures["methods"].values()):
+        notes.append("These are for the test frames. While you tune a method, compare with --training.")
+    yield Table("methods", f"{after.name}: {side}figures", header, rows, notes, dict.fromkeys(header, 4))
     most = [row for _, row in sorted(moved, key=lambda item: -item[0])[:top]]
     header = ["path", "frame", "method", "measure", "before", "after"]
     notes = [] if most else ["No frame that both runs share has moved."]
     yield Table(
-        "moved", f"{after.name}: frames that moved most", header, most, notes, dict.fromkeys(header, 4)
+        "moved", f"{after.name}: {side}frames that moved most", header, most, notes, dict.fromkeys(header, 4)
     )
 
 

@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 import thermoseg
 from thermoseg.progress import log
+from thermoseg.report.experiments import sweeps_of
 from thermoseg.report.own_files import OwnFiles, beside
 from thermoseg.report.page import write_report
 from thermoseg.results.runs import Results
@@ -42,6 +43,11 @@ def write_outputs(results: Results, out: Path) -> None:
             (record.skipped, record.derived, record.figures["synthetic"]) for record in run.datasets.values()
         ]
         settings = [run.job[key] for key in ("report", "recognition", "verification")]
+        for record in run.datasets.values():
+            settings += [
+                record.split_rule,
+                [each["candidates"] for each in sweeps_of(record.figures).values()],
+            ]
         _renew(
             out / REPORT,
             (tables, shown, run.gates, run.health and run.health.findings, settings),

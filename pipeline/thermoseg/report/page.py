@@ -12,12 +12,14 @@ from thermoseg.report import accuracy, listings, matching, temperatures
 from thermoseg.report.answer import Answer, answer_for, facts_of
 from thermoseg.report.blocks import Block, Figure, Shown
 from thermoseg.report.colours import Style, styles_for
+from thermoseg.report.experiments import across_datasets
 from thermoseg.report.files import as_csv, as_latex, slug
 from thermoseg.report.health import cards_for, gates_of, remarks_on
 from thermoseg.report.markup import render
 from thermoseg.report.own_files import OwnFiles
 from thermoseg.report.pictures import Pictures
 from thermoseg.report.tables import Table, run_tables
+from thermoseg.report.tuning import tuning
 from thermoseg.results.runs import Results
 from thermoseg.store.runs import Run, find_run, run_numbers
 
@@ -52,7 +54,9 @@ def write_report(results: Results, file: BinaryIO, folder: Path) -> None:
         sections = publisher.publish(_sections(shown, runs), f"{slug(view.name)}/", shown.title)
         if number <= MOST_DATASETS:
             chapters.append(Chapter(f"d{number}", shown.title, *sections, answer_for(shown), facts_of(shown)))
-    whole = Chapter("run", "The whole run", *publisher.publish({"": run_tables(run)}, "", ""))
+    whole = Chapter(
+        "run", "The whole run", *publisher.publish({"": chain(across_datasets(run), run_tables(run))}, "", "")
+    )
     files.sweep()
     page = render(
         "page.html",
@@ -74,6 +78,7 @@ def _sections(shown: Shown, runs: list[Run]) -> Sections:
     sections: Sections = {
         "The masks to use": chain(pictures.advised(), listings.to_check(shown)),
         "Segmentation": accuracy.accuracy(shown),
+        "Tuning on the training frames": tuning(shown),
         "The masks": chain(pictures.gallery(), pictures.worst()),
         "What to label": chain(pictures.disputed(), listings.to_label(shown)),
         "Temperatures": chain(

@@ -2,7 +2,9 @@
 
 import pandas as pd
 
+from thermoseg.stages.examples import is_training
 from thermoseg.stages.view import View
+from thermoseg.store.schema import TRAINING
 
 SAME_FRAME = ["frame_key", "reference_key"]
 
@@ -13,16 +15,23 @@ def mean(values: pd.Series) -> float | None:
     return float(present.mean()) if len(present) else None
 
 
-def paired(before: View, after: View, method: str) -> pd.DataFrame:
-    """`path`, `number`, and each measure and the mask's `area` twice: suffixed `_before` and `_after`."""
+def paired(before: View, after: View, method: str, training: bool = False) -> pd.DataFrame:
+    """`path`, `number`, and each measure and the mask's `area` twice: suffixed `_before` and `_after`.
+
+    With `training`, the frames and their measures are the training ones.
+    """
 
     def table(view: View) -> pd.DataFrame:
         catalogue = view.catalogue
+        chosen = is_training(catalogue) if training else catalogue["scored"]
         frames = catalogue[["path", "number", *SAME_FRAME]].assign(
-            reference_key=catalogue["reference_key"].where(catalogue["scored"], ""),
+            reference_key=catalogue["reference_key"].where(chosen, ""),
             area=view.scores(method)["area"] / (catalogue["height"] * catalogue["width"]),
         )
-        return frames.join(view.measures(method))
+        if not training:
+            return frames.join(view.measures(method))
+        measures = view.scores(method).reindex(columns=list(TRAINING.values()))
+        return frames.join(measures.set_axis(list(TRAINING), axis=1))[chosen]
 
     earlier = table(before).drop(columns=["path", "number"]).drop_duplicates(SAME_FRAME)
     return table(after).merge(earlier, on=SAME_FRAME, suffixes=("_after", "_before"))

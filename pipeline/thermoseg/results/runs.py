@@ -10,7 +10,7 @@ from thermoseg.errors import UsageError
 from thermoseg.job.options import Job
 from thermoseg.settings import unknown
 from thermoseg.stages.measure import faces_of
-from thermoseg.stages.per_frame import per_frame_rows, tags_of
+from thermoseg.stages.per_frame import extra_columns, per_frame_rows, tags_of
 from thermoseg.stages.view import View
 from thermoseg.store.groups import FORMAT, Store
 from thermoseg.store.runs import Run, find_run, run_numbers
@@ -87,7 +87,7 @@ class Results:
     @property
     def per_frame(self) -> pd.DataFrame:
         """A row for each frame and method."""
-        views, tags = self.views.values(), tags_of(self.views.values())
+        views, tags = self.views.values(), extra_columns(self.views.values())
         return joined(per_frame_rows(view, method, tags) for view in views for method in view.methods or [""])
 
     @property

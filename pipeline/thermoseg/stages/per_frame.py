@@ -1,7 +1,7 @@
 """The rows of per_frame.csv. Workers write a part for each shard and method, and the client joins bytes."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from itertools import product
 from typing import Any
@@ -25,6 +25,14 @@ def guarded(cell: Any) -> Any:
 
 def tags_of(views: Iterable[View]) -> dict[str, str]:
     return {tag: column for view in views for tag, column in view.tags.items()}
+
+
+def extra_columns(views: Collection[View]) -> dict[str, str]:
+    """The tags of per_frame.csv. If a dataset has `folds`, each frame's fold comes first, and 0 is none."""
+    tags = tags_of(views)
+    if not any(view.settings.folds for view in views):
+        return tags
+    return {"fold": "fold"} | {column if tag == "fold" else tag: column for tag, column in tags.items()}
 
 
 def per_frame_rows(view: View, method: str, tags: dict[str, str]) -> pd.DataFrame:

@@ -1,0 +1,140 @@
+"""The tables of folds, sweeps and training frames, and the one of all methods against all datasets."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from thermoseg.measures.intervals import FEWEST_SUBJECTS
+from thermoseg.progress import counted
+from thermoseg.report.files import slug
+from thermoseg.report.tables import LABELS, Cell, Figures, Table, decimals, title_of
+from thermoseg.store.runs import Run
+from thermoseg.store.schema import TRAINING
+
+
+def experiment_tables(name: str, figures: Figures) -> Iterator[Table]:
+    """For the terminal. The page has the same, with the sweeps' curves between them."""
+    title = title_of(name, figures)
+    yield from pooled_table(title, figures)
+    yield from training_table(title, figures)
+    yield from (sweep_table(title, method, sweep) for method, sweep in sweeps_of(figures).items())
+
+
+def sweeps_of(figures: Figures) -> dict[str, Figures]:
+    return {name: row["sweep"] for name, row in figures["methods"].items() if row.get("sweep")}
+
+
+def as_typed(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def settings_text(values: dict[str, Any]) -> str:
+    return ", ".join(f"{name} = {as_typed(value)}" for name, value in values.items())
+
+
+def pooled_table(title: str, figures: Figures) -> Iterator[Table]:
+    methods = {name: row for name, row in figures["methods"].items() if row.get("pooled")}
+    if not methods:
+        return
+    first = next(iter(methods.values()))
+    best, has_intervals = first["pooled"]["best"], bool(first["pooled"]["intervals"]["e1"])
+    header: list[str] = ["method"]
+    for label in ("E1", "IoU", "E1 gap"):
+        header += [label, f"{label} from", f"{label} to"] if has_intervals else [label]
+    rows: list[list[Cell]] = []
+    for name, row in sorted(methods.items(), key=lambda item: (item[0] != best, item[1]["e1"])):
+        gap = row["pooled"]["e1_differences"].get(best, {})
+        spans = [(row[measure], row["pooled"]["intervals"][measure]) for measure in ("e1", "iou")]
+        rows.append([name])
+        for mean, span in (*spans, (gap.get("mean"), gap.get("interval"))):
+            rows[-1] += [mean, *(span or (None, None))] if has_intervals else [mean]
+    notes = [
+        f"The gap is a method's E1 less that of {best}, on the same frames.",
+        "From and to bound 95% intervals, which resample whole subjects. They leave out that the folds' "
+        "models share training frames."
+        if has_intervals
+        else f"Intervals need frames of {FEWEST_SUBJECTS} subjects or more.",
+    ]
+    heading = f"{title}: {counted(first['scored'], 'frame')} in {figures['split']['folds']} folds, pooled"
+    digits = dict.fromkeys(header, decimals(row["e1"] for row in methods.values()))
+    yield Table("folds", heading, header, rows, notes, digits)
+
+
+def training_table(title: str, figures: Figures) -> Iterator[Table]:
+    methods = {name: row["training"] for name, row in figures["methods"].items() if row.get("training")}
+    if not methods:
+        return
+    header = ["method", "frames", *(f"training {LABELS[measure]}" for measure in TRAINING)]
+    rows = [[name, row["scored"], *(row[measure] for measure in TRAINING)] for name, row in methods.items()]
+    notes = ["Tune by these figures, and report those of the test frames."]
+    if learnt := [
+        name for name, row in figures["methods"].items() if row["fitted_to"] and name not in methods
+    ]:
+        notes.append(f"Not scored on the frames that they were fitted to: {', '.join(learnt)}.")
+    digits = dict.fromkeys(header, decimals(row["e1"] for row in methods.values()))
+    yield Table("training", f"{title}: segmentation of the training frames", header, rows, notes, digits)
+
+
+def sweep_table(title: str, method: str, sweep: Figures) -> Table:
+    candidates, by_fold = sweep["candidates"], Counter(map(settings_text, sweep["by_fold"].values()))
+    has_failures = any(each["failed"] for each in candidates)
+    header = [*sweep["chosen"], *(f"training {LABELS[measure]}" for measure in TRAINING)]
+    header += ["failed masks"] if has_failures else []
+    header += ["chosen by folds", "for export"] if by_fold else ["chosen"]
+    rows: list[list[Cell]] = []
+    for each in candidates:
+        rows.append([*map(as_typed, each["values"].values()), *(each[measure] for measure in TRAINING)])
+        rows[-1] += [each["failed"]] if has_failures else []
+        rows[-1] += [by_fold[settings_text(each["values"])]] if by_fold else []
+        rows[-1].append("yes" if each["values"] == sweep["chosen"] else "")
+    frames = counted(candidates[0]["scored"], "labelled frame" if by_fold else "training frame")
+    notes = [
+        "Each fold is scored with the value of lowest E1 on the other folds. These figures, for all "
+        f"{frames}, choose the value for unlabelled frames and exports; they are not test figures."
+        if by_fold
+        else f"The test figures are those of {settings_text(sweep['chosen'])}: the lowest E1 on {frames}."
+    ]
+    if sweep["cross_validated"]:
+        notes.append("Each half of those frames was scored by a model fitted to the other half.")
+    digits = dict.fromkeys(header, decimals(each["e1"] for each in candidates) + 1)
+    return Table(f"sweep-{slug(method)}", f"{title}: sweep of {method}", header, rows, notes, digits)
+
+
+def across_datasets(run: Run) -> Iterator[Table]:
+    datasets = {
+        name: record.figures["methods"]
+        for name, record in run.datasets.items()
+        if any(row["scored"] for row in record.figures["methods"].values())
+    }
+    if len(datasets) < 2:
+        return
+    columns = [(name, measure) for name in datasets for measure in ("e1", "iou")]
+    methods = list(dict.fromkeys(method for rows in datasets.values() for method in rows))
+    cells = [
+        [_figure(datasets[name].get(method), measure) for name, measure in columns] for method in methods
+    ]
+    best = set()
+    for column, (_, measure) in enumerate(columns):
+        values = {at: value for at, row in enumerate(cells) if (value := row[column]) is not None}
+        if len(set(values.values())) > 1:
+            top = (min if measure == "e1" else max)(values.values())
+            best |= {(at, column + 1) for at, value in values.items() if value == top}
+    notes = []
+    for name, rows in datasets.items():
+        source = run.job["datasets"][name].get("train_on")
+        folds = run.datasets[name].figures["split"].get("folds")
+        how = f"trained on {source}" if source else f"in {folds} folds" if folds else "its own split"
+        notes.append(f"{name}: {counted(next(iter(rows.values()))['scored'], 'test frame')}, {how}.")
+    header = ["method", *(f"{name} {LABELS[measure]}" for name, measure in columns)]
+    digits = dict.fromkeys(header, decimals(row["e1"] for rows in datasets.values() for row in rows.values()))
+    table = [[method, *row] for method, row in zip(methods, cells, strict=True)]
+    yield Table("datasets", "Segmentation of each dataset", header, table, notes, digits, frozenset(best))
+
+
+def _figure(row: Figures | None, measure: str) -> float | None:
+    """None for another program that gave no mask of a dataset: its empty ones may well have the lowest E1."""
+    if row is None or not row["computed"] + row["reused"]:
+        return None
+    value: float | None = row[measure]
+    return value
