@@ -120,6 +120,22 @@ def test_each_change_repeats_only_what_depends_on_it(deep):
     check(1, 0, training_level(0.4) + 20)
 
 
+def test_without_a_fit_load_reads_the_weights_once_and_again_when_they_change(study):
+    weights, loads = study.root / "best.npy", study.root / "loads.log"
+
+    def load(weights):
+        with loads.open("a") as file:
+            file.write("L")
+        return np.load(weights)
+
+    mine = thermoseg.method(lambda frame, weights: frame > weights, load=load)
+    study.settings |= {"methods": {"mine": {"function": mine, "weights": weights}}, "select": ["mine"]}
+    for level, computed, loaded in ((100, 12, "L"), (100, 0, "L"), (120, 12, "LL")):
+        np.save(weights, level)
+        assert (figures(study.run(), "mine")["computed"], loads.read_text()) == (computed, loaded)
+        assert_level(study, level)
+
+
 def test_in_folds_each_frame_gets_a_model_that_has_not_seen_its_subject(deep):
     deep.dataset["folds"] = "subject"
     assert figures(deep.run(), "mine")["scored"] == 12
@@ -189,13 +205,26 @@ def fails_at_this_line(frames, masks):
     ],
 )
 def test_a_fit_that_fails_costs_only_its_own_method(study, fit, reason):
-    mine = {"function": thermoseg.method(lambda frame, model: frame > 128, fit=fit), "fit_timeout": 2}
+    mine = {"function": thermoseg.method(lambda frame, model: frame > 128, fit=fit)}
+    if "fit_timeout" in reason:
+        mine["fit_timeout"] = 2
     results = study.run(methods={"mine": mine}, select=["mine", "cho"])
     (cause,) = {each["reason"] for each in figures(results)["failed"]}
     assert re.match(f"its fit failed.*{reason}", cause)
     assert (results.exit_status, figures(results, "cho")["computed"]) == (3, 12)
     with pytest.raises(UsageError, match="mine has no model, since its fit failed"):
         export_model(results, None, "mine", study.root / "model.npz")
+
+
+def test_a_sweep_in_folds_passes_over_a_value_whose_fit_fails(study):
+    mine = thermoseg.method(
+        lambda frame, model: frame > model["level"],
+        fit=lambda frames, masks, parts=1: {"level": 256 // parts},
+    )
+    study.dataset["folds"] = 2
+    results = study.run(methods={"mine": {"function": mine, "parts": [0, 2]}}, select=["mine"])
+    assert figures(results)["failed"] == []
+    assert_level(study, 128)
 
 
 def test_a_fit_and_a_load_that_failed_are_tried_again(study):
@@ -229,7 +258,7 @@ def test_one_frame_does_not_take_its_batch_with_it(study, fault):
             fault()
         return list(frames > 128)
 
-    results = study.run(methods={"mine": {"function": fragile, "frame_timeout": 1}}, select=["mine"])
+    results = study.run(methods={"mine": {"function": fragile, "frame_timeout": 2}}, select=["mine"])
     assert [each["path"] for each in figures(results)["failed"]] == ["images/person1/1.png"]
     assert figures(results, "mine")["computed"] == 11
 

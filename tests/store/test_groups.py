@@ -46,7 +46,8 @@ def test_every_group_of_a_run_opens_in_xarray(study):
     for group in groups:
         opened = xr.open_zarr(root, group=group, consolidated=False).load()
         assert set(opened) == set(opened.attrs.get("variables", ()))
-    assert {group.partition("/")[0] for group in groups} == set(Kind) - {Kind.REMOVAL, Kind.LEDGER}
+    absent = {Kind.REMOVAL, Kind.LEDGER, Kind.ATTEMPT}  # after one run that finished
+    assert {group.partition("/")[0] for group in groups} == set(Kind) - absent
 
 
 @pytest.mark.parametrize(("shared", "mode"), [(False, 0o700), (True, 0o2770)])
