@@ -10,6 +10,7 @@ from thermoseg.commands.pipeline import execute
 from thermoseg.commands.upkeep import forget, prune
 from thermoseg.errors import UsageError
 from thermoseg.job.files import overridden
+from thermoseg.stages import context, cutting
 
 METHODS = {"select": ["pavlidis", "method2"], "recognition": {"enabled": False}}
 
@@ -77,7 +78,7 @@ def test_a_single_label_is_scored_and_then_learnt_from(people):
     assert_exports(results, fitted_to([0], [0]), people.root / "model.npz")
 
 
-@pytest.mark.parametrize(("folds", "count"), [("subject", 5), (2, 2), (9, 5)])
+@pytest.mark.parametrize(("folds", "count"), [(2, 2), (9, 5)])
 def test_each_frame_is_scored_by_a_model_of_the_other_folds(people, folds, count, monkeypatch):
     from thermoseg.segmentation import statistics_kernels
 
@@ -119,6 +120,25 @@ def test_a_corrected_label_leaves_its_own_folds_masks(people):
     assert own[0] == own[1]
 
 
+def test_shards_and_workers_change_no_figure_and_new_frames_alone_are_computed(people, monkeypatch):
+    people.dataset["folds"] = 3
+    people.settings["methods"] = {
+        "pavlidis": {"face_prior": [0.2, 0.5]},
+        "method2": {"contour": {"mu": [0, 1]}},
+    }
+    whole = people.run(people.root / "whole")
+    monkeypatch.setattr(cutting, "SHARD_FRAMES", 6)
+    monkeypatch.setattr(context, "SMALL_DATASET", 3)
+    cut = people.run()
+    assert len(cut.view(None).filled) > 2
+    assert_same(cut, whole)
+
+    row = people.add(1, 7)
+    (people.folder / row.pop("mask")).unlink()
+    rows = figures(people.run())["methods"].values()
+    assert [(row["computed"], row["sweep"]["computed"]) for row in rows] == [(1, 0), (1, 0)]
+
+
 def test_a_picture_in_two_folds_is_not_scored(people):
     (people.folder / people.rows[0]["image"]).write_bytes(
         (people.folder / people.rows[3]["image"]).read_bytes()
@@ -156,6 +176,10 @@ def test_a_pinned_model_is_not_scored_on_its_training_frames(people):
     assert results.per_frame.groupby("method")["e1"].count().tolist() == [9, 9]
     assert "6 test frames" in figures(results)["split"]["rule"]
     assert_exports(results, fitted_to([0, 1]), people.root / "again.npz")
+
+    fitted_to(range(5)).save(path)
+    people.run(stage="report")
+    assert "fitted to the very frames that would be scored" in (people.out / "report.html").read_text()
 
     np.savez(path, thermoseg_format=1, thermoseg_method="pavlidis", **fitted_to([0, 1]).arrays)
     found = figures(people.run())

@@ -13,6 +13,9 @@ import pytest
 
 import thermoseg
 from tests.study import command, figures, save
+from thermoseg.commands.pipeline import execute
+from thermoseg.commands.session import job_at
+from thermoseg.job.files import amended, overridden
 from thermoseg.store.groups import FORMAT
 
 
@@ -45,6 +48,12 @@ def test_every_command_works_on_it(out, tmp_path):
         done = command(arguments[0], out, *arguments[1:])
         assert done.returncode == 0, done.stderr
     assert json.loads((out / "summary.json").read_text())["datasets"]["faces"]["subjects"] == 3
+
+
+def test_it_can_be_cross_validated_from_the_store(out, scheduler):
+    job = overridden(job_at(out)[0], methods="method1", scheduler=scheduler, folds="subject")
+    found = figures(execute(amended(job, verification=None), "segment", from_store=True))
+    assert (found["split"]["folds"], found["methods"]["method1"]["scored"]) == (3, found["labelled"])
 
 
 def test_a_later_run_stores_no_frame_again_and_meets_its_baseline(out, tmp_path, scheduler):

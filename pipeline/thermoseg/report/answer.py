@@ -9,7 +9,7 @@ from thermoseg.progress import counted
 from thermoseg.report.blocks import Shown
 from thermoseg.report.colours import GREY
 from thermoseg.report.sessions import are_apart, sessions_note
-from thermoseg.report.tables import as_shown, decimals, share_with_a_mask
+from thermoseg.report.tables import as_shown, decimals, share_with_a_mask, why_unscored
 from thermoseg.stages.health.signs import LOW_CONFIDENCE
 from thermoseg.stages.highlights import TO_LABEL
 from thermoseg.stages.illustrate import advised_method
@@ -42,7 +42,7 @@ def answer_for(shown: Shown) -> Answer:
         }
         if len(shown.chosen[TO_LABEL]):
             points["What next"] += " The label command prepares those that are listed below."
-        answer = Answer("No test frame has a reference mask, so no method can be called best", points)
+        answer = Answer(f"{why_unscored(figures)}, so no method can be called best", points)
     elif top:
         answer = Answer(f"Verification picks the right subject for {rows[top]['rank1']:.2%} of probes", {})
     else:
@@ -154,7 +154,7 @@ def _advice(shown: Shown, method: str) -> Answer:
     median = (steps[np.searchsorted(up_to, up_to[-1] / 2)] + 0.5) / CONFIDENCE_STEPS
     low = sum(count for step, count in frames.items() if step < LOW_CONFIDENCE * CONFIDENCE_STEPS)
     points = {
-        "Why": "No test frame has a reference mask, so no method is scored. The five published methods "
+        "Why": f"{why_unscored(shown.figures)}, so no method is scored. The five published methods "
         f"take neck, ears and warm things for face, which {method} has learnt not to do.",
         "How sure": f"It found a face in {up_to[-1]:,} of {counted(shown.view.frames, 'frame')}, with a "
         f"median confidence of {median:.2f}. Its confidence is under {LOW_CONFIDENCE} on "

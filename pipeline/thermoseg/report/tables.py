@@ -120,6 +120,12 @@ def _scaled(value: float | None, factor: float) -> float | None:
     return None if value is None else factor * value
 
 
+def why_unscored(figures: Figures) -> str:
+    if figures["split"]["on_both_sides"]:
+        return "A model was fitted to the very frames that would be scored"
+    return "No test frame has a reference mask"
+
+
 def _errors(title: str, figures: Figures) -> Table:
     methods = figures["methods"]
     scored = next(iter(methods.values()))["scored"]
@@ -134,7 +140,7 @@ def _errors(title: str, figures: Figures) -> Table:
         ]
         for name, row in methods.items()
     ]
-    notes = [] if scored else ["No test frame has a reference mask, so there are no errors."]
+    notes = [] if scored else [f"{why_unscored(figures)}, so there are no errors."]
     if taught := [
         name for name, row in methods.items() if row["fitted_to"] not in (None, REFERENCE, "pinned")
     ]:

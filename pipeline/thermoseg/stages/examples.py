@@ -6,6 +6,7 @@ A cell is a fold. For a sweep it is `fine`: cut further by subject and by frame,
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import groupby
 
 import numpy as np
 import pandas as pd
@@ -59,11 +60,11 @@ def _examples(view: View, fine: bool = False) -> Part:
     for cell, pair in zip(cells[cells != NO_CELL].tolist(), pairs, strict=True):
         keys[cell].append(key_of(pair))
     rows = [{"cell": cell, "frame_key": _sum_of(each), "labelled": len(each)} for cell, each in keys.items()]
-    tables = [table_of(rows, EXAMPLE)]
-    if not any(fold_of(cell) == 0 for cell in keys):
-        faces = catalogue.loc[~catalogue["no_face"], ["frame_key", "scored"]]
-        tables.append(faces.assign(row=faces.index, cell=NO_CELL, labelled=0)[list(EXAMPLE)])
-    return Part(_best_examples(tables))
+    if any(fold_of(cell) == 0 for cell in keys):
+        return Part(table_of(rows, EXAMPLE))
+    faces = catalogue.loc[~catalogue["no_face"], ["frame_key", "scored"]]
+    unlabelled = faces.assign(row=faces.index, cell=NO_CELL, labelled=0)[list(EXAMPLE)]
+    return Part(_best_examples([table_of(rows, EXAMPLE), unlabelled]))
 
 
 def _best_examples(tables: list[pd.DataFrame]) -> pd.DataFrame:
@@ -91,14 +92,15 @@ class Examples:
         self.unlabelled = table[table["labelled"] == 0]  # for a set of no cells, `pretrained` labels these
         self.frames: Counter[int] = Counter()
         self.by_shard: dict[int, list[int]] = defaultdict(list)
-        self._keys: dict[int, list[str]] = defaultdict(list)
+        self._keys: Counter[int] = Counter()  # each cell's, as a number
         labelled = table.loc[table["labelled"] > 0, ["shard", "cell", "labelled", "frame_key"]]
         for shard, cell, frames, key in labelled.itertuples(index=False):
             self.frames[cell] += frames
             self.by_shard[shard].append(cell)
-            self._keys[cell].append(key)
+            self._keys[cell] += int(key, 16)
         self.cells = frozenset(self.frames)
-        self.folds = sorted(set(map(fold_of, self.cells)) - {0})
+        self._by_fold = {fold: frozenset(cells) for fold, cells in groupby(sorted(self.cells), fold_of)}
+        self.folds = [fold for fold in self._by_fold if fold]
 
     @classmethod
     def none(cls) -> "Examples":
@@ -106,7 +108,7 @@ class Examples:
 
     def inside(self, fold: int) -> Cells:
         """Fold 0 holds the training frames."""
-        return frozenset(cell for cell in self.cells if fold_of(cell) == fold)
+        return self._by_fold.get(fold, frozenset())
 
     def outside(self, fold: int) -> Cells:
         """What the model of a fold is fitted to. That of fold 0 is the final one."""
@@ -119,7 +121,7 @@ class Examples:
         """Of the frames and masks alone, so that equal training sets share a model however they are cut."""
         if not cells:
             return _sum_of(self.unlabelled["frame_key"])
-        return _sum_of(key for cell in cells for key in self._keys[cell])
+        return f"{sum(self._keys[cell] for cell in cells):x}"
 
     def halves(self, cells: Cells) -> tuple[Cells, Cells] | None:
         """Two sets of like size, of whole folds, or else of whole subjects, or else of frames."""

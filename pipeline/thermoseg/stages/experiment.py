@@ -29,12 +29,14 @@ def split_and_segment(
     for name in sorted(views, key=lambda each: views[each].settings.train_on is not None):
         view, seen = views[name], [each.pinned.frames for each in variants.values() if each.pinned]
         borrowed = _borrow(context, view, variants, done) if view.settings.train_on else {}
-        seen += [read_frames(context.store.url, each.frames) for each in borrowed.values() if each.frames]
+        # A stored view may keep methods that cannot be loaded again.
+        tables = {each.frames for each in borrowed.values()} | {
+            m.frames for m in view.record.methods.values()
+        }
+        seen += [read_frames(context.store.url, table) for table in tables if table]
         with context.pool.stage("split"):
             view = with_split(context, view, seen, is_stored)
-        if view.methods and [each.split for each in view.shards] != [
-            each.split for each in views[name].shards
-        ]:
+        if view.methods and view.shards[0].split_key != views[name].shards[0].split_key:
             raise UsageError(
                 f"{view.methods[0]} was passed to thermoseg.run, so only that can change the split"
             )

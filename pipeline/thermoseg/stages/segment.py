@@ -348,7 +348,8 @@ def write_scores(
         if order.rehash or not is_lasting:  # the same inputs may have given, or yet give, another table
             group = Kind.SCORES.group(key_of(group, content, table["result"].tolist()))
         key = work.key if is_lasting else ""
-        first, *others = work.method_keys
+        first, used = work.method_keys[0], set(content[0])
+        others = [key for key in work.method_keys[1:] if key in used]
         scores = Scores(
             group, key, key_of(work.key, content), first, order.measures, len(failed), tuple(others)
         )

@@ -53,7 +53,7 @@ def with_split(context: Context, view: View, seen: Sequence[Hashes] = (), is_sto
     `seen` holds the frames that models from elsewhere were fitted to: no method is scored on those, so that
     all are compared on the same frames. A view that `is_stored` keeps its split, unless another is asked for.
     """
-    known = np.sort(np.concatenate([as_numbers([]), *seen]))
+    known = _distinct([as_numbers([]), *seen])
     asked = view.settings.folds, view.settings.train_on, len(known) and key_of_array(known)
     key = key_of(*asked) if any(asked) else ""
     if is_stored and view.filled[0].split_key == key:
@@ -89,7 +89,7 @@ def _assign(context: Context, view: View, seen: Hashes) -> tuple[list[Shard], st
     if rule.unit != "frame_key" or len(seen):  # a frame's own hash cannot put it on both sides
         sides = context.survey(label, _frames_by_side, [(shard, rule) for shard in shards], frames)
         shared = np.sort(np.concatenate([_on_several_sides(sides), seen]))
-        leaks = [keys[are_among(keys, shared)] for keys, _ in sides]
+        leaks = [keys[_are_among(keys, shared)] for keys, _ in sides]
     calls = [(shard, rule, leaked) for shard, leaked in zip(shards, leaks, strict=True)]
     done = context.survey(label, _write_split, calls, frames)
     text, leaked = rule.text, sum(shard.leaked for shard in done)
@@ -183,16 +183,20 @@ def _cut(unit: str, units: Hashes, folds: int, how: str) -> Rule:
 def _labelled(context: Context, view: View, unit: str) -> Hashes:
     """The hashes of the values that labelled frames have in a column: each once, and in order."""
     calls = [(shard, unit) for shard in view.by_shard()]
-    found = context.survey(f"{view.name}: splitting", _labelled_ranks, calls, view.frames)
-    ranked = np.sort(np.concatenate(found))
-    return np.compress(np.append(True, ranked[1:] != ranked[:-1]), ranked)
+    return _distinct(context.survey(f"{view.name}: splitting", _labelled_ranks, calls, view.frames))
+
+
+def _distinct(parts: Sequence[Hashes]) -> Hashes:
+    """In order."""
+    ordered = np.sort(np.concatenate(parts))
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
 
 
 def ranks(units: Iterable[str]) -> Hashes:
     return as_numbers(map(key_of, units))
 
 
-def are_among(hashes: Hashes, ordered: Hashes) -> NDArray[np.bool_]:
+def _are_among(hashes: Hashes, ordered: Hashes) -> NDArray[np.bool_]:
     return np.asarray(np.searchsorted(ordered, hashes, "right") > np.searchsorted(ordered, hashes))
 
 
