@@ -3,13 +3,14 @@
 import os
 import random
 from contextlib import suppress
-from itertools import pairwise, starmap
+from itertools import pairwise
 
 import pandas as pd
 import pytest
 
 from thermoseg.errors import ThermosegError
 from thermoseg.sources import parts
+from thermoseg.sources.in_turn import in_turn
 from thermoseg.sources.listing import list_dataset
 from thermoseg.sources.location import Location
 from thermoseg.sources.options import Layout
@@ -28,7 +29,7 @@ LAYOUTS = [{}, {"exclude": "visible"}, {"include": "*.png"}, {"pattern": r"(?P<p
 
 def in_parts(location, layout):
     """The frames and the other files, or None. Runs are put in order by their first paths alone."""
-    planned = parts.plan_parts(location, layout, [], lambda function, calls: list(starmap(function, calls)))
+    planned = parts.plan_parts(location, layout, [], in_turn)
     if planned is None:
         return None
     listings, runs = [part.listing(location, layout) for part in planned], []
@@ -86,7 +87,7 @@ def test_a_bucket(bucket, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["manifest.csv", "b/Manifest.csv", "ImageSets/Segmentation/train.txt"])
-def test_a_manifest_or_a_list_is_followed_by_one_task(tmp_path, monkeypatch, name):
+def test_folders_do_not_divide_a_dataset_with_a_manifest_or_a_list(tmp_path, monkeypatch, name):
     monkeypatch.setattr(parts, "PART_FILES", 1)
     for path in ("a/1.png", "b/1.png", name):
         (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)

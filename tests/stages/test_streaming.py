@@ -5,7 +5,6 @@ import random
 import shutil
 import tracemalloc
 import zipfile
-from itertools import starmap
 
 import pytest
 
@@ -15,18 +14,17 @@ from tests.study import masks_of, phantom, save
 from thermoseg.errors import ThermosegError
 from thermoseg.job.options import Dataset
 from thermoseg.sources import filesystems, parts, spans, zip_directory
+from thermoseg.sources.in_turn import in_turn, listings_in_turn
 from thermoseg.sources.listing import list_dataset
 from thermoseg.sources.location import Location
 from thermoseg.stages import context, cutting
 from thermoseg.stages.streaming import Streamed, cut_streamed
 from thermoseg.store.groups import DryRunStore
+from thermoseg.store.tables import joined
 
 NAMES = ["1.png", "2.jpg", "2.png", "2.jpg.png", "z.tif", "Z.bmp", "1_mask.png", "gt_7.png", "7.png", "n.pdf"]
+NAMES += ["2.json", "Z.json"]
 NAMES += ["7.json", "z.json"]
-
-
-def in_turn(function, calls):
-    return list(starmap(function, calls))
 
 
 def told(cut):
@@ -111,6 +109,9 @@ def test_cuts_do_not_depend_on_the_spans(tmp_path, monkeypatch, folders, span_fi
     dataset = Dataset(path=str(write_flat(tmp_path, 200, folders)))
     pieces, notes = streamed(dataset)
     assert (pieces, notes) == whole(dataset) and len(pieces) > 17 and not notes
+    location = Location(dataset.path)
+    tables = [listing.files for listing in listings_in_turn(location, dataset, [])]
+    assert len(tables) > 1 and joined(tables).equals(list_dataset(location, dataset).files)
 
 
 def test_an_archive_and_a_bucket(tmp_path, bucket, monkeypatch):  # noqa: F811

@@ -3,7 +3,7 @@
 import math
 import platform
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
@@ -22,6 +22,7 @@ from thermoseg.report.outputs import write_outputs
 from thermoseg.results.gates import check_gates, check_health
 from thermoseg.results.runs import Results
 from thermoseg.sources.filesystems import TooManyFiles
+from thermoseg.sources.in_turn import listings_in_turn
 from thermoseg.sources.listing import Listing, list_dataset
 from thermoseg.sources.location import Location
 from thermoseg.stages import context as limits
@@ -183,10 +184,15 @@ def list_datasets(job: Job, methods: dict[str, Variant | External], whole: bool 
     return sources
 
 
-def whole_listings(job: Job) -> dict[str, pd.DataFrame]:
-    """Each dataset's files, listed in this process."""
-    listings = list_datasets(job, {}, whole=True)
-    return {name: listing.files for name, listing in listings.items() if isinstance(listing, Listing)}
+def files_of(job: Job, name: str) -> Iterator[pd.DataFrame]:
+    """A dataset's files, listed in this process: a large one in several tables."""
+    dataset = job.datasets[name]
+    source = list_datasets(job.model_copy(update={"datasets": {name: dataset}}), {})[name]
+    if isinstance(source, Listing):
+        yield source.files
+    else:
+        for listing in listings_in_turn(Location(dataset.path), with_names_restored(dataset), source):
+            yield listing.files
 
 
 def _passed_from_python(latest: Results, job: Job) -> list[str]:

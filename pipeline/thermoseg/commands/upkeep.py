@@ -6,7 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from thermoseg.commands.pipeline import conclude, whole_listings
+import pandas as pd
+
+from thermoseg.commands.pipeline import conclude, files_of
 from thermoseg.commands.session import job_in, out_of, writing_session
 from thermoseg.errors import ThermosegError, UsageError
 from thermoseg.job.files import load_job
@@ -19,13 +21,15 @@ from thermoseg.results.runs import Results
 from thermoseg.settings import unknown
 from thermoseg.stages.context import Context
 from thermoseg.stages.examples import EXAMPLE_FRAMES, EXAMPLES, is_example
-from thermoseg.stages.exclusions import Files, identify
+from thermoseg.stages.exclusions import Files, files_in, identify, thinned
+from thermoseg.stages.forgotten_names import folded
 from thermoseg.stages.view import View
 from thermoseg.store.attempts import unfinished_names
 from thermoseg.store.groups import DamageError, Kind, Store
 from thermoseg.store.links import links_of, real
 from thermoseg.store.out import GROUP, is_out, open_store, outs_of
 from thermoseg.store.runs import Removal, Run, find_run, read_runs, run_numbers, save, subject_key
+from thermoseg.store.shards import read_catalogue
 
 
 class Proposal(NamedTuple):
@@ -86,12 +90,12 @@ def forget(job: Job, subjects: Sequence[str], confirm: Confirm, dataset: str | N
 
         removal.subjects, removal.dataset = [subject_key(subject) for subject in subjects], dataset
         # A run that never finished may have stored their frames, or one that did not yet know their name.
-        sources = list(_sources(context))
+        sources = list(_sources(context, subjects))
         names: dict[str, set[str]] = defaultdict(set)
         for source in sources:
             names[source.dataset].update(source.table["subject"].unique())
         for view in views():
-            names[view.name].update(view.catalogue["subject"].unique(), view.skipped["subject"].unique())
+            names[view.name].update(files_in(view).table["subject"], view.skipped["subject"].unique())
         for health in filter(None, (run.health for run in read_runs(context.store))):
             for finding in health.findings:  # which may be the last to name a subject who went missing
                 names[finding.dataset].update(finding.subjects)
@@ -118,13 +122,18 @@ def forget(job: Job, subjects: Sequence[str], confirm: Confirm, dataset: str | N
 
 def _trained_on(view: View, removal: Removal) -> bool:
     """Whether methods were fitted to a frame that leaves."""
-    theirs = leaving(view.catalogue, removal)
-    if view.settings.train_on or not theirs.any():
+    if view.settings.train_on:
         return False
-    labelled = is_example(view.catalogue)
-    if (labelled & theirs).any():
-        return True
-    if labelled.sum() > 1:  # a single one may be a fold, whose model is fitted to unlabelled frames
+    has_theirs, examples = False, 0
+    for shard in view.filled:
+        catalogue = read_catalogue(view.store, shard)
+        theirs, labelled = leaving(catalogue, removal), is_example(catalogue)
+        if (labelled & theirs).any():
+            return True
+        has_theirs, examples = has_theirs or theirs.any(), examples + labelled.sum()
+    if (
+        not has_theirs or examples > 1
+    ):  # a single one may be a fold, whose model is fitted to unlabelled frames
         return False
     return bool(leaving(EXAMPLES.compute(view), removal).any())
 
@@ -138,16 +147,20 @@ def _runs_into(out: Path, store: Store, runs: list[Run]) -> list[Run]:
     return [run for run in runs if real(run.job["out"]) in places and run.stage != "ingest"]
 
 
-def _sources(context: Context) -> Iterator[Files]:
-    """The datasets as they are now, if they are still there."""
+def _sources(context: Context, subjects: Sequence[str]) -> Iterator[Files]:
+    """The datasets as they are now, if they are still there, thinned to these subjects in any spelling."""
+    alike = set(map(folded, subjects))
+
+    def may_be_theirs(files: pd.DataFrame) -> pd.Series:
+        return files["subject"].isin([name for name in files["subject"].unique() if folded(name) in alike])
+
     with suppress(ThermosegError):
         job = (
             context.job if context.job.datasets else job_in(out_of(context.job), Results.find(context.store))
         )
         for name, dataset in job.datasets.items():
             with suppress(ThermosegError, OSError):
-                listings = whole_listings(job.model_copy(update={"datasets": {name: dataset}}))
-                yield Files(name, dataset.path, listings[name])
+                yield Files(name, dataset.path, thinned(files_of(job, name), may_be_theirs))
 
 
 def _add_damage(context: Context, removal: Removal) -> None:

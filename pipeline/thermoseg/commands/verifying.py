@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from thermoseg.commands.pipeline import whole_listings
+from thermoseg.commands.pipeline import files_of
 from thermoseg.commands.session import job_at, out_of
 from thermoseg.errors import UsageError
 from thermoseg.job.files import amended
@@ -25,7 +25,9 @@ def verification_job(job: Job, masks: list[str], precropped: bool, repeats: int 
     if masks:
         options["precropped"] = False  # whatever the job says
     if not (options.get("masks") or options.get("precropped")) and (bare or not job.method_names):
-        labelled = all((files["mask"] != "").any() for files in whole_listings(job).values())
+        labelled = all(
+            any((files["mask"] != "").any() for files in files_of(job, name)) for name in job.datasets
+        )
         options["masks"] = [REFERENCE if labelled else PRETRAINED]
     changes = {"select": (), "recognition": {"enabled": False}} if bare else {}
     return amended(job, verification=Verification.parse(options, "verification"), **changes)

@@ -6,7 +6,7 @@ from typing import Any
 
 from thermoseg.report.health import outcome_of, verdict_of
 from thermoseg.report.tables import LABELS, Cell, Table
-from thermoseg.results.compare import frame_changes, mean, paired
+from thermoseg.results.compare import frame_changes, movement
 from thermoseg.results.runs import Results
 from thermoseg.stages.view import View
 from thermoseg.store.attempts import Attempt
@@ -85,20 +85,17 @@ def _methods(before: View, after: View, top: int, training: bool) -> Iterator[Ta
     rows: list[list[Cell]] = []
     moved: list[tuple[float, list[Cell]]] = []
     for method in [method for method in after.methods if method in before.methods]:
-        shared = paired(before, after, method, training)
+        shared = movement(before, after, method, top, training)
         old, new = (view.record.figures["methods"][method] for view in (before, after))
         if training:
             old, new = (each.get("training") or dict.fromkeys(measures) for each in (old, new))
-        change = shared["e1_after"] - shared["e1_before"]
         figures = [each[key] for key in measures for each in (old, new)]
-        rows.append([method, *figures, int(change.count()), mean(change)])
-        measure = "e1" if change.count() else "area"
-        shared["by"] = (shared[f"{measure}_after"] - shared[f"{measure}_before"]).abs()
-        for frame in shared[shared["by"] > 0].nlargest(top, "by").to_dict("records"):
-            values = [frame[f"{measure}_before"], frame[f"{measure}_after"]]
-            moved.append(
-                (frame["by"], [frame["path"], frame["number"], method, LABELS.get(measure, measure), *values])
-            )
+        rows.append([method, *figures, shared.scored, shared.e1_change])
+        label = LABELS.get(shared.measure, shared.measure)
+        moved += [
+            (frame["by"], [frame["path"], frame["number"], method, label, frame["before"], frame["after"]])
+            for frame in shared.most
+        ]
     header = [
         "method",
         *(f"{LABELS[key]} {when}" for key in measures for when in ("before", "after")),

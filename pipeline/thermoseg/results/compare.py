@@ -1,12 +1,24 @@
-"""Two runs side by side, on the frames that both scored against the same reference."""
+"""Two runs side by side. Tables are read shard by shard, and only a few numbers are kept of each frame."""
 
+from typing import Any, NamedTuple
+
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from thermoseg.stages.examples import is_training
 from thermoseg.stages.view import View
 from thermoseg.store.schema import TRAINING
+from thermoseg.store.tables import joined
 
 SAME_FRAME = ["frame_key", "reference_key"]
+MOVING = ["e1", "area"]  # the area is a share of the frame
+CHANGES = {
+    "changed": "frame_key",
+    "with another reference": "reference_key",
+    "with another subject": "subject",
+    "with another split": "split",
+}
 
 
 def mean(values: pd.Series) -> float | None:
@@ -15,39 +27,70 @@ def mean(values: pd.Series) -> float | None:
     return float(present.mean()) if len(present) else None
 
 
-def paired(before: View, after: View, method: str, training: bool = False) -> pd.DataFrame:
-    """`path`, `number`, and each measure and the mask's `area` twice: suffixed `_before` and `_after`.
+class Movement(NamedTuple):
+    """How a method's masks changed, on the frames that both runs have with the same reference."""
 
-    With `training`, the frames and their measures are the training ones.
-    """
+    scored: int
+    e1_change: float | None  # its mean over the scored ones
+    measure: str  # E1, or the mask's area if none is scored
+    most: list[dict[str, Any]]  # the `path`, `number`, `before`, `after` and `by` of those that moved most
 
-    def table(view: View) -> pd.DataFrame:
-        catalogue = view.catalogue
-        chosen = is_training(catalogue) if training else catalogue["scored"]
-        frames = catalogue[["path", "number", *SAME_FRAME]].assign(
-            reference_key=catalogue["reference_key"].where(chosen, ""),
-            area=view.scores(method)["area"] / (catalogue["height"] * catalogue["width"]),
-        )
-        if not training:
-            return frames.join(view.measures(method))
-        measures = view.scores(method).reindex(columns=list(TRAINING.values()))
-        return frames.join(measures.set_axis(list(TRAINING), axis=1))[chosen]
 
-    earlier = table(before).drop(columns=["path", "number"]).drop_duplicates(SAME_FRAME)
-    return table(after).merge(earlier, on=SAME_FRAME, suffixes=("_after", "_before"))
+def movement(before: View, after: View, method: str, top: int, training: bool = False) -> Movement:
+    """With `training`, the frames and their errors are the training ones."""
+    earlier = joined(
+        _measured(before.of([shard]), method, training)[["key", *MOVING]] for shard in before.filled
+    )
+    earlier = earlier.drop_duplicates("key").set_index("key")
+    changes, most = [], {measure: list[dict[str, Any]]() for measure in MOVING}
+    for shard in after.filled:
+        frames = _measured(after.of([shard]), method, training)
+        old = earlier.reindex(frames["key"]).set_axis(frames.index)
+        changes.append((frames["e1"] - old["e1"]).dropna())
+        for measure, found in most.items():
+            moved = frames[["path", "number"]].assign(before=old[measure], after=frames[measure])
+            moved["by"] = (moved["after"] - moved["before"]).abs()
+            found += moved[moved["by"] > 0].nlargest(top, "by").to_dict("records")
+            found[:] = sorted(found, key=lambda frame: -frame["by"])[:top]
+    change = pd.concat(changes, ignore_index=True)
+    measure = "e1" if len(change) else "area"
+    return Movement(len(change), mean(change), measure, most[measure])
+
+
+def _measured(shard: View, method: str, training: bool) -> pd.DataFrame:
+    catalogue, scores = shard.catalogue, shard.scores(method)
+    chosen = is_training(catalogue) if training else catalogue["scored"]
+    frames = catalogue[["path", "number"]].assign(
+        key=_hashed(catalogue.assign(reference_key=catalogue["reference_key"].where(chosen, "")), SAME_FRAME),
+        e1=scores.get(TRAINING["e1"] if training else "e1", np.nan),
+        area=scores["area"] / (catalogue["height"] * catalogue["width"]),
+    )
+    return frames[chosen] if training else frames
 
 
 def frame_changes(before: View, after: View) -> dict[str, int]:
     """How many frames were added, removed, changed, moved, or given another mask, subject or split."""
-    place, facts = ["path", "number"], ["frame_key", "reference_key", "subject", "split"]
-    both = before.catalogue[place + facts].merge(
-        after.catalogue[place + facts], on=place, how="outer", suffixes=("", "_after"), indicator=True
-    )
-    gone, new, kept = (both[both["_merge"] == side] for side in ("left_only", "right_only", "both"))
-    left, arrived = gone["frame_key"].value_counts(), new["frame_key_after"].value_counts()
-    moved = int(left.clip(upper=arrived.reindex(left.index, fill_value=0)).sum())
-    labels = ("changed", "with another reference", "with another subject", "with another split")
-    return {"added": len(new) - moved, "removed": len(gone) - moved, "moved": moved} | {
-        label: int((kept[fact] != kept[f"{fact}_after"]).sum())
-        for label, fact in zip(labels, facts, strict=True)
+    old, new = _facts(before, after), _facts(after, before)
+    _, in_old, in_new = np.intersect1d(old[0], new[0], return_indices=True)
+    gone, arrived = (pd.Series(np.delete(facts[1], kept)) for facts, kept in ((old, in_old), (new, in_new)))
+    left = gone.value_counts()
+    moved = int(left.clip(upper=arrived.value_counts().reindex(left.index, fill_value=0)).sum())
+    return {"added": len(arrived) - moved, "removed": len(gone) - moved, "moved": moved} | {
+        label: int((old[row, in_old] != new[row, in_new]).sum()) for row, label in enumerate(CHANGES, 1)
     }
+
+
+def _facts(view: View, other: View) -> NDArray[np.uint64]:
+    """A column for each frame outside the shards that both share: hashes of its place, then of `CHANGES`."""
+    shared = {(shard.catalogue, shard.split) for shard in other.filled}
+    rows = [["path", "number"], *([fact] for fact in CHANGES.values())]
+    parts = [np.zeros((len(rows), 0), np.uint64)]
+    for shard in view.filled:
+        if (shard.catalogue, shard.split) not in shared:
+            catalogue = view.of([shard]).catalogue
+            parts.append(np.stack([_hashed(catalogue, columns) for columns in rows]))
+    return np.concatenate(parts, axis=1)
+
+
+def _hashed(table: pd.DataFrame, columns: list[str]) -> NDArray[np.uint64]:
+    return np.asarray(pd.util.hash_pandas_object(table[columns], index=False))

@@ -1,61 +1,102 @@
 """Write masks, crops, overlays or a whole Dataset for other tools, from the workers."""
 
 import warnings
+from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterator
+from itertools import accumulate, starmap
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from thermoseg.cluster.pool import Arguments, Pool
 from thermoseg.errors import UsageError
 from thermoseg.job.options import REFERENCE
 from thermoseg.results import export_files as tasks
-from thermoseg.stages.export_names import export_names
+from thermoseg.stages.export_names import NAMED_BY, export_names, renamed
 from thermoseg.stages.measure import faces_of
 from thermoseg.stages.view import Positions, View
 from thermoseg.store.keys import key_of
 from thermoseg.store.objects import Objects
+from thermoseg.store.tables import read_table
 
 FRAMES_PER_ARCHIVE = 1024
+FEWEST_IN_A_TASK = 64
 
 
 def export_pictures(
     pool: Pool, view: View, method: str, what: tasks.What, to: Objects, folder: str, archives: bool
 ) -> Counter[str]:
     """Counts the frames `written`, those `already there`, and those `without a mask`."""
-    masks = view.catalogue["reference_key"] if method == REFERENCE else view.scores(method)["method_key"]
-    positions, names = np.flatnonzero(masks != ""), np.array(export_names(view.catalogue), object)
+    label, names = f"{view.name}: exporting", dict[int, dict[int, str]]()
+    shards = view.by_shard([] if method == REFERENCE else [method])
+    counts = pool.survey(label, _count_masks, [(shard, method) for shard in shards])
+    if len(shards) > 1:
+        (names,) = pool.survey(label, renamed, [(view.of(view.filled),)])
+    before = [0, *accumulate(counts)]
+    if archives:
+        starts = range(0, before[-1], FRAMES_PER_ARCHIVE)
+    else:
+        size = min(FRAMES_PER_ARCHIVE, max(FEWEST_IN_A_TASK, before[-1] // (4 * pool.start().capacity)))
+        starts = range(0, before[-1], size)
+
+    def call(number: int, start: int) -> Arguments:
+        places = range(
+            bisect_right(before, start) - 1, bisect_left(before, start + starts.step, hi=len(shards))
+        )
+        parts = [(shards[at], names.get(at, {})) for at in places if counts[at]]
+        first = start - before[places[0]]
+        place = f"{folder}{what}-{number:05d}.zip" if archives else folder
+        return parts, slice(first, first + starts.step), method, what, to, place, archives
+
+    written = sum(pool.map(label, _export_batch, starmap(call, enumerate(starts, 1)), len(starts)))
+    return _counts(written, before[-1]) + Counter({"without a mask": view.frames - before[-1]})
+
+
+def _mask_keys(view: View, method: str) -> pd.Series:
+    return view.catalogue["reference_key"] if method == REFERENCE else view.scores(method)["method_key"]
+
+
+def _count_masks(shard: View, method: str) -> int:
+    return int((_mask_keys(shard.fresh(), method) != "").sum())
+
+
+def _export_batch(
+    parts: list[tuple[View, dict[int, str]]],
+    batch: slice,
+    method: str,
+    what: tasks.What,
+    to: Objects,
+    place: str,
+    archives: bool,
+) -> int:
+    """`parts` holds shards, each with its `renamed` rows. `batch` counts those of their frames with masks."""
+    view = parts[0][0].of([shard.shards[0] for shard, _ in parts])
+    names = [
+        others.get(row, name)
+        for shard, others in parts
+        for row, name in enumerate(export_names(read_table(view.store, shard.shards[0].catalogue, NAMED_BY)))
+    ]
+    masks = _mask_keys(view, method)
+    positions = np.flatnonzero(masks != "")[batch]
     inputs = (view.catalogue["frame_key"] + masks).to_numpy()
     labels = _face_labels(view) if what == "overlays" and method == view.face_finder else None
     if labels is not None:
         inputs = inputs + np.array(list(map(str, labels)), object)
-    if archives:
-        batches = [
-            positions[at : at + FRAMES_PER_ARCHIVE] for at in range(0, len(positions), FRAMES_PER_ARCHIVE)
-        ]
-    else:
-        batches = view.by_block(positions)
-
-    def calls() -> Iterator[Arguments]:
-        for number, batch in enumerate(batches, 1):
-            keys = [key_of(what, view.settings.window, each) for each in inputs[batch]]
-            place = f"{folder}{what}-{number:05d}.zip" if archives else folder
-            chosen = None if labels is None else [labels[at] for at in batch]
-            yield (
-                view.store,
-                to,
-                place,
-                what,
-                view.picks(batch, [method]),
-                names[batch].tolist(),
-                keys,
-                chosen,
-            )
-
-    task = tasks.write_archive if archives else tasks.write_files
-    written = sum(pool.map(f"{view.name}: exporting", task, calls(), len(batches)))
-    return _counts(written, len(positions)) + Counter({"without a mask": len(masks) - len(positions)})
+    write = tasks.write_archive if archives else tasks.write_files
+    return sum(
+        write(
+            view.store,
+            to,
+            place,
+            what,
+            view.picks(some, [method]),
+            [names[at] for at in some],
+            [key_of(what, view.settings.window, each) for each in inputs[some]],
+            None if labels is None else [labels[at] for at in some],
+        )
+        for some in ([positions] if archives else view.by_block(positions))
+    )
 
 
 def _face_labels(view: View) -> list[list[str]]:

@@ -7,6 +7,7 @@ the sorted paths, each with the files and lines that may concern it. Other tasks
 import json
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -14,7 +15,7 @@ import pandas as pd
 from thermoseg.sources import folders, names, parts
 from thermoseg.sources.families import entries_in, families, index_files, storable
 from thermoseg.sources.filesystems import Entries
-from thermoseg.sources.listing import VOC_LIST, Rest, opened_setting
+from thermoseg.sources.listing import VOC_LIST, Glimpse, Rest, opened_setting
 from thermoseg.sources.location import Location
 from thermoseg.sources.manifest import Finder, Header, cell_value, check_subjects, streamed_manifest
 from thermoseg.sources.options import Layout
@@ -48,6 +49,8 @@ def stream(
     leave: Callable[[pd.DataFrame], str],
 ) -> Stream | None:
     """None if the dataset must be listed whole. `leave` stores a span's table, and says where."""
+    if layout.train_list or layout.test_list:
+        return None
     finder = Finder((), location.url)
     masks = finder.tidy(layout.masks) if layout.masks else ""
     family, kinds = families({*wrappers, *masks.split("/")}), set[str]()
@@ -71,6 +74,18 @@ def stream(
         database.execute("CREATE INDEX by_image ON lines (image)")
         database.execute("CREATE INDEX by_mask ON lines (mask)")
         return Stream(list(_spans(database, leave)), rest, header)
+
+
+def settled(
+    streamed: Callable[[frozenset[str]], Stream | None], glimpses: Callable[[Stream, Rest], list[Glimpse]]
+) -> Stream | None:
+    """A stream whose `rest` all its spans have agreed on. `streamed` takes the wrappers."""
+    if (first := streamed(frozenset())) is None:
+        return None
+    if (rest := parts.agree(first.rest, partial(glimpses, first))) is None:
+        return None
+    final = streamed(rest.wrappers) if rest.wrappers else first  # since wrappers change the families
+    return final and final._replace(rest=rest)
 
 
 def unpacked(table: pd.DataFrame, span: Span, header: Header | None, rest: Rest) -> tuple[Entries, Rest]:

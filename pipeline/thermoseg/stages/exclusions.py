@@ -1,6 +1,7 @@
 """Which files and frames belong to people who are forgotten, and keeping them out of later runs."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, starmap
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from thermoseg.stages.forgotten_names import ForgottenNames, folded
 from thermoseg.stages.view import View
 from thermoseg.store.keys import key_of
 from thermoseg.store.runs import Removal, subject_key
-from thermoseg.store.tables import rows_of
+from thermoseg.store.tables import joined, read_table, rows_of
 
 WITHHELD = "(a file whose path may name a forgotten person)"
 FILES_PER_TASK = 64
@@ -26,30 +27,55 @@ class Files(NamedTuple):
     table: pd.DataFrame  # with each file's path, size and subject
 
 
+Choice = Callable[[pd.DataFrame], pd.Series]
+
+
+def thinned(tables: Iterable[pd.DataFrame], choose: Choice | None) -> pd.DataFrame:
+    """The chosen rows, and one more for each subject of each table, so that all names are there."""
+    kept = []
+    for table in tables:
+        is_first = ~table["subject"].duplicated()
+        kept.append(table[is_first | choose(table) if choose else is_first])
+    return joined(kept)
+
+
+def files_in(view: View, choose: Choice | None = None) -> Files:
+    """A run's frames, read shard by shard and `thinned`."""
+    columns = ["path", "size", "subject", "content_key", "frame_key"]
+    tables = (read_table(view.store, shard.catalogue, columns) for shard in view.filled)
+    return Files(view.name, view.settings.path, thinned(tables, choose))
+
+
 def identify(
     pool: Pool, removal: Removal, views: Callable[[], Iterator[View]], sources: Sequence[Files]
 ) -> None:
     """Fill in the files and frames of a removal's subjects, under any name or none, and however cropped."""
 
-    def recorded() -> Iterator[Files]:
-        return (Files(view.name, view.settings.path, view.catalogue) for view in views())
+    def recorded(choose: Callable[[View, pd.DataFrame], pd.Series]) -> Iterator[Files]:
+        return (files_in(view, partial(choose, view)) for view in views())
 
-    _note_spellings(removal, chain(sources, recorded()))
+    def by_name(view: View, table: pd.DataFrame) -> pd.Series:
+        return ForgottenNames([removal], view.name).among(table)
+
+    _note_spellings(removal, chain(sources, map(files_in, views())))
     paths, others = set[tuple[str, str]](), set[str]()  # others: those who were listed beside them
-    for dataset, root, table in chain(sources, recorded()):
+    for dataset, root, table in chain(sources, recorded(by_name)):
         theirs = ForgottenNames([removal], dataset).among(table)
         paths.update((root, path) for path in table["path"][theirs])
         others.update(table["subject"][~theirs].unique() if theirs.any() else ())
 
     present = _hash_their_files(removal, sources, pool)
     files = dict(present)
-    for dataset, root, table in recorded():
+    anywhere = [path for _, path in paths]
+    for dataset, root, table in recorded(
+        lambda view, rows: by_name(view, rows) | rows["path"].isin(anywhere)
+    ):
         nameless = (table["subject"] == "") & table["path"].isin({path for at, path in paths if at == root})
         theirs = ForgottenNames([removal], dataset).among(table) | nameless
         files.update(zip(table["content_key"][theirs], table["size"][theirs].tolist(), strict=True))
 
     frames, last_subject = set[tuple[str, str]](), dict[str, str]()
-    for _, _, table in recorded():
+    for _, _, table in recorded(lambda _, rows: rows["content_key"].isin(files)):
         rows = table[table["content_key"].isin(files)]
         frames.update(zip(rows["content_key"], rows["frame_key"], strict=True))
         last_subject.update(zip(rows["content_key"], rows["subject"], strict=True))

@@ -14,7 +14,7 @@ from thermoseg.sources.filesystems import Entries
 from thermoseg.sources.listing import Glimpse, Rest, glimpse_part, list_part
 from thermoseg.sources.location import Location
 from thermoseg.sources.manifest import Header
-from thermoseg.sources.parts import NO_CUT, Map, agree, rank
+from thermoseg.sources.parts import NO_CUT, Map, rank
 from thermoseg.stages.cutting import (
     Cut,
     Piece,
@@ -48,25 +48,22 @@ class _Seam(NamedTuple):
 
 def cut_streamed(source: Streamed, skip: Sequence[str], unchanged: Unchanged, map_: Map) -> Cut | None:
     """None if the dataset must be listed whole."""
-    if source.dataset.train_list or source.dataset.test_list:
-        return None
     left: set[str] = set()
 
     def streamed(wrappers: frozenset[str]) -> spans.Stream | None:
-        (stream,) = map_(_stream, [(source, skip, wrappers)])
+        stream: spans.Stream | None = map_(_stream, [(source, skip, wrappers)])[0]
         left.update(span.table for span in (stream.spans if stream else ()))
-        return stream if isinstance(stream, spans.Stream) else None
+        return stream
+
+    def glimpses(stream: spans.Stream, rest: Rest) -> list[Glimpse]:
+        return map_(_glimpse, [(source, span, stream.header, rest) for span in stream.spans])
 
     try:
-        if (stream := streamed(frozenset())) is None:
-            return None
-        first_sight = [(source, span, stream.header) for span in stream.spans]
-        rest = agree(stream.rest, lambda rest: map_(_glimpse, [(*call, rest) for call in first_sight]))
-        if rest is None or (rest.wrappers and (stream := streamed(rest.wrappers)) is None):
+        if (stream := spans.settled(streamed, glimpses)) is None:
             return None
         calls = [
-            (source, span, stream.header, own, unchanged(span.first, span.last))
-            for span, own in zip(stream.spans, _with_own_folders(rest, stream.spans), strict=True)
+            (source, span, stream.header, _for_span(stream.rest, span), unchanged(span.first, span.last))
+            for span in stream.spans
         ]
         cuts: list[Cut] = map_(_cut_span, calls)
         seams = list(_seams([cut.pieces for cut in cuts if cut.pieces]))
@@ -85,10 +82,9 @@ def cut_streamed(source: Streamed, skip: Sequence[str], unchanged: Unchanged, ma
             list(source.store.each(source.store.delete, left))
 
 
-def _with_own_folders(rest: Rest, each: list[spans.Span]) -> Iterator[Rest]:
-    """For each span, with the subjects and splits of only the folders that it holds files of."""
-    for span in each:
-        yield rest._replace(said={name: rest.said[name] for name in span.folders if name in rest.said})
+def _for_span(rest: Rest, span: spans.Span) -> Rest:
+    """With the subjects and splits of its own folders alone."""
+    return rest._replace(said={name: rest.said[name] for name in span.folders if name in rest.said})
 
 
 def _seams(by_span: list[list[Piece]]) -> Iterator[_Seam]:
