@@ -210,6 +210,7 @@ def test_a_bad_link_is_named_without_its_signature(bucket, monkeypatch):
         closed.bind(("127.0.0.1", 0))
         causes = {
             signed(bucket, "set.zip") + "0": "link expired",
+            signed(bucket, "set.zip").partition("?")[0]: "403 Forbidden .are the credentials right",
             signed(bucket, "gone.zip"): "not exist",
             f"http://127.0.0.1:{closed.getsockname()[1]}/set.zip?X-Amz-Signature=1": "refused",
         }

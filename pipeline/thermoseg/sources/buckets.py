@@ -103,7 +103,8 @@ def upload(uploading: ObjectStore, watching: ObjectStore, path: str, content: by
 def cause_of(error: BaseException) -> str:
     """One line out of an error, which from obstore is a page of debugging output."""
     text = getattr(error, "strerror", None) or str(error) or type(error).__name__
-    said = re.search(r"<Message>(.+?)</Message>", text) or re.search(r'\bmessage: "(.+?)"', text)
+    ways = r"<Message>(.+?)</Message>", r'\bmessage: "(.+?)"', r"status code: (\d+ [\w ]+)"
+    said = next(filter(None, (re.search(way, text) for way in ways)), None)
     cause = without_secrets(said[1] if said else text.partition("\n")[0])
     if re.search(r"kind: Timeout|TimedOut", text):
         return f"the server did not answer in time; {PATIENCE} gives it more seconds"
