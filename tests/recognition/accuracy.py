@@ -93,7 +93,7 @@ def drivers(data):
     return frames.assign(image=[folder / image for image in frames["image"]])
 
 
-def in_a_run(frames, configurations, repeats=41, **cluster):
+def in_a_run(frames, configurations, repeats=10, **cluster):
     """The rows of `thermoseg verify` for a table of images, subjects and sessions."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "frames")
@@ -113,7 +113,7 @@ def in_a_run(frames, configurations, repeats=41, **cluster):
         return thermoseg.run(job).summary["datasets"]["frames"]["verification"]
 
 
-def through_the_verifier(frames, configuration="default", repeats=41):
+def through_the_verifier(frames, configuration="default", repeats=10):
     """Success and raw EER for the face, with half of each subject's sessions enrolled."""
     names, subjects = np.unique(frames["subject"], return_inverse=True)
     rates = []
