@@ -1,8 +1,9 @@
-"""Prints the tables of docs/verification.md: python -m tests.recognition.accuracy DATA [TABLE...]"""
+"""python -m tests.recognition.accuracy DATA [TABLE...]: the figures of the manual's pages on recognition."""
 
 import csv
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 from unittest.mock import patch
 
@@ -11,14 +12,18 @@ import numpy as np
 import pandas as pd
 
 import thermoseg
+from tests.benchmarks.recognition import distinct_faces
 from thermoseg import verifier
+from thermoseg.job.options import Recognition
 from thermoseg.measures.curves import Curve
 from thermoseg.phantoms import draw_phantom
 from thermoseg.recognition.crops import crop
+from thermoseg.recognition.eigenfaces import face_vector, validate
 from thermoseg.recognition.experiment import FIGURES, run_repeat, split_halves, summarise
-from thermoseg.recognition.options import CONFIGURATIONS, Configuration
+from thermoseg.recognition.options import CONFIGURATIONS, Configuration, Eigenfaces
 from thermoseg.recognition.sift import describe
 from thermoseg.sources.reading import read_frame
+from thermoseg.stages.sampling import Sample
 
 # A frame makes many claims here, so its features are computed once.
 _describe, _described = verifier._Recipe.describe, {}
@@ -187,7 +192,32 @@ def strangers(data):
             print(f"| {enrolled} | {100 * far:g} | {cells} |", flush=True)
 
 
+def samples(data, count=10_000, draws=10):
+    """How far the eigenface figures of the default sample lie from those of all frames."""
+    faces, subjects = distinct_faces(data, count)
+    rows = {
+        name: np.array([face_vector(face, np.roll(face > 0, shift, axis=0)) for face in faces])
+        for name, shift in (("exact masks", 0), ("shifted masks", 6))
+    }
+
+    def figures(chosen):
+        probes = {name: vectors[chosen] for name, vectors in rows.items()}
+        found = validate(probes["exact masks"], probes, np.array(subjects)[chosen], Eigenfaces(exact_limit=0))
+        return (
+            pd.DataFrame(found)
+            .loc[["auc", "dec", "eer", "rank1"]]
+            .astype(float)
+            .eval("gap = `exact masks` - `shifted masks`")
+        )
+
+    share, whole = Sample.of(Counter(subjects), Recognition().sample).share, figures(np.s_[:])
+    errors = [figures(np.random.default_rng(draw).random(count) < share) - whole for draw in range(draws)]
+    print(f"All {count:,} frames:\n{whole.round(4)}")
+    print(f"Mean error of a sample of {share * count:,.0f}:\n{(sum(errors) / draws).round(4)}")
+    print(f"RMS error:\n{np.sqrt(sum(each**2 for each in errors) / draws).round(4)}")
+
+
 if __name__ == "__main__":
-    tables = {each.__name__: each for each in (sessions, claims, precropped, modalities, strangers)}
+    tables = {each.__name__: each for each in (sessions, claims, precropped, modalities, strangers, samples)}
     for table in sys.argv[2:] or tables:
         tables[table](Path(sys.argv[1]))

@@ -99,7 +99,9 @@ def _estimate(context: _DryContext, view: View, methods: dict[str, Variant | Ext
     cost = context.pool.call(f"{view.name}: timing a sample", sample_costs, view.settings, places, variants)
     samples = (frames["height"] * frames["width"]).sum() / (sample["height"] * sample["width"]).sum()
     size = context.store.bytes_put + len(methods) * (samples * cost.mask_bytes + len(frames) * ROW_BYTES)
-    size += min(len(frames), context.job.recognition.sample) * (len(methods) + 1) * VECTOR_BYTES
+    recognition = context.job.recognition
+    vectors = len(frames) if len(frames) <= recognition.exact_limit else min(len(frames), recognition.sample)
+    size += vectors * (len(methods) + 1) * VECTOR_BYTES
     groups = len(methods) * frames["block"].nunique() + (2 * len(methods) + PARTS) * len(view.filled)
     files = context.store.files_put + groups * FILES_PER_GROUP
     return Estimate(view, int(size), int(files), samples * cost.seconds / 3600, cost.left_out)

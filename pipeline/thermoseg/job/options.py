@@ -89,9 +89,7 @@ class MethodTable(Settings):
 class Recognition(Eigenfaces):
     enabled: bool = True
     gallery: str | None = None  # whose masks cut the gallery when there are no reference masks
-    sample: int = Field(
-        8000, ge=16
-    )  # with more frames, and more than `exact_limit`, about this many are used
+    sample: int = Field(2000, ge=16)  # of a dataset with more frames than this and `exact_limit`
 
 
 class Verification(Settings):

@@ -18,20 +18,37 @@ def moments(vectors: Vectors, chosen: NDArray[np.intp]) -> Floats:
     return total
 
 
-def axes_of_moments(total: Floats) -> tuple[Floats, Floats, Floats]:
-    """The mean, the scatter matrix's falling non-zero eigenvalues, and its eigenvectors as columns."""
+def scatter_of(total: Floats) -> tuple[Floats, Floats]:
+    """The mean and the scatter matrix, from `moments`."""
     count, sums = max(total[-1, -1], 1), total[-1, :-1]
-    values, axes = np.linalg.eigh((count * total[:-1, :-1] - np.outer(sums, sums)) / count)
-    return sums / count, *_significant(values[::-1], axes[:, ::-1])
+    return sums / count, (count * total[:-1, :-1] - np.outer(sums, sums)) / count
 
 
 def principal_axes(vectors: Vectors, chosen: NDArray[np.intp]) -> tuple[Floats, Floats, Floats]:
-    """As `axes_of_moments`, of the chosen vectors (one at least)."""
+    """The mean, falling non-zero eigenvalues and axes (as columns) of the chosen vectors, one at least."""
     if len(chosen) > vectors.shape[1] // 2:
-        return axes_of_moments(moments(vectors, chosen))
+        mean, scatter = scatter_of(moments(vectors, chosen))
+        values, axes = np.linalg.eigh(scatter)
+        return mean, *_significant(values[::-1], axes[:, ::-1])
     mean = vectors[chosen].mean(axis=0)
     _, singular, rows = np.linalg.svd(vectors[chosen] - mean, full_matrices=False)
     return mean, *_significant(singular**2, rows.T)
+
+
+def leading_axes(scatter: Floats, variance: float, expected: int) -> NDArray[np.float32]:
+    """The fewest axes that hold this share of the variance, in single precision.
+
+    Solving for the `expected` number alone takes a third of the time. If they are too few, all are found.
+    """
+    from scipy.linalg import eigh  # late: the client imports this file
+
+    size, goal = len(scatter), variance * np.trace(scatter)
+    for wanted in ((max(size - expected, 0), size - 1), None):
+        values, axes = eigh(scatter.astype(np.float32), subset_by_index=wanted, check_finite=False)
+        held = np.cumsum(values[::-1], dtype=float)
+        if held[-1] >= goal:
+            break
+    return np.ascontiguousarray(axes[:, ::-1][:, : np.searchsorted(held, goal) + 1])
 
 
 def _significant(values: Floats, axes: Floats) -> tuple[Floats, Floats]:

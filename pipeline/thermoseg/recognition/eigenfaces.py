@@ -18,7 +18,7 @@ from thermoseg.recognition.options import Eigenfaces
 from thermoseg.recognition.sessions import Indices, Owners
 from thermoseg.recognition.tally import Tally
 
-VERSION = "3"  # change it whenever vectors or figures may change
+VERSION = "4"  # change it whenever vectors or figures may change
 SIDE = 32
 _FEWEST_FRAMES = 3  # two must be left to span an eigenface
 _KEEP_SCORES_UP_TO = 1024  # frames; more go into histograms

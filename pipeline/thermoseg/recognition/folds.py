@@ -13,8 +13,9 @@ from thermoseg.recognition.components import (
     CHUNK,
     Floats,
     Vectors,
-    axes_of_moments,
+    leading_axes,
     moments,
+    scatter_of,
     squared_distances,
 )
 from thermoseg.recognition.options import Eigenfaces
@@ -22,6 +23,7 @@ from thermoseg.recognition.sessions import Indices, Owners
 from thermoseg.recognition.tally import Tally
 
 _PROBES = 128  # at a time
+_AXES, _SPARE_AXES = 128, 8  # solved for in the first fold, and beyond what the fold before kept
 _MATES = 16  # drawn for each probe; all of a batch's probes of that subject meet all of them
 _MOST_MATES = 256  # for one subject in one batch
 _IMPOSTORS = 1024  # drawn for each batch
@@ -38,11 +40,12 @@ def tally_folds(
     random, subjects = np.random.default_rng(0), owners.subjects
     by_subject = enrolled[np.argsort(subjects[enrolled], kind="stable")]
     frames_of = np.split(by_subject, np.searchsorted(subjects[by_subject], np.arange(subjects.max()) + 1))
-    whole = moments(gallery, enrolled)
+    whole, expected = moments(gallery, enrolled), _AXES
     for frames in np.array_split(random.permutation(len(gallery)), min(options.folds, len(gallery))):
-        mean, values, axes = axes_of_moments(whole - moments(gallery, np.intersect1d(frames, enrolled)))
-        kept = np.searchsorted(np.cumsum(values), options.variance * values.sum()) + 1
-        fold = _Fold(gallery, owners, rows, mean.astype(np.float32), axes[:, :kept].astype(np.float32))
+        mean, scatter = scatter_of(whole - moments(gallery, np.intersect1d(frames, enrolled)))
+        axes = leading_axes(scatter, options.variance, expected)
+        expected = axes.shape[1] + _SPARE_AXES
+        fold = _Fold(gallery, owners, rows, mean.astype(np.float32), axes)
         ranked = frames[: -(-options.ranked_probes // options.folds)]
         for start in range(0, len(ranked), 2 * _PROBES):
             fold.rank(ranked[start : start + 2 * _PROBES], enrolled)

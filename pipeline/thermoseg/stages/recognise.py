@@ -58,12 +58,14 @@ def recognise(context: Context, view: View, totals: Totals) -> Findings:
 
     gallery = REFERENCE if labelled else options.gallery or view.stand_in
     masks = [*view.methods, REFERENCE] if labelled else view.methods
-    sample = Sample.of(frames, max(options.sample, options.exact_limit))
+    sample = Sample() if sum(frames.values()) <= options.exact_limit else Sample.of(frames, options.sample)
     vectors = reduce_shards(context, view, VECTORS, masks, sample, VERSION, methods=view.methods)
     members = Members.of(vectors.table)
     if _obstacle(members.sessions_by_subject):
         return _skipped("its sample is too small for pairs of both kinds: raise recognition.sample")
     settings = Eigenfaces(**options.model_dump(include=set(Eigenfaces.model_fields)))
+    if sample.share < 1:  # the sample errs more than the folds do
+        settings = settings.model_copy(update={"exact_limit": 0})
     note = _validate(context, view, members, [*masks, UNSEGMENTED], gallery, settings)
     about: dict[str, Any] = {
         "frames": len(members.order),

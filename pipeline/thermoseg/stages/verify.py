@@ -67,7 +67,13 @@ def verify(context: Context, view: View) -> Findings:
         if sum(count > 1 for count in members.sessions_by_subject) < 2:
             advice = " in its sample: raise verification.sample" if sample.share < 1 else ""
             return Findings({"verification_skipped": needs + advice})
-        inputs = members.key, SCENE_VERSION, view.settings.window, crop, configuration.model_dump_json(exclude={"face"})
+        inputs = (
+            members.key,
+            SCENE_VERSION,
+            view.settings.window,
+            crop,
+            configuration.model_dump_json(exclude={"face"}),
+        )
         notes[PREFIX + row] = note = derived("verification", inputs, VERSION, options.seed, options.repeats)
         if context.store.find(note) is None:
             _experiment(context, f"{view.name}: {row}", note, members, configuration.matching, options)

@@ -4,12 +4,16 @@ zarr's own arrays take milliseconds to create or open, which is more than segmen
 and read a missing chunk as zeros.
 """
 
+from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 import google_crc32c
 import numpy as np
 from numcodecs import Blosc, VLenUTF8, blosc
 from numpy.typing import NDArray
+
+from thermoseg.store.partial import unpack_rows
 
 blosc.use_threads = False
 BLOCK_BYTES = 1 << 18  # a third quicker than blosc's own choice, and no larger
@@ -55,15 +59,27 @@ def chunk_name(metadata: dict[str, Any]) -> str:
 
 
 def decode(metadata: dict[str, Any], chunk: memoryview) -> NDArray[Any]:
-    packed = bytes(chunk[:-4])
-    if _checksum(packed) != chunk[-4:]:
-        raise ValueError("its checksum does not match")
+    packed = _verified(chunk)
     if 0 in metadata["shape"]:
         return np.empty(metadata["shape"], metadata["data_type"].replace("string", "object"))
     if metadata["data_type"] == "string":
         return np.asarray(VLenUTF8().decode(Blosc().decode(packed)), object).reshape(metadata["shape"])
     plain = np.frombuffer(Blosc().decode(packed), np.dtype(metadata["data_type"]).newbyteorder("<"))
     return plain.reshape(metadata["shape"])
+
+
+def decode_rows(metadata: dict[str, Any], chunk: memoryview, rows: Sequence[int]) -> list[NDArray[Any]]:
+    """Some pictures of a stack. A sample needs a few from each, and the others are not unpacked."""
+    dtype, shape = np.dtype(metadata["data_type"]).newbyteorder("<"), metadata["shape"][1:]
+    unpacked = unpack_rows(_verified(chunk), prod(shape) * dtype.itemsize, rows)
+    return [np.frombuffer(row, dtype).reshape(shape) for row in unpacked]
+
+
+def _verified(chunk: memoryview) -> bytes:
+    packed = bytes(chunk[:-4])
+    if _checksum(packed) != chunk[-4:]:
+        raise ValueError("its checksum does not match")
+    return packed
 
 
 def _checksum(content: bytes) -> bytes:

@@ -1,10 +1,11 @@
 """The store as zarr groups, each written once by one task, and whole or absent."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from enum import StrEnum
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -151,11 +152,14 @@ class Store:
 
     def read(self, group: str, name: str) -> NDArray[Any]:
         """One array of a group, read-only."""
+        return self._decoded(group, name, arrays.decode)
+
+    def _decoded(self, group: str, name: str, decode: Callable[[dict[str, Any], memoryview], T]) -> T:
         path = f"{group}/{name}/{METADATA}"
         try:
             metadata = json.loads(bytes(self._require(path)))
             path = f"{group}/{name}/{arrays.chunk_name(metadata)}"
-            return arrays.decode(metadata, self._require(path))
+            return decode(metadata, self._require(path))
         except (ValueError, KeyError, TypeError) as error:
             raise DamageError(f"{self.url}/{path}", str(error)) from None
 
@@ -180,13 +184,18 @@ class Store:
         """
         pointers = list(zip(groups, rows, strict=True))
         last_use = {group: position for position, (group, _) in enumerate(pointers)}
-        held: dict[str, NDArray[Any]] = {}
-        for position, (group, row) in enumerate(pointers):
+        wanted: dict[str, list[int]] = defaultdict(list)
+        for group, row in pointers:
+            wanted[group].append(row)
+        held: dict[str, Iterator[NDArray[Any]]] = {}
+        for position, (group, _) in enumerate(pointers):
             if group and group not in held:
-                held[group] = stack = self.stack(group)
-                if kind_of(group) == Kind.REFERENCE and stack.dtype != bool:
-                    held[group] = np.ma.MaskedArray(stack == 1, stack == VOID) if hide_void else stack == 1
-            yield held[group][row] if group else None
+                decode = partial(arrays.decode_rows, rows=wanted[group])
+                held[group] = iter(self._decoded(group, STACKS[kind_of(group)], decode))
+            picture = next(held[group]) if group else None
+            if picture is not None and kind_of(group) == Kind.REFERENCE and picture.dtype != bool:
+                picture = np.ma.MaskedArray(picture == 1, picture == VOID) if hide_void else picture == 1
+            yield picture
             if last_use[group] == position:
                 held.pop(group, None)
 

@@ -1,0 +1,27 @@
+import numpy as np
+import pytest
+from numcodecs import Blosc, blosc
+
+from thermoseg.store import arrays, partial
+
+
+@pytest.mark.parametrize("dtype", ["bool", "u1", "u2", "f4", "f8"])
+@pytest.mark.parametrize("shape", [(1, 16, 16), (9, 17, 19), (32, 128, 128), (21, 121, 163), (3, 600, 701)])
+@pytest.mark.parametrize("levels", [2, 256])  # 8-bit noise does not pack
+def test_rows_equal_those_of_the_whole_array(dtype, shape, levels):
+    random = np.random.default_rng(0)
+    stack = random.integers(levels, size=shape).astype(dtype)
+    metadata, chunk = arrays.encode(stack, ["frame", "y", "x"])
+    for rows in ([0], [len(stack) - 1], range(len(stack)), random.integers(len(stack), size=4).tolist()):
+        found = arrays.decode_rows(metadata, memoryview(chunk), rows)
+        assert np.array_equal(found, stack[rows]) and found[0].dtype == dtype
+
+
+def test_only_the_needed_blocks_are_unpacked_in_whatever_order_threads_stored_them(monkeypatch):
+    stack = np.random.default_rng(0).integers(9, size=(200, 1 << 16), dtype=np.uint8)
+    monkeypatch.setattr(blosc, "use_threads", True)
+    packed = Blosc("zstd", 1, blocksize=1 << 17).encode(stack)
+    monkeypatch.undo()
+    first, last = partial.unpack_rows(packed, 1 << 16, [5, 190])
+    assert (bytes(first), bytes(last)) == (stack[5].tobytes(), stack[190].tobytes())
+    assert len(first.obj) == 2 << 17
