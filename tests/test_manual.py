@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.labelling import resave
+from tests.study import phantom, save
 from thermoseg.job.files import load_job
 from thermoseg.phantoms import write_dataset
 from thermoseg.phantoms.recordings import draw_recording
@@ -49,6 +50,17 @@ def test_the_way_from_a_recording_to_a_curve(tmp_path):
     assert '"forehead","nose"' in table
     assert float(re.search(r"cooled by (.*) degrees", curve)[1]) == pytest.approx(drop, abs=0.15)
     assert "Over time: cooling.tif" in (tmp_path / "out/report.html").read_text()
+
+
+def test_verifying_with_sessions_apart(tmp_path):
+    for subject, name in enumerate(["ada", *"bcdefg"]):
+        for frame, day in enumerate(["monday", "friday"]):
+            save(tmp_path / "staff" / name / day / "1.png", phantom(subject, frame).frame)
+    save(tmp_path / "visitor.png", phantom(0, 2).frame)
+    (printed,) = follow("verification.md", tmp_path)
+    assert "Sessions apart" in printed
+    frr, decision = printed.splitlines()[-2:]
+    assert float(frr) < 0.5 and decision.startswith("Decision(accepted=True")
 
 
 def test_the_tutorial_ends_in_a_table(tmp_path):

@@ -21,6 +21,7 @@ ALL = "all"
 SUBSETS = {"with_artifacts": "yes", "without_artifacts": "no"}
 VECTORS_IN_A_TASK = 80_000  # of a kilobyte each
 EIGENFACES_SHOWN = 7
+SHOWN_FROM = 400  # frames at most, which are enough for the report's picture
 
 
 def _cut_faces(view: View, masks: list[str], sample: Sample, version: str) -> Part:
@@ -141,5 +142,6 @@ def _validate_rows(store: Store, group: str, task: _Validation) -> None:
     )
     faces = {}
     if task.gallery_row in task.rows:
-        faces["faces"] = leading_faces(gallery[:: len(gallery) // 2000 + 1], EIGENFACES_SHOWN).astype("f4")
+        shown = gallery[:: len(gallery) // SHOWN_FROM + 1]
+        faces["faces"] = leading_faces(shown, EIGENFACES_SHOWN).astype("f4")
     store.write(group, faces, {"rows": figures})
