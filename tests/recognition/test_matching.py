@@ -30,9 +30,9 @@ def test_the_head_is_the_filled_silhouette_above_the_chin_and_the_face_an_inner_
     mask[90:100, 130:190] = False  # lenses
     frame[mask], frame[90:100, 130:190] = 200, 15
     np.testing.assert_equal(crop(frame, mask, "head"), frame[30:160, 100:220])
-    np.testing.assert_equal(crop(frame, mask, "face"), frame[80:150, 125:195])
+    np.testing.assert_equal(crop(frame, mask, "box"), frame[80:150, 125:195])
     np.testing.assert_equal(crop(frame, None, "precropped"), frame)
-    assert crop(frame, mask & False, "head").size == crop(frame, mask & False, "face").size == 0
+    assert crop(frame, mask & False, "head").size == crop(frame, mask & False, "box").size == 0
 
 
 @pytest.mark.parametrize("background", [0, np.nan])

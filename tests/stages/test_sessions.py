@@ -44,7 +44,7 @@ def test_each_rule_is_followed_and_named(study, capsys):
         kinds = reference.kinds_of_pairs(np.arange(12) // 4, np.array(list(days)))
         auc = roc_auc_score(kinds[kinds != ""] == "genuine", -distances[kinds != ""])
         assert found["reference"]["auc"] == pytest.approx(auc)
-        print_results(results, None)
+        print_results(results, in_full=True)
         assert capsys.readouterr().out.count(f"Sessions {expected['rule']}:") == 2
         page = (study.out / "report.html").read_text()
         assert f"Sessions {expected['rule']}:" in page

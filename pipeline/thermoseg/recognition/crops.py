@@ -21,7 +21,7 @@ _HALO_SPAN = 37  # one of JPEG's 16-pixel blocks each way, beyond what the erosi
 
 
 def crop(frame: NDArray[Any], mask: Mask | None, kind: Crop, points: Points = NO_POINTS) -> Picture:
-    """The head, the skin, the inner face, or the frame as it is. Of size 0 if the mask is empty.
+    """The head, the skin, the inner box, or the frame as it is. Of size 0 if the mask is empty.
 
     The frame is on the working scale. A precropped one is best given in its own values.
     """
@@ -33,7 +33,7 @@ def crop(frame: NDArray[Any], mask: Mask | None, kind: Crop, points: Points = NO
         return frame[:0, :0]
     if kind == "skin":
         return aligned_skin(frame, mask, points)
-    if kind == "face":
+    if kind == "box":
         return frame[box_of(mask, FACE_BOX)]
     box = box_of(mask, HEAD_BOX)
     background = np.percentile(frame[: box[0].stop], 10)

@@ -7,7 +7,7 @@ from pydantic import Field
 from thermoseg.settings import Settings
 
 Modality = Literal["head", "face", "precropped"]
-Crop = Literal[Modality, "skin"]  # "face" is the paper's inner box
+Crop = Literal["head", "skin", "box", "precropped"]  # the face is its skin, or the paper's inner box
 
 
 class Eigenfaces(Settings):
@@ -44,7 +44,7 @@ class Configuration(Settings):
     face: Literal["skin", "box"] = "skin"  # what the face modality sees
 
     def crop_for(self, modality: Modality) -> Crop:
-        return "skin" if modality == "face" and self.face == "skin" else modality
+        return self.face if modality == "face" else modality
 
 
 CONFIGURATIONS = {

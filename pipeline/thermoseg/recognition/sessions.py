@@ -23,10 +23,9 @@ class Owners(NamedTuple):
     def of(cls, subjects: ArrayLike, sessions: Indices | None = None) -> "Owners":
         """Without `sessions`, each frame is one."""
         _, numbers = np.unique(subjects, return_inverse=True)
-        return cls(
-            numbers,
-            np.arange(len(numbers)) if sessions is None else np.unique(sessions, return_inverse=True)[1],
-        )
+        if sessions is None:
+            return cls(numbers, np.arange(len(numbers)))
+        return cls(numbers, np.unique(sessions, return_inverse=True)[1])
 
     def pairs(self, frames: Indices | slice, others: Indices) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Which pairs are genuine, and which are impostors."""

@@ -118,7 +118,7 @@ def choose_sheets(view: View) -> dict[str, Sheet]:
     frames = chosen[highlights.NAMED_AND_LABELLED if labelled else highlights.NAMED][:CROPPED_FRAMES]
     for row in rows:
         masks = [row["masks"]] if row["masks"] else []
-        crop = row.get("crop", row["modality"])  # an earlier run may lack it
+        crop = row.get("crop") or row["modality"].replace("face", "box")  # as earlier versions had it
         sheets[CROPS + ", ".join([crop, *masks])] = Sheet(frames, masks, crop)
     return {purpose: sheet for purpose, sheet in sheets.items() if len(sheet.frames)}
 
