@@ -117,7 +117,8 @@ class _Lease:
                 with suppress(FileNotFoundError, json.JSONDecodeError):
                     found = bucket.get(LOCK)
                     # S3 and Azure compare the ETag, and Google Cloud the version.
-                    mode = {"e_tag": found.meta["e_tag"], "version": found.meta["version"]}
+                    tags = {"e_tag": found.meta["e_tag"], "version": found.meta["version"]}
+                    mode = {name: tag for name, tag in tags.items() if tag}
                     require(json.loads(bytes(found.bytes())))
                 lease = {"holder": self.holder, "machine": self.machine, "pid": os.getpid()}
                 with suppress(AlreadyExistsError, PreconditionError):
