@@ -331,3 +331,13 @@ def test_mistakes_are_named(tmp_path, run, labels):
     assert notes(run(labels=str(labels))) == {"labels": "holds no JSON file"}
     (labels / "cut.json").write_text('{"shapes": [{"label"')
     assert run(labels=str(labels)).exit_status == 3
+
+
+def test_a_large_dataset_offers_a_bounded_sample_however_it_is_cut(tmp_path, run, monkeypatch):
+    add_frames(tmp_path / "faces", frames=12)
+    monkeypatch.setattr("thermoseg.stages.label_choice.OVERSAMPLING", 1 / 50)
+    whole = chosen_frames(run("report", "whole").view(None))["candidate"]
+    as_if_large(monkeypatch, 6)
+    cut = chosen_frames(run("report").view(None))["candidate"]
+    assert 2 < len(whole) < 16
+    assert cut["path"].tolist() == whole["path"].tolist()

@@ -23,7 +23,7 @@ from thermoseg.sources.label_files.matching import origin_of
 from thermoseg.sources.location import Location
 from thermoseg.stages.highlights import HIGHLIGHTS, pool_of_candidates
 from thermoseg.stages.illustrate import drafting_method
-from thermoseg.stages.label_choice import CANDIDATE, CANDIDATES, LABELLED, choose
+from thermoseg.stages.label_choice import CANDIDATE, CANDIDATES, LABELLED, Drafting, choose
 from thermoseg.stages.view import View
 from thermoseg.store.out import PRIVATE, outs_of, replacing
 from thermoseg.store.tables import joined, rows_of
@@ -104,7 +104,7 @@ def _offered(pool: Pool, view: View, method: str, most: int) -> pd.DataFrame:
     is_usual = HIGHLIGHTS.name in view.record.reductions and method == drafting_method(view)
     table = view.reduced(HIGHLIGHTS.name) if is_usual and most <= CANDIDATES else pd.DataFrame()
     if "look" not in table:
-        table = pool_of_candidates(pool, view, method, max(most, CANDIDATES))
+        table = pool_of_candidates(pool, view, Drafting.of(view, method, max(most, CANDIDATES)))
     table = table[table["purpose"].isin([CANDIDATE, LABELLED])]
     return table.assign(dataset=view.name, subject=f"{view.name}/" + table["subject"])
 

@@ -33,10 +33,10 @@ from thermoseg.stages.forgotten_names import ForgottenNames, with_names_restored
 from thermoseg.stages.health.verdict import judge
 from thermoseg.stages.illustrate import illustrate
 from thermoseg.stages.ingest import Source, ingest
-from thermoseg.stages.measure import measure
+from thermoseg.stages.measure import face_requests, temperature_figures
 from thermoseg.stages.per_frame import PER_FRAME, extra_columns, tags_of
 from thermoseg.stages.pooling import pool_folds
-from thermoseg.stages.reduction import reduce_shards
+from thermoseg.stages.reduction import Request, groups_of, reduce_together
 from thermoseg.stages.verify import verify
 from thermoseg.stages.view import Findings, View
 from thermoseg.store.attempts import Attempt
@@ -50,9 +50,11 @@ if TYPE_CHECKING:
 LIBRARIES = ("numpy", "numba", "opencv-python-headless", "distributed")
 
 
-def tabulate(context: Context, view: View, tags: dict[str, str]) -> Findings:
-    group, _ = reduce_shards(context, view, PER_FRAME, view.name, tags, methods=view.methods)
-    return Findings(reductions={PER_FRAME.name: group})
+def tabulate(context: Context, view: View, tags: dict[str, str], columns: dict[str, str]) -> Findings:
+    """The parts of per_frame.csv and faces.csv, and the temperatures' summaries."""
+    requests = [Request(PER_FRAME, (view.name, columns), view.methods), *face_requests(view, tags)]
+    reduced = reduce_together(context, view, requests)
+    return Findings(temperature_figures(reduced), reductions=groups_of(reduced))
 
 
 class Step(NamedTuple):
@@ -142,8 +144,8 @@ def conclude(context: Context, run: Run, views: dict[str, View]) -> Results:
     steps = [step for step in STEPS if STAGES.index(step.first_in) <= STAGES.index(run.stage)]
     if run.stage != "ingest":
         # A CSV file has one header for all datasets.
-        steps.append(Step("measure", "segment", partial(measure, tags=tags_of(views.values()))))
-        steps.append(Step("tabulate", "segment", partial(tabulate, tags=extra_columns(views.values()))))
+        tags, columns = tags_of(views.values()), extra_columns(views.values())
+        steps.append(Step("tabulate", "segment", partial(tabulate, tags=tags, columns=columns)))
     finished = {}
     for name, view in views.items():
         view = view.changed(figures={})

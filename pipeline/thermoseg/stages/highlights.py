@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from thermoseg.cluster.pool import Pool
 from thermoseg.job.options import REFERENCE
 from thermoseg.stages import label_choice
-from thermoseg.stages.label_choice import CANDIDATE, CANDIDATES, LABELLED, LABELLED_FRAMES
+from thermoseg.stages.label_choice import CANDIDATE, LABELLED, LABELLED_FRAMES, Drafting
 from thermoseg.stages.reduction import Part, Reduction
 from thermoseg.stages.view import Positions, View
 from thermoseg.store.keys import key_of
@@ -23,20 +23,15 @@ VARIED_FRAMES, WORST_FRAMES, LISTED_FRAMES, ABSENT_MASKS = 12, 6, 200, 1000
 TO_LABEL = "to label"  # which is chosen from those of `label_choice`, for which subjects take turns by rank
 
 
-def _highlights(view: View, advised: str | None, drafting: str | None, candidates: int = CANDIDATES) -> Part:
+def _highlights(view: View, advised: str | None, drafting: Drafting | None) -> Part:
     """A row for each purpose and chosen frame. Of frames with one `identity`, only one is chosen."""
     catalogue = view.catalogue
     offers, doubt = list(_candidates(view, advised)), np.zeros(len(catalogue))
     if drafting:
-        faces, is_labelled = (
-            label_choice.with_a_face(view, drafting),
-            (catalogue["reference"] != "").to_numpy(),
-        )
-        is_done = catalogue["frame_key"].isin(catalogue["frame_key"][is_labelled]).to_numpy()  # or a copy is
-        waiting, labelled = np.flatnonzero(faces & ~is_done), np.flatnonzero(faces & is_labelled)
-        doubt[waiting] = label_choice.doubts(view, waiting, drafting)
+        waiting, labelled = drafting.samples(view)
+        doubt[waiting] = label_choice.doubts(view, waiting, drafting.method)
         for purpose, rows, wanted in (
-            (CANDIDATE, waiting, candidates),
+            (CANDIDATE, waiting, drafting.candidates),
             (LABELLED, labelled, LABELLED_FRAMES),
         ):
             offers.append((purpose, rows, label_choice.lots(view, rows, doubt[rows]), wanted))
@@ -64,7 +59,7 @@ def _highlights(view: View, advised: str | None, drafting: str | None, candidate
     table = _select([table])
     rows = table["row"].to_numpy()
     if drafting and (pooled := table["purpose"].isin([CANDIDATE, LABELLED]).to_numpy()).any():
-        table.loc[pooled, "look"] = label_choice.looks(view, rows[pooled], drafting)
+        table.loc[pooled, "look"] = label_choice.looks(view, rows[pooled], drafting.method)
     content = view.mask_keys(rows, [REFERENCE, *view.methods])
     missing = [view.scores(name)["missing"].to_numpy()[rows].tolist() for name in view.methods]
     scored = catalogue["scored"].to_numpy()[rows].tolist()
@@ -109,20 +104,20 @@ def _select(tables: list[pd.DataFrame]) -> pd.DataFrame:
     return table[table.groupby("purpose").cumcount() < table["most"]].reset_index(drop=True)
 
 
-HIGHLIGHTS = Reduction("highlights", version=3, chunk=_highlights, combine=_select, reads_pixels=True)
+HIGHLIGHTS = Reduction("highlights", version=4, chunk=_highlights, combine=_select, reads_pixels=True)
 
 
-def pool_of_candidates(pool: Pool, view: View, drafting: str, candidates: int) -> pd.DataFrame:
+def pool_of_candidates(pool: Pool, view: View, drafting: Drafting) -> pd.DataFrame:
     """The highlights with another method's drafts, or with more candidates. Nothing is stored."""
-    calls = [(shard, place, drafting, candidates) for place, shard in enumerate(view.by_shard())]
+    calls = [(shard, place, drafting) for place, shard in enumerate(view.by_shard())]
     if len(calls) == 1:  # which takes less time than starting a cluster
         return _offer(*calls[0])
     table: pd.DataFrame = pool.reduce(f"{view.name}: choosing frames", _offer, calls, _select, _finish)
     return table
 
 
-def _offer(view: View, place: int, drafting: str, candidates: int) -> pd.DataFrame:
-    return _highlights(view.fresh(), None, drafting, candidates).table.assign(shard=place)
+def _offer(view: View, place: int, drafting: Drafting) -> pd.DataFrame:
+    return _highlights(view.fresh(), None, drafting).table.assign(shard=place)
 
 
 def _finish(tables: list[pd.DataFrame], topic: str) -> pd.DataFrame:

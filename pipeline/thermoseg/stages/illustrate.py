@@ -12,8 +12,8 @@ from thermoseg.stages import highlights
 from thermoseg.stages.breakdown import BREAKDOWN, WINS, resample
 from thermoseg.stages.context import Context, derived
 from thermoseg.stages.highlights import DOUBTFUL, HIGHLIGHTS, LISTED_FRAMES, TO_LABEL, WORST
-from thermoseg.stages.label_choice import CANDIDATE, LABELLED, choose
-from thermoseg.stages.reduction import reduce_shards
+from thermoseg.stages.label_choice import CANDIDATE, LABELLED, Drafting, choose
+from thermoseg.stages.reduction import Request, groups_of, reduce_together
 from thermoseg.stages.thumbnails import VERSION, Drawing, draw_sheet
 from thermoseg.stages.totals import TOTALS, Totals
 from thermoseg.stages.view import Findings, Positions, View
@@ -39,21 +39,18 @@ class Sheet(NamedTuple):
 
 
 def illustrate(context: Context, view: View) -> Findings:
-    methods, groups, reductions = view.methods, {}, {}
+    methods, groups = view.methods, {}
+    drafting = Drafting.of(view, drafting_method(view)) if methods else None
+    requests = [Request(HIGHLIGHTS, (advised_method(view), drafting), methods)]
     if ranked := by_error(view, Totals(view.reduced(TOTALS.name))):
-        reductions[BREAKDOWN.name], table = reduce_shards(context, view, BREAKDOWN, methods=methods)
-        reductions[WINS.name], _ = reduce_shards(context, view, WINS, ranked[0], methods=methods)
+        requests += [Request(BREAKDOWN, (), methods), Request(WINS, (ranked[0],), methods)]
+    reduced = reduce_together(context, view, requests)
+    reductions = groups_of(reduced)
+    if ranked:
+        table = reduced[BREAKDOWN.name].table
         subjects = table[table["by"] == "subject"].sort_values("group").filter(regex=r" \d+ ")
         groups[INTERVALS] = derived(INTERVALS, key_of_array(subjects.to_numpy()), VERSION)
         context.derive(f"{view.name}: resampling subjects", resample, {groups[INTERVALS]: (subjects,)})
-    reductions[HIGHLIGHTS.name], _ = reduce_shards(
-        context,
-        view,
-        HIGHLIGHTS,
-        advised_method(view),
-        drafting_method(view) if methods else None,
-        methods=methods,
-    )
 
     sheets = (
         choose_sheets(view.including(Findings(reductions=reductions))) if context.job.report.pictures else {}

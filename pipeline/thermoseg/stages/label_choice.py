@@ -4,17 +4,21 @@ Each shard offers a seeded sample of its unlabelled faces, weighted by doubt, an
 `highlights` cuts these down to one bounded pool, from which `choose` takes frame after frame.
 """
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from thermoseg.segmentation.method import Frame, Mask
+from thermoseg.stages.sampling import share_for
 from thermoseg.stages.view import Positions, View
 from thermoseg.store.keys import as_numbers
 
 CANDIDATE, LABELLED = "candidate", "labelled"  # purposes among the highlights
 CANDIDATES, LABELLED_FRAMES = 512, 128
+OVERSAMPLING = 6  # up to so many times as many faces are weighed, however large the dataset
 LEAST_DOUBT = 0.01  # so that every face may be drawn
 SAMPLES = 60  # along a mask's shorter side, for disagreement
 CELLS = 10  # along each side of a look's two pictures
@@ -23,8 +27,37 @@ PLACE_CELLS = 16  # that each number of its box counts for
 Floats = NDArray[np.float64]
 
 
-def with_a_face(view: View, method: str) -> NDArray[np.bool_]:
-    return np.asarray((view.scores(method)["area"] > 0) & ~view.flags["no_face"].astype(bool))
+class Drafting(NamedTuple):
+    """Whose masks serve as drafts, and which shares of the faces are looked at: those of lowest hash."""
+
+    method: str
+    candidates: int
+    of_waiting: float
+    of_labelled: float
+
+    @classmethod
+    def of(cls, view: View, method: str, candidates: int = CANDIDATES) -> "Drafting":
+        figures = view.record.figures
+        labelled = figures["labelled"]
+        waiting = figures["frames"] - figures["flags"]["no_face"] - labelled
+        return cls(
+            method,
+            candidates,
+            share_for(OVERSAMPLING * candidates, waiting),
+            share_for(OVERSAMPLING * LABELLED_FRAMES, labelled),
+        )
+
+    def samples(self, view: View) -> tuple[Positions, Positions]:
+        """Of a shard's faces that wait for a label, and of those that have one."""
+        keys, is_labelled = view.catalogue["frame_key"], (view.catalogue["reference"] != "").to_numpy()
+        has_face = np.asarray((view.scores(self.method)["area"] > 0) & ~view.flags["no_face"].astype(bool))
+        is_done = keys.isin(keys[is_labelled]).to_numpy()  # or a copy is
+        # By other bits of the key than `lots` takes.
+        chance = as_numbers(key[::-1] for key in keys.tolist()) / 2.0**64
+        return (
+            np.flatnonzero(has_face & ~is_done & (chance <= self.of_waiting)),
+            np.flatnonzero(has_face & is_labelled & (chance <= self.of_labelled)),
+        )
 
 
 def doubts(view: View, positions: Positions, method: str) -> Floats:

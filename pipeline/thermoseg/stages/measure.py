@@ -1,6 +1,7 @@
 """The faces that `pretrained` found, in degrees where that is possible: faces.csv and its summaries."""
 
 import json
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -13,10 +14,9 @@ from thermoseg.measures.scales import Scale
 from thermoseg.segmentation.pretrained.faces import REGIONS
 from thermoseg.sources.options import Measuring
 from thermoseg.sources.units import scale_of, seconds_of
-from thermoseg.stages.context import Context
 from thermoseg.stages.per_frame import csv_part
-from thermoseg.stages.reduction import Part, Reduction, reduce_shards
-from thermoseg.stages.view import Findings, View
+from thermoseg.stages.reduction import Part, Reduced, Reduction, Request
+from thermoseg.stages.view import View
 from thermoseg.store.tables import joined, rows_of
 
 SUMMARISED = ("mean", *REGIONS)  # of each frame's largest face
@@ -26,20 +26,31 @@ _TICKS = 10_000  # in a degree; whole numbers add up alike however the shards ar
 _TOO_MANY = "\0"  # as a tag's only value: it has too many to group by
 
 
-def measure(context: Context, view: View, tags: dict[str, str]) -> Findings:
+def face_requests(view: View, tags: dict[str, str]) -> list[Request]:
     if view.face_finder is None:
-        return Findings()
+        return []
     settings, methods = view.settings.measuring, [view.face_finder]
-    faces = reduce_shards(context, view, FACES, settings, view.name, tags, methods=methods)
-    reductions = {FACES.name: faces.group}
-    for reduction in (GROUPS, TRACES):
-        reductions[reduction.name], _ = reduce_shards(context, view, reduction, settings, methods=methods)
-    scales = faces.table.groupby(["unit", "origin"], as_index=False)["faces"].sum().query("faces > 0")
+    return [
+        Request(FACES, (settings, view.name, tags), methods),
+        Request(GROUPS, (settings,), methods),
+        Request(TRACES, (settings,), methods),
+    ]
+
+
+def temperature_figures(reduced: Mapping[str, Reduced]) -> dict[str, Any]:
+    if FACES.name not in reduced:
+        return {}
+    scales = (
+        reduced[FACES.name]
+        .table.groupby(["unit", "origin"], as_index=False)["faces"]
+        .sum()
+        .query("faces > 0")
+    )
     figures = {
         "faces": int(scales["faces"].sum()),
         "scales": rows_of(scales.nlargest(MOST_ORIGINS, "faces")),
     }
-    return Findings({"temperatures": figures}, reductions=reductions)
+    return {"temperatures": figures}
 
 
 def faces_of(view: View, tags: dict[str, str]) -> pd.DataFrame:

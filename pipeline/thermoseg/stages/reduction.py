@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -11,6 +12,7 @@ from thermoseg.measures import MEASURES
 from thermoseg.segmentation.method import SCENE_VERSION
 from thermoseg.stages.context import Context, derived
 from thermoseg.stages.view import View
+from thermoseg.store.groups import Store
 from thermoseg.store.keys import key_of
 from thermoseg.store.tables import TABLE, joined, packed, read_table
 
@@ -45,9 +47,21 @@ class Reduction:
         return table[0]
 
 
+class Request(NamedTuple):
+    reduction: Reduction
+    arguments: tuple[Any, ...] = ()  # part of the key, by their `repr`
+    methods: Sequence[str] = ()  # those whose scores or masks are used
+
+
 class Reduced(NamedTuple):
     group: str
     table: pd.DataFrame
+
+
+class _Plan(NamedTuple):
+    request: Request
+    group: str
+    parts: list[str]
 
 
 def reduce_shards(
@@ -58,49 +72,84 @@ def reduce_shards(
     methods: Sequence[str] = (),
     frames_in_a_part: int | None = None,
 ) -> Reduced:
-    """`arguments` are part of the key, by their `repr`. `methods` are those whose scores or masks are used.
+    """With `frames_in_a_part`, slow work is spread more widely: `chunk` gets some of a shard's frames."""
+    request = Request(reduction, arguments, methods)
+    return reduce_together(context, view, [request], frames_in_a_part)[reduction.name]
 
-    With `frames_in_a_part`, slow work is spread more widely: `chunk` then gets some of a shard's frames.
-    """
+
+def reduce_together(
+    context: Context, view: View, requests: Sequence[Request], frames_in_a_part: int | None = None
+) -> dict[str, Reduced]:
+    """By the reductions' names. They share one pass over the shards, and one reading of each table."""
+    spans = [
+        (place, range(shard.frames)[start : start + (frames_in_a_part or shard.frames)])
+        for place, shard in enumerate(view.filled)
+        for start in range(0, shard.frames, frames_in_a_part or shard.frames)
+    ]
+    plans = [_plan(view, request, spans) for request in requests]
+    if lacking := [plan for plan in plans if context.store.find(plan.group) is None]:
+        wanted = [plan.request for plan in lacking]
+        shards = view.by_shard(
+            [name for name in view.methods if any(name in each.methods for each in wanted)]
+        )
+        calls = [
+            (wanted, shards[place], [plan.parts[at] for plan in lacking], place, rows)
+            for at, (place, rows) in enumerate(spans)
+        ]
+        reductions = [request.reduction for request in wanted]
+        if context.maps_here(len(calls), any(each.reads_pixels for each in reductions)):
+            _finish([_parts(*each) for each in calls], "", context.store, lacking)
+        else:
+            label = f"{view.name}: gathering {', '.join(each.name for each in reductions)}"
+            context.pool.reduce(
+                label, _parts, calls, partial(_combine, reductions), _finish, context.store, lacking
+            )
+    return {
+        plan.request.reduction.name: Reduced(plan.group, read_table(context.store, plan.group))
+        for plan in plans
+    }
+
+
+def _plan(view: View, request: Request, spans: list[tuple[int, range]]) -> _Plan:
+    reduction, arguments, methods = request
     bases = [(name, view.record.methods[name].base, *MEASURES) for name in methods]
     settings = key_of(reduction.version, SCENE_VERSION, view.settings.window, bases, arguments)
-    calls = []
-    for place, shard in enumerate(view.filled):
-        inputs = (settings, shard.digest, shard.split, [shard.scores[name].digest for name in methods])
-        size = frames_in_a_part or shard.frames
-        for start in range(0, shard.frames, size):
-            rows = range(start, min(start + size, shard.frames))
-            calls.append((derived(reduction.name, inputs, rows), place, rows))
-    parts = [part for part, _, _ in calls]
-    group = derived(f"{reduction.name}-all", parts)
-    if context.store.find(group) is None:
-        shards = view.by_shard(methods)
-        mapped = [(reduction, arguments, shards[place], part, place, rows) for part, place, rows in calls]
-        last = (reduction, view.of([]), group, parts)
-        if context.maps_here(len(calls), reduction.reads_pixels):
-            _finish([_part(*each) for each in mapped], "", *last)
+    inputs = [
+        (settings, shard.digest, shard.split, [shard.scores[name].digest for name in methods])
+        for shard in view.filled
+    ]
+    parts = [derived(reduction.name, inputs[place], rows) for place, rows in spans]
+    return _Plan(request, derived(f"{reduction.name}-all", parts), parts)
+
+
+def _parts(
+    requests: list[Request], view: View, groups: list[str], place: int, rows: range
+) -> list[pd.DataFrame]:
+    @cache
+    def frames() -> View:
+        return view.fresh() if len(rows) == view.frames else view.rows([(0, row) for row in rows])
+
+    tables = []
+    for (reduction, arguments, _), group in zip(requests, groups, strict=True):
+        if view.store.find(group) is not None:
+            table = read_table(view.store, group)
         else:
-            label = f"{view.name}: gathering {reduction.name}"
-            context.pool.reduce(label, _part, mapped, reduction.combine, _finish, *last)
-    return Reduced(group, read_table(context.store, group))
+            table, arrays = reduction.chunk(frames(), *arguments)
+            view.store.write(group, {TABLE: packed(table), **arrays})
+        tables.append(table.assign(part=group, shard=place))
+    return tables
 
 
-def _part(
-    reduction: Reduction, arguments: tuple[Any, ...], view: View, group: str, place: int, rows: range
-) -> pd.DataFrame:
-    if view.store.find(group) is not None:
-        table = read_table(view.store, group)
-    else:
-        frames = view.fresh() if len(rows) == view.frames else view.rows([(0, row) for row in rows])
-        table, arrays = reduction.chunk(frames, *arguments)
-        view.store.write(group, {TABLE: packed(table), **arrays})
-    return table.assign(part=group, shard=place)
+def _combine(reductions: list[Reduction], parts: list[list[pd.DataFrame]]) -> list[pd.DataFrame]:
+    return [reduction.combine([part[at] for part in parts]) for at, reduction in enumerate(reductions)]
 
 
-def _finish(
-    tables: list[pd.DataFrame], topic: str, reduction: Reduction, view: View, group: str, parts: list[str]
-) -> None:
-    table = reduction.combine(tables)
-    if reduction.finalise:
-        table = reduction.finalise(table)
-    view.store.write(group, {TABLE: packed(table)}, {"parts": parts})
+def _finish(parts: list[list[pd.DataFrame]], topic: str, store: Store, plans: list[_Plan]) -> None:
+    reductions = [plan.request.reduction for plan in plans]
+    for plan, reduction, table in zip(plans, reductions, _combine(reductions, parts), strict=True):
+        final = reduction.finalise(table) if reduction.finalise else table
+        store.write(plan.group, {TABLE: packed(final)}, {"parts": plan.parts})
+
+
+def groups_of(reduced: Mapping[str, Reduced]) -> dict[str, str]:
+    return {name: each.group for name, each in reduced.items()}

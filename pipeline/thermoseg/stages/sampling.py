@@ -47,6 +47,11 @@ class Sample(NamedTuple):
         return as_numbers(catalogue["frame_key"].tolist()) / 2.0**64 <= self.frames
 
 
+def share_for(most: int, frames: int) -> float:
+    """The share of so many frames that takes up to about `most`."""
+    return _stepped(most / max(frames, most))
+
+
 def _stepped(share: float) -> float:
     """Rounded down to a power of the root of 2, so that a night's new frames seldom change it."""
     return float(2 ** (math.floor(2 * math.log2(share)) / 2))
