@@ -65,10 +65,10 @@ def test_verifying_with_sessions_apart(tmp_path):
 
 def test_the_tutorial_ends_in_a_table(tmp_path):
     printed = follow("tutorial.md", tmp_path)
-    assert "(synthetic)" in printed[0]
+    assert printed[0].startswith("synthetic: ")
     assert "computed 120 masks and reused 720" in printed[-3]
     assert "training frames that moved most" in printed[-3]
-    assert "computed 60 masks" in printed[-2] or "computed 120 masks" in printed[-2]
+    assert "computed 60 masks and reused 840" in printed[-2]  # the new value, on the training frames
     assert re.search(r"warmest & .*0\.\d{3}", printed[-1])
 
 

@@ -102,6 +102,15 @@ def test_a_parameter_that_shapes_no_model_fits_nothing_again(study):
     assert len([name for name in study.stored("derived") if name.startswith("fit-")]) == 3  # halves and whole
 
 
+def test_a_value_that_always_fails_is_not_chosen(study):
+    def everything(frame, share=1):
+        return frame >= 0 / share
+
+    sweep = figures(run(study, "mine", {"function": everything, "share": [0, 1]}), "mine")["sweep"]
+    failing, poor = sweep["candidates"]
+    assert (failing["failed"], failing["e1"] < poor["e1"], sweep["chosen"]) == (4, True, {"share": 1})
+
+
 def test_a_sweep_needs_training_frames(study):
     for row in study.rows:
         row["split"] = "test"

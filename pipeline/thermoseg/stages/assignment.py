@@ -49,7 +49,7 @@ class Assignment:
 
     final: Fitted | None
     held_out: dict[int, Fitted] = field(default_factory=dict)
-    fine: bool = False  # whether the cells are
+    fine: bool = False  # whether these are fine cells, as for a sweep
 
     @cached_property
     def methods(self) -> list[Fitted]:
@@ -110,6 +110,5 @@ class Assignment:
 
     def fits(self) -> list[str]:
         """The groups of the held-out models, and of their notes."""
-        return sorted(
-            {group for m in self.held_out.values() for group in (m.model, m.note) if m.note and group}
-        )
+        fitted = [method for method in self.held_out.values() if method.note]
+        return sorted({group for method in fitted for group in (method.model, method.note) if group})

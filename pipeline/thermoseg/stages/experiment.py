@@ -15,24 +15,22 @@ from thermoseg.stages.sweep import Choice, sweep
 from thermoseg.stages.view import Findings, View
 
 
-class Segmented(NamedTuple):
+class Done(NamedTuple):
     views: dict[str, View]
     finals: dict[str, dict[str, Fitted]]  # by dataset and method
 
 
 def split_and_segment(
     context: Context, views: dict[str, View], methods: dict[str, Variant | External], is_stored: bool
-) -> Segmented:
+) -> Done:
     """`is_stored` says that the views are those of an earlier run."""
-    done = Segmented(dict(views), {})
+    done = Done(dict(views), {})
     variants = {name: how for name, how in methods.items() if isinstance(how, Variant)}
     for name in sorted(views, key=lambda each: views[each].settings.train_on is not None):
         view, seen = views[name], [each.pinned.frames for each in variants.values() if each.pinned]
         borrowed = _borrow(context, view, variants, done) if view.settings.train_on else {}
-        # A stored view may keep methods that cannot be loaded again.
-        tables = {each.frames for each in borrowed.values()} | {
-            m.frames for m in view.record.methods.values()
-        }
+        tables = {each.frames for each in borrowed.values()}
+        tables |= {each.frames for each in view.record.methods.values()}  # which cannot be loaded again
         seen += [read_frames(context.store.url, table) for table in tables if table]
         with context.pool.stage("split"):
             view = with_split(context, view, seen, is_stored)
@@ -47,7 +45,7 @@ def split_and_segment(
     return done
 
 
-def _borrow(context: Context, view: View, variants: dict[str, Variant], done: Segmented) -> dict[str, Fitted]:
+def _borrow(context: Context, view: View, variants: dict[str, Variant], done: Done) -> dict[str, Fitted]:
     """The final models and swept values of the dataset that this one is to `train_on`."""
     source = view.settings.train_on
     names = [name for name, variant in variants.items() if variant.needs_fitting or variant.candidates]

@@ -61,7 +61,7 @@ def sweep(
         }
         if not all(curve[0]["scored"] for curve in curves.values()):
             raise UsageError(f"{view.name}: {name} cannot be swept: its model has seen the training frames")
-        best = {fold: int(np.argmin([row["e1"] for row in curve])) for fold, curve in curves.items()}
+        best = {fold: _best(curve) for fold, curve in curves.items()}
         chosen = {fold: variant.candidates[number] for fold, number in best.items()}
         own = [place for place in trials if place[0] == name]
         figures = {
@@ -74,6 +74,13 @@ def sweep(
         fits = sorted({group for place in own for group in trials[place].fits()})
         choices[name] = Choice(chosen, trials[name, 0, best[0]], fits, figures)
     return view, choices
+
+
+def _best(curve: list[dict[str, Any]]) -> int:
+    """The first of lowest E1. One that always fails comes last: its empty masks may beat poor ones."""
+    return min(
+        range(len(curve)), key=lambda at: (curve[at]["failed"] >= curve[at]["scored"], curve[at]["e1"])
+    )
 
 
 def _want(fitter: Fitter, name: str, candidate: Variant, cells: Cells) -> Wanted:
