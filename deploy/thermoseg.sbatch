@@ -1,6 +1,7 @@
 #!/bin/bash
 # Usage: sbatch deploy/thermoseg.sbatch JOB.toml [options of `thermoseg run`]
 # A job with a [cluster.slurm] table starts further jobs for its workers: then 2 CPUs are enough here.
+# With `health = "ok"` under the job's [gates], a night that needs attention fails: add --mail-type=FAIL.
 #SBATCH --job-name=thermoseg
 #SBATCH --cpus-per-task=4
 #SBATCH --mem-per-cpu=2G

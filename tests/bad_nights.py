@@ -68,7 +68,7 @@ FAULTS = {
     "frozen and compressed": (frozen_and_compressed, {"frozen"}),
     "frozen with noise": (frozen_with_noise, {"frozen"}),
     "shutter": (shutter, {"no_face"}),
-    "upside down": (upside_down, {"confidence", "no_face"}),
+    "upside down": (upside_down, {"upside_down", "confidence", "no_face"}),
     "inverted": (inverted, {"new_faults", "confidence", "no_face"}),
     "halved": (halved, {"frame_size"}),
     "further away": (further_away, {"face_size"}),

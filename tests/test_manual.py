@@ -63,6 +63,20 @@ def test_verifying_with_sessions_apart(tmp_path):
     assert float(frr) < 0.5 and decision.startswith("Decision(accepted=True")
 
 
+def test_the_way_through_a_bad_night(tmp_path):
+    (_, job), *steps = blocks("nightly.md")[:4]
+    (tmp_path / "nightly.toml").write_text(job)
+    # The tutorial's test runs the demo; only its frames matter here.
+    write_dataset(tmp_path / "demo/synthetic", subjects=2, frames=4)
+    good, bad, mended = (
+        run(tmp_path, "bash", "-ec", text.removeprefix("thermoseg demo --out demo")).splitlines()
+        for _, text in steps
+    )
+    assert good[-1] == "Health: ok (8 new frames). Gates: all passed."
+    assert bad[-2].startswith("Health: attention: frozen frames") and bad[-1] == "status 4"
+    assert [line.split()[-1] for line in mended[-3:]] == ["ok", "frames", "ok"]
+
+
 def test_the_tutorial_ends_in_a_table(tmp_path):
     printed = follow("tutorial.md", tmp_path)
     assert printed[0].startswith("synthetic: ")

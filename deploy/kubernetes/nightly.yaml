@@ -10,6 +10,9 @@ data:
     [datasets.archive]
     path = "s3://faces/archive"
 
+    [gates]
+    health = "ok" # or else the Job fails, with status 4
+
     [cluster]
     address = "tls://thermoseg-scheduler:8786"
     tls = { ca_file = "/tls/tls.crt", cert = "/tls/tls.crt", key = "/tls/tls.key" }

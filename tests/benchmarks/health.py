@@ -1,6 +1,6 @@
 """python -m tests.benchmarks.health [SOURCE ...]: does the verdict catch each fault, and only faults?
 
-Each night is a real run on a copy of an archive. The thresholds were set on `terravic` and on phantoms.
+Each night is a real run on a copy of an archive. docs/health.md says which sources the thresholds have seen.
 """
 
 import argparse

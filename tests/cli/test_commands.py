@@ -31,12 +31,18 @@ def test_a_day_with_the_commands(faces, tmp_path):
     assert not out.exists()
     succeeds("ingest", faces, "--out", out)
     assert "computed 72 masks" in succeeds("segment", "--out", out)
-    assert "eigenface validation" in succeeds("evaluate", out)
+    printed = succeeds("evaluate", out)
+    assert "segmentation of 6 test frames" in printed
+    assert (
+        "eigenface validation" not in printed and "Across datasets" not in printed
+    )  # they would say nothing
     succeeds("report", out)
-    assert "nothing to compute" in succeeds("run", faces, "--out", out)
+    answer, work, _, verdict = succeeds("run", faces, "--out", out).splitlines()
+    assert "has the lowest error" in answer and "nothing to compute" in work
+    assert verdict == "Health: ok (no new frames)."
     assert "head/paper" in succeeds("verify", faces, "--out", out, "--repeats", 2)
     summary = json.loads((out / "summary.json").read_text())["datasets"]["faces"]
-    assert summary["methods"]["method2"]["reused"] == 12
+    assert (summary["methods"]["method2"]["reused"], summary["recognition"]["frames"]) == (12, 6)
     assert summary["verification"]["face"].keys() >= {"rank1", "eer", "eer_raw"}
     assert "6 finished runs" in succeeds("status", out)
     assert "No damage" in succeeds("status", out, "--check")

@@ -51,7 +51,8 @@ def test_kubernetes_manifests_are_valid_and_their_commands_work_together(tmp_pat
             words = [*command(found[f"thermoseg-{name}"]["spec"]), "--host=127.0.0.1"]
             stack.enter_context(serving(words, tmp_path / "log"))
             wait_for(lambda: is_listening(port), "the scheduler")
-        assert "computed 72 masks" in succeed(program=command(job))
+        printed = succeed(program=command(job))
+    assert "computed 72 masks" in printed and printed.endswith("Gates: all passed.\n")
     assert (tmp_path / "out/report.html").is_file()
 
 

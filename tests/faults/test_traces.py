@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from tests.faults.runs import Command, succeed, write_held_job
+from thermoseg.store.out import claim
 
 
 def status(job, code):
@@ -31,9 +32,16 @@ def test_a_stopped_run_shows_until_one_finishes(tmp_path, dataset, place, reques
             command.send_signal(stop)
             command.finish(None)
         if stop == signal.SIGKILL:
-            assert f"failed to finish ({outcome})" in status(job, 1)
+            assert status(job, 1).endswith(outcome)
     (tmp_path / "go").touch()
     succeed("segment", job)
     assert status(job, 0).startswith("Health: ok")
     rows = succeed("history", job).splitlines()[-1 - len(stops) :]
     assert all(outcome in row for row, outcome in zip(rows, [*stops.values(), "ok"], strict=True))
+
+
+def test_a_job_file_that_has_gone_bad_shows(tmp_path):
+    with claim(tmp_path / "out", None, shared=False):
+        (job := tmp_path / "job.toml").write_text("[datasets")
+    Command("run", job, "--out", tmp_path / "out").failure(2)
+    assert "job.toml" in status(tmp_path / "out", 1)

@@ -16,7 +16,7 @@ from thermoseg.commands import pipeline, upkeep
 from thermoseg.errors import ThermosegError, UsageError
 from thermoseg.job.files import load_job
 from thermoseg.report.history import history_table
-from thermoseg.stages.health import changes, verdict
+from thermoseg.stages.health import changes, tasks, verdict
 from thermoseg.stages.health.sketch import sketch_of, unpacked
 from thermoseg.store.attempts import read_attempts
 from thermoseg.store.out import open_store
@@ -76,6 +76,13 @@ def test_each_fault_is_found_among_good_frames(archive, fault):
     assert examples and all(path.startswith("bruno/night04/") for path in examples)
 
 
+def test_upside_down_frames_are_found_without_pretrained(archive):
+    archive.settings["select"] = ["cho"]
+    archive.run()
+    archive.add(frames_of(1, range(8, 12)) + bad.upside_down(frames_of(1, range(12, 18))))
+    assert archive.run() == {"upside_down": 6}
+
+
 def test_ordinary_nights_are_quiet_and_an_unchanged_one_reads_no_shard(archive, monkeypatch):
     archive.run()
     archive.add(frames_of(2, range(8)), "carla")
@@ -86,7 +93,7 @@ def test_ordinary_nights_are_quiet_and_an_unchanged_one_reads_no_shard(archive, 
     assert (archive.run(), archive.figures["arrived"]) == ({}, 0)
     archive.dataset["crop"] = {"top": 2}
     assert (archive.run(), archive.figures["arrived"]) == ({}, 0)
-    monkeypatch.delattr(changes, "read_table"), monkeypatch.delattr(verdict, "signs_of")
+    monkeypatch.delattr(changes, "read_table"), monkeypatch.delattr(tasks, "signs_of")
     assert (archive.run(), archive.results.run.tasks) == ({}, 0)
 
 
@@ -153,13 +160,24 @@ def test_copies_moves_and_losses_are_counted_exactly_however_the_archive_is_cut(
     assert archive.run() == {"repeated": 5, "lost_subjects": 3, "lost_frames": 1}
     assert [archive.figures[name] for name in ("arrived", "lost_frames", "lost_subjects")] == [8, 4, 1]
     assert archive.health["findings"][1]["sentence"] == "1 subject went missing, with 3 frames: carla."
+    for number in range(4):
+        (archive.folder / f"zoe/night04/000{number}.png").unlink()
+    assert archive.run() == {}
+
+
+def test_jobs_that_share_a_store_are_judged_apart(archive, tmp_path):
+    archive.settings |= {"select": ["cho"], "store": str(tmp_path / "store")}
+    archive.run()
+    part = {"faces": archive.dataset | {"include": ["anna/**"]}}
+    assert archive.run(out=str(tmp_path / "other"), datasets=part) == {}
+    assert (archive.run(), archive.health["compared_with"]) == ({}, {"faces": 1})
 
 
 def test_a_first_run_is_judged_from_its_totals(archive, monkeypatch):
     as_if_large(monkeypatch, 32)
     archive.add(bad.shutter(frames_of(1, range(8, 14))))
     archive.add(bad.frozen(frames_of(1, range(8, 24))), "carla")
-    monkeypatch.delattr(verdict, "_inspect")
+    monkeypatch.delattr(verdict, "inspect")
     found = archive.run()
     assert found["no_face"] == 6 and found["frozen"] >= 8
     assert archive.health["findings"][0]["examples"][0].startswith("carla/")

@@ -55,7 +55,7 @@ def status(
         if last.outcome == "running":
             say(f"A run has been under way since {last.started}.")
         else:
-            say(f"The last run, of {last.started}, failed to finish ({outcome_of(last)}).")
+            say(f"The last run failed. {last.started}, {outcome_of(last)}")
             raise Exit(1)
 
 

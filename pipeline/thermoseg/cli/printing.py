@@ -15,7 +15,7 @@ from thermoseg.report.answer import answer_in_a_line
 from thermoseg.report.experiments import across_datasets, experiment_tables
 from thermoseg.report.health import MOST_FINDINGS, gates_of, remarks_on, verdict_of
 from thermoseg.report.outputs import CSV_FILES, REPORT, SUMMARY
-from thermoseg.report.tables import Figures, Table, dataset_tables, run_tables, title_of
+from thermoseg.report.tables import Figures, Table, dataset_tables, gates_table, run_tables, title_of
 from thermoseg.results.runs import Results
 from thermoseg.stages.view import View
 from thermoseg.store.groups import DamageError
@@ -65,15 +65,17 @@ def print_results(results: Results, out: Path | None = None, in_full: bool = Fal
             skipped["recognition"] = figures.get("recognition", {}).get("skipped")
         _list([f"{stage} skipped: {reason}" for stage, reason in skipped.items() if reason])
         print_tables(
-            table for table in dataset_tables(name, figures) if in_full or _is_wanted(table, figures)
+            table for table in dataset_tables(name, figures) if in_full or _is_wanted(table, figures, run)
         )
         print_tables(experiment_tables(name, figures))
         say()
     tables = [table for table in run_tables(run) if in_full or not (is_brief or table.name == "gates")]
     if not is_brief:
         tables[:0] = across_datasets(run)
-    if not in_full and (failed := [gate for gate in run.gates if not gate["passed"]]):
-        tables += run_tables(run.model_copy(update={"gates": failed, "datasets": {}}))
+    # The findings say more than the gate on their number.
+    failed = [gate for gate in run.gates if not gate["passed"] and gate["measure"] != "health"]
+    if failed and not in_full:
+        tables.append(gates_table(failed))
     if tables:
         print_tables(tables)
         say()
@@ -94,11 +96,11 @@ def _repeats_the_run_before(results: Results) -> bool:
     return False
 
 
-def _is_wanted(table: Table, figures: Figures) -> bool:
+def _is_wanted(table: Table, figures: Figures, run: Run) -> bool:
     """The report and `status` have the others."""
     if table.name == "errors":
         return any(row["scored"] for row in figures["methods"].values())
-    return table.name not in ("recognition", "artifacts")
+    return run.stage == "evaluate" or table.name not in ("recognition", "artifacts")
 
 
 def _print_facts(view: View) -> None:

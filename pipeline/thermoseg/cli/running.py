@@ -40,7 +40,7 @@ def _execute(
     from thermoseg.commands.session import out_of
 
     results = execute(job, stage, rehash=rehash, from_store=from_store and not rehash, accept=accept)
-    print_results(results, out_of(job), in_full=verifying or stage == "evaluate")
+    print_results(results, out_of(job), in_full=verifying)
     if verifying and not any(record.figures["verification"] for record in results.run.datasets.values()):
         raise ThermosegError("nothing was verified: it needs two subjects with two frames each")
     raise Exit(results.exit_status)
@@ -73,17 +73,20 @@ def _add_stage_command(name: str, stage: "Stage", summary: str) -> None:
         rehash: o.Rehash = False,
         accept: o.Accept = False,
     ) -> None:
+        from thermoseg.commands.attempt import reading_a_job
+
         folders = o.named_folders(external)
-        job, recorded = _job(
-            target,
-            out,
-            methods=methods,
-            external=folders,
-            labels=labels,
-            folds=folds,
-            workers=workers,
-            scheduler=scheduler,
-        )
+        with reading_a_job(target, out, stage):
+            job, recorded = _job(
+                target,
+                out,
+                methods=methods,
+                external=folders,
+                labels=labels,
+                folds=folds,
+                workers=workers,
+                scheduler=scheduler,
+            )
         _execute(job, stage, rehash, from_store=recorded and name != "run" and not labels, accept=accept)
 
 

@@ -7,10 +7,12 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from obstore.store import ObjectStore
 
 from thermoseg.errors import ThermosegError
+from thermoseg.sources.urls import without_secrets
 from thermoseg.stages.forgotten_names import ForgottenNames
 from thermoseg.store.attempts import Attempt
 from thermoseg.store.groups import Store
 from thermoseg.store.objects import Objects
+from thermoseg.store.out import open_store, sharing
 from thermoseg.store.runs import Stage, read_removals, run_numbers
 
 LONGEST_REASON = 500
@@ -24,14 +26,26 @@ class _Impatient(Objects):
 
 
 @contextmanager
-def attempting(store: Store, stage: Stage) -> Iterator[Attempt]:
+def attempting(store: Store, stage: Stage, shared: bool = False) -> Iterator[Attempt]:
     """Note whatever stops the run. That needs no lock, so a source that has vanished shows too."""
     attempt = Attempt(stage=stage)
     try:
         yield attempt
     except BaseException as error:
-        with suppress(ThermosegError, OSError):  # the store may be what failed
+        with suppress(ThermosegError, OSError), sharing(shared):  # the store may be what failed
             _note(store, attempt, error)
+        raise
+
+
+@contextmanager
+def reading_a_job(target: str | None, out: str | None, stage: Stage) -> Iterator[None]:
+    """A job file that has gone bad fails every night. That shows too, if its OUT is known without it."""
+    try:
+        yield
+    except ThermosegError as error:
+        if out and str(target).lower().endswith(".toml"):
+            with suppress(ThermosegError, OSError):
+                _note(open_store(out), Attempt(stage=stage), error)
         raise
 
 
@@ -52,7 +66,7 @@ def _note(store: Store, attempt: Attempt, error: BaseException) -> None:
         return
     if not store.has(attempt.group):
         attempt.after = max(run_numbers(store), default=0)
-    reason = " ".join(_reason(error).splitlines())[:LONGEST_REASON]
+    reason = without_secrets(" ".join(_reason(error).splitlines()))[:LONGEST_REASON]
     with suppress(ThermosegError):
         if not any(ForgottenNames(read_removals(store)).found_in(reason)):
             attempt.reason = reason

@@ -88,7 +88,7 @@ def execute(
     With `accept`, what the last run found to need attention stands no longer.
     """
     store = check_claim(out_of(job), job.store)
-    with attempting(store, stage) as attempt:
+    with attempting(store, stage, shared=job.permissions == "group") as attempt:
         return _attempt(job, store, attempt, rehash, from_store, accept, client)
 
 

@@ -17,6 +17,7 @@ TITLES = {
     "repeated": "repeated frames",
     "no_face": "frames with no face",
     "confidence": "low confidence",
+    "upside_down": "upside-down frames",
     "frame_size": "a new frame size",
     "face_size": "a shift in face size",
     "temperature": "a shift in temperature",

@@ -83,12 +83,13 @@ def run_tables(run: Run) -> Iterator[Table]:
     if run.ranking and galleries.count(REFERENCE) > 1:
         yield _ranking(run.ranking)
     if run.gates:
-        header = ["dataset", "method", "measure", "rule", "value", "verdict"]
-        rows = [
-            [*(gate[key] for key in header[:-1]), "passed" if gate["passed"] else "FAILED"]
-            for gate in run.gates
-        ]
-        yield Table("gates", "Gates", header, rows, digits={"value": 4})
+        yield gates_table(run.gates)
+
+
+def gates_table(gates: list[Figures]) -> Table:
+    header = ["dataset", "method", "measure", "rule", "value", "verdict"]
+    rows = [[*(gate[key] for key in header[:-1]), "passed" if gate["passed"] else "FAILED"] for gate in gates]
+    return Table("gates", "Gates", header, rows, digits={"value": 4})
 
 
 def share_with_a_mask(row: Figures) -> float:

@@ -79,7 +79,7 @@ def _added(tables: list[pd.DataFrame]) -> pd.DataFrame:
     return joined(tables)[list(SUM)].groupby(KEYS, as_index=False).sum()
 
 
-TOTALS = Reduction("totals", version=2, chunk=_sums, combine=_added)
+TOTALS = Reduction("totals", version=3, chunk=_sums, combine=_added)
 
 
 class Totals:

@@ -71,8 +71,7 @@ def check_claim(out: Path, url: str | None) -> Store:
 def claim(out: Path, url: str | None, shared: bool) -> Iterator[tuple[Store, Callable[[], None]]]:
     """Make OUT and its store if need be, and hold the lock. Yields the store and a check of the lock."""
     store = check_claim(out, url)
-    umask = os.umask(0o007) if shared else None  # the group must be able to run the job too
-    try:
+    with sharing(shared):
         _make_folder(out, shared)
         if not (out / POINTER).exists() and real(store.url) != real(out / STORE):
             (out / POINTER).touch()  # OUT is ours from here on
@@ -85,6 +84,14 @@ def claim(out: Path, url: str | None, shared: bool) -> Iterator[tuple[Store, Cal
                 with replacing(out / POINTER) as file:
                     file.write(os.fsencode(store.url) + b"\n")
             yield store, check_lock
+
+
+@contextmanager
+def sharing(shared: bool) -> Iterator[None]:
+    """If `shared`, the group may change what is written meanwhile: it must be able to run the job too."""
+    umask = os.umask(0o007) if shared else None
+    try:
+        yield
     finally:
         if umask is not None:
             os.umask(umask)

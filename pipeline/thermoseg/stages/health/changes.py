@@ -28,7 +28,7 @@ class Selection(NamedTuple):
 
     view: View
     rows: Positions
-    copies: Positions = NO_ROWS  # those of them that another shard holds too
+    copies: Positions = NO_ROWS  # those of them that repeat another frame
 
 
 class _Unmatched(NamedTuple):
@@ -41,6 +41,8 @@ class _Unmatched(NamedTuple):
 
 def changes(context: Context, before: View, now: View) -> tuple[list[Selection], list[Selection]]:
     """The frames that arrived, and those that are gone. One that has moved is neither."""
+    if before.record.shards == now.record.shards:
+        return [], []
     shared = {shard.digest for shard in before.filled} & {shard.digest for shard in now.filled}
     old, new = ([shard for shard in view.filled if shard.digest not in shared] for view in (before, now))
     calls = [
@@ -48,19 +50,24 @@ def changes(context: Context, before: View, now: View) -> tuple[list[Selection],
         for shards, others in ((old, new), (new, old))
         for shard in shards
     ]
-    frames = sum(shard.frames for shard in old + new)
+    frames = max(before.frames, now.frames)
     found = context.survey(f"{now.name}: looking for what changed", _unmatched, calls, frames)
     left, came = found[: len(old)], found[len(old) :]
-    gone = [
-        Selection(before.of([shard]), each.rows[~moved & ~each.is_overwritten])
-        for shard, each, moved in zip(old, left, _paired(left, came), strict=True)
-    ]
-    arrived = {
-        shard.digest: _Unmatched(*(column[~moved] for column in each))  # type: ignore[arg-type]
-        for shard, each, moved in zip(new, came, _paired(came, left), strict=True)
-        if not moved.all()
+    arrived = _kept(new, came, [~moved for moved in _paired(came, left)])
+    staying = [moved | each.is_overwritten for each, moved in zip(left, _paired(left, came), strict=True)]
+    gone = _kept(old, left, [~each for each in staying])
+    return _with_copies(context, now, arrived), _with_copies(context, before, gone)
+
+
+def _kept(
+    shards: list[Shard], found: list[_Unmatched], chosen: list[NDArray[np.bool_]]
+) -> dict[str, _Unmatched]:
+    """By the digest of each shard that has any."""
+    return {
+        shard.digest: _Unmatched(each.rows[rows], each.pictures[rows], each.is_overwritten[rows])
+        for shard, each, rows in zip(shards, found, chosen, strict=True)
+        if rows.any()
     }
-    return _with_copies(context, now, arrived), [each for each in gone if len(each.rows)]
 
 
 def _overlapping(shards: list[Shard], shard: Shard) -> list[Shard]:
@@ -91,26 +98,26 @@ def _paired(these: Sequence[_Unmatched], those: Sequence[_Unmatched]) -> list[ND
     return _split(turn < supply, these)
 
 
-def _with_copies(context: Context, view: View, arrived: dict[str, _Unmatched]) -> list[Selection]:
-    if not arrived:
+def _with_copies(context: Context, view: View, chosen: dict[str, _Unmatched]) -> list[Selection]:
+    """Note which of the chosen frames repeat an earlier one of them, or another frame nearby."""
+    if not chosen:
         return []
     shards = view.filled
-    places = np.array([at for at, shard in enumerate(shards) if shard.digest in arrived])
+    places = np.array([at for at, shard in enumerate(shards) if shard.digest in chosen])
     everywhere = np.arange(len(shards))
     after = np.minimum(np.searchsorted(places, everywhere), len(places) - 1)
     distance = np.minimum(*(abs(places[each] - everywhere) for each in (after, np.maximum(after - 1, 0))))
     near = [shards[at] for at in np.argsort(distance, kind="stable")[:NEIGHBOURS]]
     calls = [
-        (view.store, shard.catalogue, arrived[shard.digest].rows if shard.digest in arrived else NO_ROWS)
+        (view.store, shard.catalogue, chosen[shard.digest].rows if shard.digest in chosen else NO_ROWS)
         for shard in near
     ]
-    frames = sum(shard.frames for shard in near)
-    held = _joined(context.survey(f"{view.name}: looking for repeats", _pictures_but, calls, frames))
-    ours = _joined([each.pictures for each in arrived.values()])
-    are_copies = _split(np.isin(ours, held) | pd.Series(ours).duplicated().to_numpy(), list(arrived.values()))
+    held = _joined(context.survey(f"{view.name}: looking for repeats", _pictures_but, calls, view.frames))
+    ours = _joined([each.pictures for each in chosen.values()])
+    are_copies = _split(np.isin(ours, held) | pd.Series(ours).duplicated().to_numpy(), list(chosen.values()))
     return [
         Selection(view.of([shards[at]]), each.rows, each.rows[is_copy])
-        for at, each, is_copy in zip(places, arrived.values(), are_copies, strict=True)
+        for at, each, is_copy in zip(places, chosen.values(), are_copies, strict=True)
     ]
 
 

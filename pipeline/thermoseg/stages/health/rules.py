@@ -18,6 +18,7 @@ MOST_FROZEN = 0.02  # and at most this: nights of a stuck camera must not make t
 TAIL = 0.05  # a measurement is usual between the archive's outer quantiles, or within a margin of its median:
 CONFIDENCE_FALL, SIZE_RATIO, DEGREES = 0.05, 1.5, 2.0
 OF_THE_CONTRAST = 1 / 6  # in place of degrees; a face is about 12 of them warmer than a room
+CLEAR_BALANCE = 0.1  # an archive with less has no top and bottom to go by
 FEWEST_KNOWN = 5  # frames, for a measurement or a size to be usual
 UNSURE_AT_FIRST = 0.15  # the rate of low confidence that stands in for an archive's
 
@@ -63,6 +64,7 @@ class Comparison:
         self.oddities = [
             *self._flagged(),
             *self._confidence(),
+            *self._upside_down(),
             *self._frame_size(),
             *self._face_size(),
             *self._temperature(),
@@ -102,6 +104,19 @@ class Comparison:
             if _is_too_many(count, new.frames, rate):
                 sentence = f"Confidence is only about {value:.2f} on {self._share(count)}{against}."
                 yield Oddity("confidence", sentence, count, [usual])
+
+    def _upside_down(self) -> Iterator[Oddity]:
+        self.figures["upside_down"] = 0
+        for source, new, old in self._pairs("balance"):
+            if old.frames < FEWEST_KNOWN or abs(median := old.quantile(0.5)) < CLEAR_BALANCE:
+                continue
+            # Turning a frame over negates its balance.
+            low, high = (-median / 2, 1.0) if median > 0 else (-1.0, -median / 2)
+            usual = _usual("balance", source, old, low, high)
+            self.figures["upside_down"] = count = new.outside(usual)[0]
+            if _is_too_many(count, new.frames, _rate(old, usual)):
+                sentence = f"{self._share(count)} seem upside down: their warmer end is the other one."
+                yield Oddity("upside_down", sentence, count, [usual])
 
     def _frame_size(self) -> Iterator[Oddity]:
         new, old = (

@@ -58,7 +58,7 @@ def signs_of(view: View, rows: Positions, copies: Sequence[int] | Positions = ()
     for sign, sources, values in _measurements(view, sketches):
         # A head that turns away, or walks off, hardly moves the median of its shot.
         by_shot = pd.Series(np.where(has_face, values, np.nan)[rows]).groupby(shots[rows]).transform("median")
-        rounded = _rounded(by_shot.to_numpy(), 2 if sign in ("confidence", "face_size", "contrast") else 4)
+        rounded = _rounded(by_shot.to_numpy(), 4 if sign == "temperature" else 2)
         signs.append(
             (sign, np.broadcast_to(sources, len(values))[rows], np.where(has_face[rows], rounded, np.nan))
         )
@@ -104,7 +104,8 @@ def _shots(catalogue: pd.DataFrame, sketches: Sketches, has_face: Flags) -> Posi
     # An empty view has little contrast, so changes are weighed against that of the frames with somebody.
     contrast = pd.Series(sketches.contrast).where(has_face).groupby(places).transform("median").to_numpy()
     changes = np.abs(np.diff(sketches.cells, axis=0)).mean(axis=1)
-    flows = (changes < CUT * contrast[1:]) & (np.diff(places) == 0)
+    steps = np.maximum(1, np.diff(catalogue["number"].to_numpy()))  # more changes where `every` skips frames
+    flows = (changes < CUT * steps * contrast[1:]) & (np.diff(places) == 0)
     return np.cumsum(np.append(False, ~flows))
 
 
@@ -144,6 +145,8 @@ def _measurements(view: View, sketches: Sketches) -> Iterator[tuple[str, Any, Va
             largest = (json.loads(text or "[[]]")[0] for text in scores["face_values"].tolist())
             faces = np.array([face[_MEDIAN] if face else np.nan for face in largest], float)
         yield "face_size", methods[name].key, (np.sqrt(area) / side).to_numpy()
+
+    yield "balance", "", sketches.balance.astype(float).round(2)
 
     scales = scales_of(view)
     units = np.array([scale.unit for scale in scales])

@@ -25,6 +25,12 @@ class Sketches(NamedTuple):
     def contrast(self) -> NDArray[np.float32]:
         return np.asarray(np.ptp(self.cells, axis=1))
 
+    @property
+    def balance(self) -> NDArray[np.float32]:
+        """How much warmer the bottom row is than the top one, as a share of the contrast."""
+        rise = self.cells[:, -GRID:].mean(axis=1) - self.cells[:, :GRID].mean(axis=1)
+        return np.asarray(rise / np.where(self.contrast > 0, self.contrast, np.nan))
+
 
 def sketch_of(frame: NDArray[Any]) -> str:
     height, width = frame.shape[0] // GRID, frame.shape[1] // GRID

@@ -1,29 +1,36 @@
 """Judge each dataset against the last run that finished, and choose the frames that show each finding."""
 
 from collections import Counter
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from thermoseg.cluster.pool import Arguments
 from thermoseg.job.options import Dataset
-from thermoseg.progress import counted
+from thermoseg.progress import counted, log
 from thermoseg.stages.context import Context, derived
+from thermoseg.stages.frame_files import INVERTED
 from thermoseg.stages.health.changes import Selection, changes
 from thermoseg.stages.health.rules import Comparison
-from thermoseg.stages.health.signs import KEYS, SUSPECT, WHERE, profile_in, profile_of, signs_of
+from thermoseg.stages.health.signs import KEYS, SUSPECT, WHERE, profile_in
+from thermoseg.stages.health.tasks import EXAMPLES, are_odd, choose_examples, count_losses, inspect
 from thermoseg.stages.history import RUNS
 from thermoseg.stages.thumbnails import VERSION, draw_sheet
 from thermoseg.stages.totals import TOTALS, Totals
-from thermoseg.stages.view import Positions, View
+from thermoseg.stages.view import View
 from thermoseg.store.attempts import unfinished_names
 from thermoseg.store.groups import DamageError
-from thermoseg.store.health import FIGURES, MOST_NAMES, PICTURES, Figures, Finding, Health, Range
+from thermoseg.store.health import FIGURES, MOST_NAMES, PICTURES, Figures, Finding, Health
+from thermoseg.store.out import outs_of
 from thermoseg.store.runs import STAGES, Run, find_run, run_numbers
 from thermoseg.store.tables import joined
 
-EXAMPLES = 6
+T = TypeVar("T")
 FAULTS = "new_faults"
 
 
@@ -45,8 +52,10 @@ def judge(context: Context, run: Run, views: dict[str, View], accept: bool = Fal
         before = earlier.get(name)
         try:
             night = _Night(context, run, view, before, accept)
-        except DamageError:  # of the earlier run, which must not stop this one
-            night = _Night(context, run, view, before := None, accept)
+        except DamageError as error:  # of the earlier run, which must not stop this one
+            before = None
+            night = _Night(context, run, view, None, accept)
+            log.warning("%s is judged as on a first run, since %s", name, error)
         health.findings += night.findings
         health.datasets[name] = {figure: night.figures.get(figure, 0) for figure in FIGURES}
         view.record.derived = view.record.derived | night.pictures
@@ -58,9 +67,10 @@ def judge(context: Context, run: Run, views: dict[str, View], accept: bool = Fal
 
 
 def _before(context: Context, run: Run, views: dict[str, View]) -> dict[str, Before]:
-    """Several jobs may share a store, so a run into the same OUT goes before a later one into another."""
+    """Jobs may share a store. Runs into another OUT count only if it may be this one, before a move."""
     store, own, others = context.store, dict[str, Before](), dict[str, Before]()
-    cut_short = unfinished_names(store)
+    cut_short, out = unfinished_names(store), run.job["out"]
+    neighbours = cache(lambda: set(outs_of(store)) - {Path(out).resolve()})
     for number in reversed(run_numbers(store)):
         if len(own) == len(views) or (number < run.number - RUNS and (own or others)):
             break
@@ -68,12 +78,14 @@ def _before(context: Context, run: Run, views: dict[str, View]) -> dict[str, Bef
             old = find_run(store, number)
             if old is None or old.stage == "ingest" or old.attempt in cut_short:
                 continue
+            if old.job["out"] != out and Path(old.job["out"]).resolve() in neighbours():
+                continue
             by_path = {old.job["datasets"][name]["path"]: name for name in old.datasets}
             for name in views:
                 known = name if name in old.datasets else by_path.get(run.job["datasets"][name]["path"])
                 if known is not None:
                     settings = Dataset.parse(old.job["datasets"][known], f"the job of run {number}")
-                    found = own if old.job["out"] == run.job["out"] else others
+                    found = own if old.job["out"] == out else others
                     found.setdefault(name, Before(old, View(store, known, settings, old.datasets[known])))
     return others | own
 
@@ -88,6 +100,7 @@ class _Night:
         self.pictures: dict[str, str] = {}
         self.stands = False  # whether the findings of the run before do
         self._failed: Counter[str] = Counter()  # masks of the frames that arrived, by method
+        self._to_show: list[tuple[Finding, Selection]] = []  # each with the shard that has most of its frames
         if before is None:
             self._judge_all()
         else:
@@ -100,6 +113,7 @@ class _Night:
                 self._repeat(before)
         self._judge_faults(before)
         self._withhold_what_is_not_measured()
+        self._illustrate()
 
     def _add(self, kind: str, sentence: str, count: int, **details: object) -> Finding:
         where = {"dataset": self.view.name, "since": self.run.number}
@@ -119,11 +133,10 @@ class _Night:
             digest = suspects.at[suspects["count"].idxmax(), "source"]
             shard = next(each for each in self.view.filled if each.digest == digest)
             finding = self._add(kind, sentence, count, usual=usual)
-            self._illustrate(finding, Selection(self.view.of([shard]), np.arange(shard.frames)))
+            self._to_show.append((finding, Selection(self.view.of([shard]), np.arange(shard.frames))))
 
     def _judge_arrivals(self, arrived: list[Selection], before: Before) -> None:
-        label, frames = f"{self.view.name}: checking what arrived", sum(each.view.frames for each in arrived)
-        profiles, failed = zip(*self.context.survey(label, _inspect, arrived, frames), strict=True)
+        profiles, failed = zip(*self._survey("checking what arrived", inspect, arrived), strict=True)
         self._failed = sum(failed, Counter())
         profile = joined(profiles).groupby(KEYS, as_index=False).sum()
         known = TOTALS.name in before.view.record.reductions
@@ -132,17 +145,13 @@ class _Night:
         self.figures |= comparison.figures
         by_shard = pd.concat(profiles, keys=range(len(profiles))).droplevel(1)
         for kind, sentence, count, usual in comparison.oddities:
-            most = by_shard.loc[_odd(by_shard, usual), "count"].groupby(level=0).sum().idxmax()
-            self._illustrate(self._add(kind, sentence, count, usual=usual), arrived[most])
+            most = by_shard.loc[are_odd(by_shard, usual), "count"].groupby(level=0).sum().idxmax()
+            self._to_show.append((self._add(kind, sentence, count, usual=usual), arrived[most]))
 
     def _judge_losses(self, gone: list[Selection], before: Before) -> None:
         # To delete the frames that a finding was about is its remedy.
         usual = [each for finding in before.findings for each in finding.usual]
-        calls, frames = (
-            [(each.view, each.rows, usual) for each in gone],
-            sum(each.view.frames for each in gone),
-        )
-        losses = joined(self.context.survey(f"{self.view.name}: checking what left", _losses, calls, frames))
+        losses = joined(self._survey("checking what left", count_losses, [(*each, usual) for each in gone]))
         present = ["", *Totals(self.view.reduced(TOTALS.name)).by_subject("frames")]
         whole = ~losses["subject"].isin(present)
         subjects = sorted(set(losses.loc[whole, "subject"]))
@@ -176,14 +185,17 @@ class _Night:
 
     def _judge_faults(self, before: Before | None) -> None:
         files, masks = _faults(self.view)
-        known_files, known_masks = _faults(before.view) if before else (set(), Counter())
-        new_files, new_masks = sorted(files - known_files), ((masks - known_masks) | self._failed).total()
-        if new_files or new_masks:
+        known_files, known_masks = _faults(before.view) if before else ({}, Counter())
+        new_files = sorted(files.keys() - known_files.keys())
+        inverted = sum(files[path].endswith(tuple(INVERTED.values())) for path in new_files)
+        counts = {
+            ("file", "could not be read"): len(new_files) - inverted,
+            ("file", "came inverted, hot for cold"): inverted,
+            ("mask", "failed"): ((masks - known_masks) | self._failed).total(),
+        }
+        if parts := [f"{counted(count, noun)} {what}" for (noun, what), count in counts.items() if count]:
             self.findings = [each for each in self.findings if each.kind != FAULTS]
-            parts = [f"{counted(len(new_files), 'file')} could not be read"] if new_files else []
-            parts += [f"{counted(new_masks, 'mask')} failed"] if new_masks else []
-            sentence = " and ".join(parts) + (", for the first time." if before else ".")
-            self._add(FAULTS, sentence, len(new_files) + new_masks, examples=new_files[:EXAMPLES])
+            self._add(FAULTS, f"{'; '.join(parts)}.", sum(counts.values()), examples=new_files[:EXAMPLES])
         new = sum(each.count for each in self.findings if each.kind == FAULTS)
         self.figures |= {"new_faults": new, "known_faults": max(0, len(files) + masks.total() - new)}
 
@@ -194,62 +206,23 @@ class _Night:
         if not any(method.base for method in self.view.record.methods.values()):
             self.figures["face_size_shift"] = None
 
-    def _illustrate(self, finding: Finding, frames: Selection) -> None:
-        context, view = self.context, frames.view
-        label, call = f"{view.name}: choosing examples", (*frames, finding.usual)
-        ((rows, finding.examples, pictures),) = context.survey(label, _examples, [call], view.frames)
-        if context.job.report.pictures and rows:
-            self.pictures[PICTURES + finding.kind] = group = derived(
-                "examples", pictures, view.settings.window, VERSION
-            )
-            places = [(0, row) for row in rows]
-            context.derive(
-                f"{view.name}: drawing examples", draw_sheet, {group: (view, places, [], "outlines")}
-            )
+    def _illustrate(self) -> None:
+        calls = [(*frames, finding.usual) for finding, frames in self._to_show]
+        chosen, sheets = self._survey("choosing examples", choose_examples, calls), {}
+        for (finding, frames), (rows, names, keys) in zip(self._to_show, chosen, strict=True):
+            finding.examples = names
+            if self.context.job.report.pictures and rows:
+                group = derived("examples", keys, self.view.settings.window, VERSION)
+                self.pictures[PICTURES + finding.kind] = group
+                sheets[group] = (frames.view, [(0, row) for row in rows], list[str](), "outlines")
+        self.context.derive(f"{self.view.name}: drawing examples", draw_sheet, sheets)
+
+    def _survey(self, doing: str, task: Callable[..., T], calls: Sequence[Arguments]) -> list[T]:
+        return self.context.survey(f"{self.view.name}: {doing}", task, calls, self.view.frames)
 
 
-def _faults(view: View) -> tuple[set[str], Counter[str]]:
-    """The files that could not be read, and the number of each method's failed masks."""
+def _faults(view: View) -> tuple[dict[str, str], Counter[str]]:
+    """The files that could not be read, with the reasons, and the number of each method's failed masks."""
+    files = view.skipped[view.skipped["fault"]]
     failed = {name: row["failed"] for name, row in view.record.figures["methods"].items()}
-    return set(view.skipped.loc[view.skipped["fault"], "path"]), Counter(failed)
-
-
-def _odd(signs: pd.DataFrame, usual: list[Range]) -> np.typing.NDArray[np.bool_]:
-    odd = np.zeros(len(signs), bool)
-    for each in usual:
-        is_alike = (signs["sign"] == each.sign) & (signs["source"] == each.source)
-        odd |= is_alike.to_numpy() & each.excludes(signs["value"].to_numpy())
-    return odd
-
-
-def _odd_rows(view: View, rows: Positions, copies: Positions, usual: list[Range]) -> Positions:
-    signs = signs_of(view, rows, copies)
-    return np.unique(signs.loc[_odd(signs, usual), "row"])
-
-
-def _inspect(view: View, rows: Positions, copies: Positions) -> tuple[pd.DataFrame, Counter[str]]:
-    view = view.fresh()
-    failing = [name for name, scores in view.filled[0].scores.items() if scores.failed]
-    failed = {name: int((view.scores(name)["error"].iloc[rows] != "").sum()) for name in failing}
-    return profile_of(signs_of(view, rows, copies)), Counter(failed)
-
-
-def _losses(view: View, rows: Positions, usual: list[Range]) -> pd.DataFrame:
-    """For each subject, the number of frames and the first path."""
-    view = view.fresh()
-    if usual:
-        rows = np.setdiff1d(rows, _odd_rows(view, rows, rows[:0], usual))
-    lost = view.catalogue.iloc[rows].groupby("subject", as_index=False)
-    return lost.agg(frames=("path", "size"), path=("path", "first"))
-
-
-def _examples(
-    view: View, rows: Positions, copies: Positions, usual: list[Range]
-) -> tuple[list[int], list[str], list[str]]:
-    """The rows, names and keys of a few odd frames, spread over all of them."""
-    view = view.fresh()
-    odd = _odd_rows(view, rows, copies, usual)
-    frames = view.catalogue.iloc[odd[np.linspace(0, len(odd) - 1, min(len(odd), EXAMPLES)).astype(int)]]
-    places = frames[["path", "number", "count"]].itertuples(index=False, name=None)
-    names = [f"{path} #{number}" if count > 1 else path for path, number, count in places]
-    return frames.index.tolist(), names, frames["frame_key"].tolist()
+    return dict(zip(files["path"].tolist(), files["reason"].tolist(), strict=True)), Counter(failed)
