@@ -1,6 +1,7 @@
 """Nights of an archive of phantoms, and the verdict on each."""
 
 import json
+import re
 import shutil
 
 import av
@@ -284,3 +285,11 @@ def test_a_sketch_holds_the_means_of_its_cells(dtype):
     means = [frame[8 * y : 8 * y + 8, 12 * x : 12 * x + 12].mean() for y, x in np.ndindex(6, 6)]
     assert sketches.cells[0] == pytest.approx(means, rel=1e-5)
     assert np.isnan(sketches.cells[1]).all() and not sketches.cells[2].any()
+
+
+def test_without_labels_the_page_goes_from_findings_to_masks_and_temperatures(archive):
+    archive.add(bad.shutter(frames_of(1, range(8, 14))))
+    archive.run("report")
+    page = (archive.out / "report.html").read_text()
+    assert page.partition('id="answers"')[0].count("data:image/jpeg") == 6
+    assert re.findall(r"<h3[^>]*>(.*)</h3>", page)[:2] == ["The masks to use", "Temperatures"]
