@@ -70,7 +70,8 @@ def test_a_later_run_stores_no_frame_again_and_meets_its_baseline(out, tmp_path,
     results = thermoseg.run(job, out, scheduler=scheduler)
     assert [*out.glob("*/blocks/*"), *out.glob("*/references/*")] == pixels
     (finding,) = results.summary["health"]["findings"]  # all frames have moved, but one that run 1 lacked
-    assert (finding["kind"], finding["examples"]) == ("lost_frames", ["images/person0/5.png"])
+    lacking = set(thermoseg.open(out, run=3)["path"].values) - set(opened["path"].values)
+    assert (finding["kind"], set(finding["examples"])) == ("lost_frames", lacking)
     before = opened["e1"].sel(algorithm="cho").mean().item()
     assert results.run.gates[0]["value"] == pytest.approx(figures(results, "cho")["e1"] - before, abs=1e-12)
     assert json.loads((out / "store.zarr/zarr.json").read_text())["attributes"]["thermoseg_format"] == FORMAT
