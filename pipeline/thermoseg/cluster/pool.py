@@ -153,9 +153,9 @@ class Pool(ExitStack):
         with progress(label, total) as advance:
             while done < total:
                 workers.expect(total - done)
-                # One call more than fills the workers, or they would wait for the last task of each.
+                # Twice what fills the workers, or they would wait for the last task of each.
                 while sent < len(calls) and (
-                    len(places) < 2 or in_flight < TASKS_PER_WORKER * workers.capacity
+                    len(places) < 2 or in_flight < 2 * TASKS_PER_WORKER * workers.capacity
                 ):
                     arguments, count = calls[sent], shares[sent]
                     parts = [(*arguments, index, count) for index in range(count)]

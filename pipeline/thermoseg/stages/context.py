@@ -67,7 +67,7 @@ class Context:
         if not orders:
             return []
         smallest, workers = self.job.block_frames, self.pool.start().capacity
-        size = max(smallest, sum(frames) // (4 * workers))
+        size = max(smallest, sum(frames) // (8 * workers))
         if is_slow:
             size = min(size, 4 * smallest)
         elif workers == 1:

@@ -18,7 +18,7 @@ from thermoseg.store.keys import as_numbers
 
 CANDIDATE, LABELLED = "candidate", "labelled"  # purposes among the highlights
 CANDIDATES, LABELLED_FRAMES = 512, 128
-OVERSAMPLING = 6  # up to so many times as many faces are weighed, however large the dataset
+OVERSAMPLING = 4  # up to so many times as many faces are weighed, however large the dataset
 LEAST_DOUBT = 0.01  # so that every face may be drawn
 SAMPLES = 60  # along a mask's shorter side, for disagreement
 CELLS = 10  # along each side of a look's two pictures

@@ -60,7 +60,7 @@ def find_masks(block: Block, method: Fitted, frames: Sequence[Row]) -> dict[str,
         masks = store.stack(group)
     else:
         columns = {name: [] for name in ("frame_key", *FROM_THE_METHOD)}
-        masks = np.zeros((len(distinct), *block.values.shape[1:]), bool)
+        masks = np.empty((len(distinct), *block.values.shape[1:]), bool)
         for key, outcome in zip(distinct, _outcomes(block, method, list(distinct.values())), strict=True):
             if isinstance(outcome, str):
                 found[key] = None, {"error": outcome}

@@ -1,5 +1,6 @@
 """Bytes by name, on a disk or on S3."""
 
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -29,6 +30,18 @@ def _connect(url: str, patient: bool, uploading: bool, settings: object) -> Obje
     return open_bucket(url, patient, uploading) if is_remote(url) else LocalStore(url)
 
 
+def _replace(path: Path, content: bytes) -> None:
+    """As obstore would, without the cost of its threads. It does not list names that end in # and digits."""
+    unfinished = path.with_name(f"{path.name}#{secrets.randbits(64)}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        unfinished.write_bytes(content)
+        unfinished.replace(path)
+    except OSError:
+        unfinished.unlink(missing_ok=True)
+        raise
+
+
 class Objects:
     """A picklable handle on a folder or a prefix. A put is atomic."""
 
@@ -51,7 +64,9 @@ class Objects:
 
     def put(self, path: str, content: bytes) -> None:
         with self.trying_to("write to") as objects:
-            if is_remote(self.url) and len(content) > QUICK_UPLOAD:
+            if not is_remote(self.url):
+                _replace(Path(self.url, path), content)
+            elif len(content) > QUICK_UPLOAD:
                 upload(backend(self.url, uploading=True), objects, path, content)
             else:
                 objects.put(path, content, use_multipart=False)

@@ -34,8 +34,12 @@ class Face(NamedTuple):
     def regions(self, step: int = 1) -> dict[str, Mask]:
         """The visible part of each region, at every `step`th pixel of `area`. A hidden region is empty."""
         mask = self.mask[::step, ::step]
-        maps = zip(REGIONS, self.parts, strict=False)
-        return {name: (pasted(logits, self.window, self.area, step) > 0) & mask for name, logits in maps}
+        # As the channels of one picture, which is warped in half the time of four.
+        maps = pasted(cv2.merge(list(self.parts[: len(REGIONS)])), self.window, self.area, step) > 0
+        return {
+            name: inside.view(bool) & mask
+            for name, inside in zip(REGIONS, cv2.split(maps.view(np.uint8)), strict=True)
+        }
 
     def points(self) -> dict[str, tuple[float, float] | None]:
         """Each point's x and y in the frame, or None where it is hidden."""
@@ -69,7 +73,7 @@ def pasted(logits: Picture, window: Window, area: Area, step: int = 1) -> Pictur
     to_area = window.to_frame(zoom=len(logits) / CLOSE_UP[0])
     to_area[:, 2] -= columns.start, rows.start
     size = len(range(columns.start, columns.stop, step)), len(range(rows.start, rows.stop, step))
-    return cv2.warpAffine(logits, to_area / step, size, borderValue=(_SURELY_NOT,))
+    return cv2.warpAffine(logits, to_area / step, size, borderValue=(_SURELY_NOT,) * 4)
 
 
 def _peak(logits: Picture) -> tuple[float, float]:
