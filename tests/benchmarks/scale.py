@@ -61,7 +61,7 @@ def write(folder, numbers, side=16, layout="folders", faces=0.02):
         frame[header : header + 8] = bytes(36 + (number >> shift & 7) for shift in range(0, 24, 3))
         subject = f"person{number // FOLDER_FRAMES:04}"
         name = f"{number:08}.pgm" if layout == "flat" else f"{subject}/{number:08}.pgm"
-        files = {f"images/{name}": frame} | ({f"masks/{name}": mask} if layout == "manifest" else {})
+        files = {f"images/{name}": frame} | ({f"masks/{name}": mask} if layout in ("manifest", "labelled") else {})
         for path, content in files.items():
             made(path.rpartition("/")[0])
             (folder / path).write_bytes(content)
@@ -124,6 +124,7 @@ def cluster(scratch, size):
 PARTS = {
     "night": lambda scratch, size: night(scratch, int(200_000 * size)),
     "million": lambda scratch, size: client(scratch, int(1_000_000 * size), "folders"),
+    "labelled": lambda scratch, size: client(scratch, int(1_000_000 * size), "labelled"),
     "flat": lambda scratch, size: client(scratch, int(150_000 * size), "flat"),
     "manifest": lambda scratch, size: client(scratch, int(120_000 * size), "manifest"),
     "cluster": cluster,

@@ -8,6 +8,7 @@ client does between the passes, and what does not grow with the dataset, is meas
 
 import asyncio
 import logging
+import os
 import subprocess
 import sys
 import time
@@ -47,7 +48,7 @@ def first(values, *arguments):
     return values[0]
 
 
-def measured_run(folder, out):
+def measured_run(folder, out, report=True):
     """The passes of a real run on one worker, its number of shards, and the client's time outside them."""
     import pytest
     from distributed import Client, LocalCluster
@@ -55,7 +56,7 @@ def measured_run(folder, out):
     import thermoseg
     from thermoseg.cluster.pool import Pool
     from thermoseg.sources import parts
-    from thermoseg.stages import context
+    from thermoseg.stages import context, label_choice
 
     passes, depth, inside = [], 0, 0.0
 
@@ -78,6 +79,10 @@ def measured_run(folder, out):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(context, "SMALL_DATASET", 100)
         patch.setattr(parts, "PART_FILES", 4096)
+        # The share of a shard's frames that is weighed for labelling is that of the full size.
+        patch.setattr(label_choice, "OVERSAMPLING", label_choice.OVERSAMPLING * MEASURED_FRAMES / FRAMES)
+        if not report:
+            patch.setattr("thermoseg.report.outputs.write_report", lambda *arguments: None)
         for how in ("map", "survey", "map_shared", "reduce"):
             patch.setattr(Pool, how, recorded(how, getattr(Pool, how)))
         options = {
@@ -96,12 +101,16 @@ def measured_run(folder, out):
 
 
 def clients_own_time(scratch, size):
-    """Seconds for each frame outside the passes, from two runs on tiny frames."""
-    counts, seconds = (int(10_000 * max(size, 0.3)), int(60_000 * max(size, 0.3))), []
+    """Seconds for each frame outside the passes, from two runs on tiny frames.
+
+    Drawing the report takes the same at any size, and is left out here since its noise would drown the rest.
+    """
+    counts, seconds = (int(10_000 * max(size, 0.3)), int(200_000 * max(size, 0.3))), []
     for count in counts:
         folder = write(scratch / f"tiny-{count}", range(count))
-        seconds.append(measured_run(folder, scratch / f"out-{count}")[2])
-    return max(0, seconds[1] - seconds[0]) / (counts[1] - counts[0])
+        seconds.append(measured_run(folder, scratch / f"out-{count}", report=False)[2])
+    assert seconds[1] > seconds[0], f"the machine is too noisy: {seconds}"
+    return (seconds[1] - seconds[0]) / (counts[1] - counts[0])
 
 
 @contextmanager
@@ -162,6 +171,7 @@ def simulate(scratch, size):
     passes = [
         each._replace(seconds=tables) if each.stage == "recognise" and each.grows else each for each in passes
     ]
+    os.sync()  # or the disk would still be writing those runs' files
     work, elapsed = 0.0, defaultdict(float)
     with waiting_workers(workers) as pool:
         cpu = time.process_time()
