@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 TASKS_PER_WORKER = 3  # in flight: enough to hide the round trip, and few enough to keep the client quick
 TASK_SECONDS = 20  # about the most, at the pace so far
 SHARES = 2  # a bundle is at most this fraction of a worker's part of what is left,
-FINEST = 20  # but need not be smaller than this fraction of its part of the whole
+FINEST = 14  # but need not be smaller than this fraction of its part of the whole
 
 
 class Bundles:
