@@ -61,7 +61,9 @@ def write(folder, numbers, side=16, layout="folders", faces=0.02):
         frame[header : header + 8] = bytes(36 + (number >> shift & 7) for shift in range(0, 24, 3))
         subject = f"person{number // FOLDER_FRAMES:04}"
         name = f"{number:08}.pgm" if layout == "flat" else f"{subject}/{number:08}.pgm"
-        files = {f"images/{name}": frame} | ({f"masks/{name}": mask} if layout in ("manifest", "labelled") else {})
+        files = {f"images/{name}": frame} | (
+            {f"masks/{name}": mask} if layout in ("manifest", "labelled") else {}
+        )
         for path, content in files.items():
             made(path.rpartition("/")[0])
             (folder / path).write_bytes(content)

@@ -14,7 +14,7 @@ from thermoseg.phantoms import draw_phantom
 from thermoseg.phantoms.scenes import Studio
 from thermoseg.phantoms.sensor import good_camera
 from thermoseg.recognition.crops import one_face
-from thermoseg.segmentation.pretrained import METHOD
+from thermoseg.segmentation.pretrained import METHOD, inference
 from thermoseg.segmentation.pretrained.faces import REGIONS
 
 
@@ -47,6 +47,24 @@ def test_a_face_that_fills_the_frame_is_found():
     left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
     inside = np.s_[top + 40 : top + height - 40, left + 10 : left + width - 10]
     assert iou(thermoseg.segment(frame[inside]), mask[inside]) > 0.9
+
+
+def test_a_face_that_is_cut_out_of_black_needs_no_finder(monkeypatch):
+    monkeypatch.setattr(inference, "proposals", lambda *_: [])
+    frame, mask, _ = sitter()
+    assert iou(segment(frame * mask).mask, mask) > 0.9
+    assert not segment(frame).faces
+
+
+def test_a_plain_shape_on_black_is_no_face():
+    black = np.zeros((240, 206), np.uint8)
+    assert not segment(black).faces
+    assert not segment(cv2.ellipse(black, (100, 120), (50, 72), 0, 0, 360, (220,), -1)).faces
+
+
+def test_real_faces_that_are_cut_out_are_all_found(data):
+    frames = [thermoseg.read_frame(path) for path in sorted(data.glob("puj-t360/*/*.tiff"))[::5]]
+    assert min(iou(segment(frame).mask, frame > 0) for frame in frames) > 0.75
 
 
 def test_every_face_is_in_the_mask_and_the_largest_comes_first():

@@ -54,4 +54,4 @@ def _steps(frame: Frame, networks: Arrays, result: Segmented) -> list[Step]:
 _WEIGHTS = zlib.crc32(
     np.concatenate(list(shipped().values())).data
 )  # so that other weights never serve stored masks
-METHOD = Method("pretrained", f"1-{_WEIGHTS:08x}", Pretrained, segment, finds_faces=True)
+METHOD = Method("pretrained", f"2-{_WEIGHTS:08x}", Pretrained, segment, finds_faces=True)

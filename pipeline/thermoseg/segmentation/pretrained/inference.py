@@ -29,6 +29,7 @@ SETTLED = 0.4  # after any other look, only a step so small, in `STEP_UNITS`, is
 MOST_LOOKS = 100
 MOST_STEPS = 4  # towards a face that the finder has framed badly
 PRIOR_ODDS = 2.0  # most close-ups in training show a face, which the outliner's log-odds must not count on
+HALO = 0.25  # of the peak: JPEG rings into a black background, but less than this
 _SQUARE = np.ones((3, 3), np.uint8)
 
 
@@ -44,7 +45,21 @@ def find_faces(frame: Frame, networks: Arrays) -> list[Face]:
         if np.count_nonzero(own) > 0.5 * np.count_nonzero(face.mask):  # else it is a face that we have
             taken[face.area] |= own
             faces.append(face._replace(mask=own))
-    return sorted(faces, key=lambda face: -np.count_nonzero(face.mask))
+    return sorted(faces, key=lambda face: -np.count_nonzero(face.mask)) or _cut_out_face(frame, networks)
+
+
+def _cut_out_face(frame: Frame, networks: Arrays) -> list[Face]:
+    """The finder misses faces that lie on black without a body, so the outliner alone judges such a shape."""
+    rim = np.concatenate([frame[0], frame[-1], frame[:, 0], frame[:, -1]])
+    if np.median(rim) > 0:
+        return []
+    warm = (frame > HALO * frame.max()).view(np.uint8)
+    outlines, _ = cv2.findContours(warm, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    if not outlines:
+        return []
+    window = Window.around(*cv2.boundingRect(max(outlines, key=cv2.contourArea)))
+    face = _outline(frame, window, 0.0, networks)
+    return [face] if face else []
 
 
 def proposals(frame: Frame, finder: Picture) -> list[tuple[Window, float]]:
