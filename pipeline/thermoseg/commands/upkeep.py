@@ -20,7 +20,7 @@ from thermoseg.report.outputs import discard_outputs, write_outputs
 from thermoseg.results.runs import Results
 from thermoseg.settings import unknown
 from thermoseg.stages.context import Context
-from thermoseg.stages.examples import EXAMPLE_FRAMES, EXAMPLES, is_example
+from thermoseg.stages.examples import EXAMPLE_FRAMES, EXAMPLES, is_example, is_spare
 from thermoseg.stages.exclusions import Files, files_in, identify, thinned
 from thermoseg.stages.forgotten_names import folded
 from thermoseg.stages.view import View
@@ -130,10 +130,9 @@ def _trained_on(view: View, removal: Removal) -> bool:
         theirs, labelled = leaving(catalogue, removal), is_example(catalogue)
         if (labelled & theirs).any():
             return True
-        has_theirs, examples = has_theirs or theirs.any(), examples + labelled.sum()
-    if (
-        not has_theirs or examples > 1
-    ):  # a single one may be a fold, whose model is fitted to unlabelled frames
+        has_theirs, examples = has_theirs or theirs.any(), examples + (labelled & ~is_spare(catalogue)).sum()
+    # A single one may be a fold, whose model is fitted to unlabelled frames.
+    if not has_theirs or examples > 1:
         return False
     return bool(leaving(EXAMPLES.compute(view), removal).any())
 

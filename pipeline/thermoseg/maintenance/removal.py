@@ -17,6 +17,7 @@ from thermoseg.stages.context import Context
 from thermoseg.stages.evaluate import describe, rank
 from thermoseg.stages.exclusions import Departure, folder_keys, without_forgotten
 from thermoseg.stages.forgotten_names import ForgottenNames
+from thermoseg.stages.labelling import LABEL_NOTES
 from thermoseg.stages.view import View
 from thermoseg.store.attempts import stored_attempts
 from thermoseg.store.groups import Kind, Store, kind_of
@@ -198,7 +199,9 @@ def _rewritten(context: Context, view: View, rewriter: _Rewriter) -> View | None
             view.skipped, names, _departure(view, rewriter) if loses_frames else Departure()
         )
         # The examples of a finding may be older than this run, and show frames that it no longer has.
-        derived = {key: group for key, group in after.record.derived.items() if not key.startswith(PICTURES)}
+        # Notes on labels may name their files.
+        telling = PICTURES, LABEL_NOTES
+        derived = {key: group for key, group in after.record.derived.items() if not key.startswith(telling)}
         after = after.changed(skipped=write_table(view.store, Kind.CATALOGUE, skipped), derived=derived)
     if removal.damaged or loses_frames:  # eigenfaces, features and thumbnails all hold traces of the frames
         after = after.changed(derived={}, reductions={})

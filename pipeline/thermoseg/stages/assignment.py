@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from thermoseg.stages.examples import cells_of, is_training, read_frames
+from thermoseg.stages.examples import NO_CELL, SPARE, cells_of, is_training, read_frames
 from thermoseg.stages.fit import Fitted
 from thermoseg.store.groups import Store
 from thermoseg.store.keys import as_numbers, key_of
@@ -80,7 +80,10 @@ class Assignment:
         if self.held_out:
             by_key = {method.key: number for number, method in enumerate(self.methods)}
             by_cell = {cell: by_key[method.key] for cell, method in self.held_out.items()}
-            numbers = np.array([by_cell.get(cell, -1) for cell in cells_of(catalogue, self.fine).tolist()])
+            cells = cells_of(catalogue, self.fine)
+            # The test frames of a given split get the model that has not seen the spare labels.
+            cells[(cells == NO_CELL) & (catalogue["split"] == "test").to_numpy()] = SPARE
+            numbers = np.array([by_cell.get(cell, -1) for cell in cells.tolist()])
             is_held_out = numbers >= 0
         if self.is_trial:
             tested, practised = np.zeros_like(tested), is_held_out

@@ -24,6 +24,7 @@ TEACHING_FRAMES = 256  # on which `pretrained` stands in for missing labels
 BY_SUBJECT, BY_FRAME = 256, 4  # the ways in which a fold is cut into fine cells
 PER_FOLD = BY_SUBJECT * BY_FRAME
 NO_CELL = -1
+SPARE = -2  # the cell of labelled frames on neither side of a given split. It is alone in fold -1.
 EXAMPLE = {"frame_key": "", "row": 0, "cell": NO_CELL, "labelled": 0, "scored": False}
 Cells = frozenset[int]
 
@@ -33,9 +34,14 @@ def is_training(catalogue: pd.DataFrame) -> pd.Series:
     return (catalogue["split"] == "train") & (catalogue["reference"] != "")
 
 
+def is_spare(catalogue: pd.DataFrame) -> pd.Series:
+    """Labelled, but on no side. Such a frame may show a test subject, so only the final model sees it."""
+    return (catalogue["split"] == "") & (catalogue["reference"] != "")
+
+
 def is_example(catalogue: pd.DataFrame) -> pd.Series:
     """Whether the final model learns from a frame."""
-    return is_training(catalogue) | (catalogue["fold"] > 0)
+    return is_training(catalogue) | (catalogue["fold"] > 0) | is_spare(catalogue)
 
 
 def cells_of(catalogue: pd.DataFrame, fine: bool) -> NDArray[np.int64]:
@@ -44,7 +50,7 @@ def cells_of(catalogue: pd.DataFrame, fine: bool) -> NDArray[np.int64]:
         owners = catalogue["subject"].mask(catalogue["subject"] == "", catalogue["content_key"])
         by_frame = as_numbers(catalogue["frame_key"].tolist()) % BY_FRAME
         cells += (ranks(owners.tolist()) % BY_SUBJECT * BY_FRAME + by_frame).astype(np.int64)
-    return np.where(is_example(catalogue), cells, NO_CELL)
+    return np.select([is_spare(catalogue), is_example(catalogue)], [SPARE, cells], NO_CELL)
 
 
 def fold_of(cell: int) -> int:
@@ -81,7 +87,7 @@ def _sum_of(keys: Iterable[str]) -> str:
     return f"{sum(int(key, 16) for key in keys):x}"
 
 
-EXAMPLES = Reduction("examples", version=2, chunk=_examples, combine=_best_examples)
+EXAMPLES = Reduction("examples", version=3, chunk=_examples, combine=_best_examples)
 
 
 class Examples:
@@ -156,7 +162,7 @@ def _all_frames(tables: list[pd.DataFrame]) -> pd.DataFrame:
 
 
 # The hashes of the frames whose labels the final model learns from.
-EXAMPLE_FRAMES = Reduction("example_frames", version=1, chunk=_frames, combine=_all_frames)
+EXAMPLE_FRAMES = Reduction("example_frames", version=2, chunk=_frames, combine=_all_frames)
 
 
 def write_frames(store: Store, frames: Hashes) -> str:

@@ -55,8 +55,8 @@ def ingest(context: Context, sources: Mapping[str, Source]) -> dict[str, View]:
     replaced = context.history.replaced(unchanged)
     read = {name: Labelled(_read(context, name, cut, replaced), cut.notes) for name, cut in cuts.items()}
     views = {
-        name: _view(context, name, cuts[name]._replace(notes=notes), shards)
-        for name, (shards, notes) in with_labels(context, read).items()
+        name: _view(context, name, cuts[name]._replace(notes=notes), shards).changed(derived=dict(derived))
+        for name, (shards, notes, derived) in with_labels(context, read).items()
     }
     discard_rows(context, "tidying up", [piece.rows for cut in cuts.values() for piece in cut.pieces])
     return views

@@ -5,14 +5,18 @@ A shard keeps its key, so the next run finds it with its labels, and changes onl
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 import pandas as pd
 
 from thermoseg.job.options import Dataset
+from thermoseg.progress import counted, log
 from thermoseg.sources.label_files.matching import BY_CONTENT, content_keys, name_keys, origin_of
 from thermoseg.stages.context import Context, derived
+from thermoseg.stages.exclusions import Departure, without_forgotten
+from thermoseg.stages.forgotten_names import ForgottenNames
 from thermoseg.stages.label_index import (
     KEYS,
     NOTES,
@@ -24,11 +28,13 @@ from thermoseg.stages.label_index import (
     write_index,
 )
 from thermoseg.stages.relabelling import FROM_LABELS, Order, label_settings, relabel
-from thermoseg.store.groups import Store
+from thermoseg.store.groups import DamageError, Store
+from thermoseg.store.runs import find_run, run_numbers
 from thermoseg.store.schema import SKIPPED, Row
 from thermoseg.store.shards import Shard
 from thermoseg.store.tables import TABLE, joined, packed, read_table, rows_of, table_of
 
+LABEL_NOTES = "label_notes"  # among a dataset's derived groups
 _HITS = {"key": "", "row": 0, "has_mask": False}
 _FRAME = ["dataset", "shard", "row"]
 
@@ -38,10 +44,12 @@ class Labelled(NamedTuple):
 
     shards: list[Shard]
     notes: pd.DataFrame  # on the files that are no frames
+    derived: Mapping[str, str] = {}  # what spares the next run from reading the labels again
 
 
 def with_labels(context: Context, datasets: Mapping[str, Labelled]) -> dict[str, Labelled]:
     """All datasets at once, since they may share a folder of labels."""
+    _warn_of_dropped_labels(context)
     sources = _sources(context.job.datasets, datasets)
     shards = {name: each.shards for name, each in datasets.items()}
     if not sources and not any(shard.counts.get(FROM_LABELS) for each in shards.values() for shard in each):
@@ -57,12 +65,29 @@ def with_labels(context: Context, datasets: Mapping[str, Labelled]) -> dict[str,
         notes = read_table(context.store, group_for(shards))
     else:
         shards, notes = _applied(context, sources, shards, derived("drawings", sources))
+        # The labels of forgotten people are still there, and match no frame.
+        notes = without_forgotten(notes, ForgottenNames(context.removals), Departure())
         if not notes["passing"].any():
             context.store.write(group_for(shards), {TABLE: packed(notes)})
+    kept = {} if notes["passing"].any() else {LABEL_NOTES: group_for(shards)}
     return {
-        name: Labelled(shards[name], _with_notes(context, name, each.notes, sources, notes))
+        name: Labelled(shards[name], _with_notes(context, name, each.notes, sources, notes), kept)
         for name, each in datasets.items()
     }
+
+
+def _warn_of_dropped_labels(context: Context) -> None:
+    """`--labels` is easily left off, and the run would then go back to the dataset's own masks in silence."""
+    for name, dataset in context.job.datasets.items():
+        latest = context.history.states_of(name, dataset.path)[:1]
+        count = sum(shard.counts.get(FROM_LABELS, 0) for state in latest for shard in state.shards)
+        if dataset.labels or not count:
+            continue
+        with suppress(DamageError):
+            run = find_run(context.store, max(run_numbers(context.store)))
+            if labels := run and run.job["datasets"].get(latest[0].name, {}).get("labels"):
+                had = f"{counted(count, 'label')} from {labels}"
+                log.warning("%s: the last run had %s: to keep them, give --labels again", name, had)
 
 
 def _sources(settings: Mapping[str, Dataset], datasets: Mapping[str, Labelled]) -> list[LabelFiles]:

@@ -2,6 +2,7 @@
 
 A labelled frame of fold 1 or higher is segmented by a model that was fitted to the labels outside its fold.
 Every other frame gets the final model, which is fitted to the training frames and to all folds.
+If it is also fitted to labels on neither side of a given split, the test frames get one that is not.
 
 The rule needs the whole dataset, of which the client sees one 64-bit hash for each subject or frame.
 """
@@ -136,7 +137,8 @@ def _given(counts: Counter[str]) -> Rule | None:
     if not blank:
         return Rule("as the dataset gives it")
     if len(sides) == 2:
-        return Rule(f"as the dataset gives it; labelled frames on neither side, and so unused: {blank}")
+        spare = "labelled frames on neither side, which help unlabelled frames and exports but no score"
+        return Rule(f"as the dataset gives it; {spare}: {blank}")
     other = "test" if sides == ["train"] else "train"
     return Rule(f"as the dataset gives it, with its other labelled frames as {other}", other)
 
