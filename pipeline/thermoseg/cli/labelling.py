@@ -41,7 +41,7 @@ def label(
     if drafts.earlier:
         say(f"Drafted before, and left alone: {counted(drafts.earlier, 'frame')}.")
     if len(drafts.files) < count:
-        say("No other frame is left: each is labelled, is drafted, or shows no face.")
+        say("No frame is left to draft: each is labelled, is drafted, or shows no face.")
     if drafts.files or drafts.earlier:
         say("\n".join(["", "Next:", *_next_steps(drafts, out, to)]))
 

@@ -66,13 +66,10 @@ def comparison(before: Results, after: Results, top: int, training: bool = False
     changed: list[list[Cell]] = [
         [key, _text(old.get(key)), _text(new.get(key))] for key in old | new if old.get(key) != new.get(key)
     ]
-    yield Table(
-        "settings",
-        f"{title}: settings",
-        ["setting", "before", "after"],
-        changed,
-        [] if changed else ["No change."],
-    )
+    notes = [] if changed else ["No change."]
+    if any(str(key).startswith("methods.") and str(key).endswith(".key") for key, *_ in changed):
+        notes.append("A method's key changes with its code, version, parameters or model.")
+    yield Table("settings", f"{title}: settings", ["setting", "before", "after"], changed, notes)
     for name in [name for name in after.views if name in before.views]:
         earlier, later = before.views[name], after.views[name]
         changes = frame_changes(earlier, later)

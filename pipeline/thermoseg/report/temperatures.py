@@ -16,7 +16,7 @@ from thermoseg.stages.measure import GROUPS, MOST_RECORDINGS, MOST_TAG_VALUES, S
 from thermoseg.store.tables import rows_of
 
 UNITS = {
-    "C": "degrees Celsius: {origin}.",
+    "C": "degrees Celsius, reading the frames by this scale: {origin}.",
     "counts": "the camera's own counts, since {origin}. Set the dataset's unit to get degrees.",
     "levels": "grey levels, since {origin}. If the camera scaled each picture by itself, as most do, "
     "levels cannot be compared between frames.",
