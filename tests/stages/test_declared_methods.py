@@ -12,6 +12,7 @@ import thermoseg
 from tests.study import figures, phantom, save
 from thermoseg.commands.dry_run import estimate_run
 from thermoseg.commands.exporting import export_model
+from thermoseg.commands.upkeep import forget
 from thermoseg.errors import UsageError
 from thermoseg.job.example_sample import Sampler, examples_in
 from thermoseg.job.methods import resolve_methods
@@ -322,3 +323,19 @@ def test_the_sample_is_bounded_and_depends_on_no_order(caplog):
     mine = thermoseg.method(lambda f, m: f, fit=lambda frames, masks: {"n": len(frames)}, most_frames=5)
     assert thermoseg.fit(*zip(*examples, strict=True), mine).arrays == {"n": 5}
     assert "fitted to only 5 frames" in caplog.text
+
+
+def test_a_swept_fit_with_labels_on_neither_side_and_somebody_forgotten(deep):
+    for row in deep.rows:
+        row["split"] = {"person0": "train", "person1": "test"}.get(row["subject"], "")
+    deep.settings["methods"]["mine"]["above"] = [0, 5000]
+    assert figures(deep.run(), "mine")["scored"] == 4
+    masks, level = thermoseg.open(deep.out)["mask"].values[0], training_level(subjects=[0], frames=range(4))
+    assert np.array_equal(masks[4:8], [counts(1, frame) > level for frame in range(4)])
+    assert "fit 8 uint16" in calls(deep)
+
+    models = deep.stored("models")
+    forget(deep.job(), ["person2"], lambda proposal: True)
+    assert (bool(models), deep.stored("models")) == (True, set())
+    assert figures(deep.run(), "mine")["scored"] == 4
+    assert "fit 8 uint16" not in calls(deep)

@@ -13,6 +13,7 @@ from tests.stages.test_folds import assert_exports, assert_segmented_by, fitted_
 from tests.stages.test_removal import agree, contents, damage
 from tests.stages.test_shards import as_if_large
 from tests.study import Study, figures, phantom, save
+from thermoseg.commands.exporting import export_model
 from thermoseg.commands.pipeline import execute
 from thermoseg.commands.upkeep import forget, prune
 from thermoseg.errors import ThermosegError
@@ -114,6 +115,21 @@ def test_labels_outlast_a_prune_and_are_not_dropped_in_silence(people, monkeypat
     for _ in range(2):
         people.run(stage="ingest")
     assert caplog.text.count(f"the last run had 2 labels from {labels}") == 1
+
+
+def test_forget_finds_a_pinned_model_that_was_fitted_to_them(people, caplog):
+    model = people.root / "model.npz"
+    for row in people.rows:
+        row["split"] = "train" if row["subject"] < "person2" else "test"
+    export_model(people.run(people.root / "elsewhere", "segment"), None, "pavlidis", model)
+    people.settings["methods"] = {"pavlidis": {"model": str(model)}}
+    people.run(stage="segment")
+    forget(people.job(), ["person3"], agree)
+    assert people.stored("models")
+    forget(people.job(), ["person0"], agree)
+    assert (people.stored("models"), damage(people)) == (set(), {})
+    assert caplog.text.count("the model file of pavlidis was fitted to them") == 1
+    assert figures(people.run(), "pavlidis")["scored"] == 2
 
 
 def test_a_gate_holds_against_a_baseline_from_before_the_folds(people):

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from thermoseg.commands.pipeline import conclude, files_of
@@ -20,12 +21,14 @@ from thermoseg.report.outputs import discard_outputs, write_outputs
 from thermoseg.results.runs import Results
 from thermoseg.settings import unknown
 from thermoseg.stages.context import Context
-from thermoseg.stages.examples import EXAMPLE_FRAMES, EXAMPLES, is_example, is_spare
+from thermoseg.stages.examples import EXAMPLE_FRAMES, EXAMPLES, is_example, is_spare, read_frames
 from thermoseg.stages.exclusions import Files, files_in, identify, thinned
+from thermoseg.stages.fit import PINNED
 from thermoseg.stages.forgotten_names import folded
 from thermoseg.stages.view import View
 from thermoseg.store.attempts import unfinished_names
 from thermoseg.store.groups import DamageError, Kind, Store
+from thermoseg.store.keys import as_numbers
 from thermoseg.store.links import links_of, real
 from thermoseg.store.out import GROUP, is_out, open_store, outs_of
 from thermoseg.store.runs import Removal, Run, find_run, read_runs, run_numbers, save, subject_key
@@ -116,8 +119,22 @@ def forget(job: Job, subjects: Sequence[str], confirm: Confirm, dataset: str | N
                 fitted = [method for method in view.record.methods.values() if method.fit]
                 removal.models += filter(None, [view.record.reductions.get(EXAMPLE_FRAMES.name)])
                 removal.models += [group for each in fitted for group in each.groups]
+        _add_pinned_models(views(), removal)
 
     return _carry_out(job, plan, confirm)
+
+
+def _add_pinned_models(views: Iterator[View], removal: Removal) -> None:
+    """The store's copies of model files that were fitted to frames that leave. The files are the user's."""
+    theirs, names = as_numbers(removal.frames), set[str]()
+    for view in views:
+        for name, method in view.record.methods.items():
+            frames = method.frames if method.fitted_to == PINNED else None
+            if frames and np.isin(theirs, read_frames(view.store.url, frames)).any():
+                removal.models += method.groups
+                names.add(name)
+    for name in sorted(names):
+        log.warning("the model file of %s was fitted to them, and runs that pin it store it again", name)
 
 
 def _trained_on(view: View, removal: Removal) -> bool:
