@@ -53,7 +53,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: client
-              image: thermoseg:0.1.0
+              image: thermoseg:0.2.0
               command:
                 - thermoseg
                 - run

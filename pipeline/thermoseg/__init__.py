@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from thermoseg.sources.reading import read_frame
     from thermoseg.verifier import Verifier
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Model",
     "ThermosegError",
