@@ -24,9 +24,11 @@ class State(NamedTuple):
     shards: list[Shard]
     filled: list[Shard]  # those with frames, by path
 
-    def overlapping(self, first: str, last: str) -> list[Shard]:
-        start = bisect_left(self.filled, first, key=lambda shard: shard.last)
-        return self.filled[start : bisect_right(self.filled, last, key=lambda shard: shard.first)]
+
+def overlapping(shards: list[Shard], first: str, last: str) -> list[Shard]:
+    """Of shards in the order of their paths, those that reach between two paths."""
+    start = bisect_left(shards, first, key=lambda shard: shard.last)
+    return shards[start : bisect_right(shards, last, key=lambda shard: shard.first)]
 
 
 class History:
@@ -62,7 +64,9 @@ class History:
 
     def near(self, name: str, path: str, first: str, last: str, origins: Iterable[str] = ()) -> list[Shard]:
         """The earlier shards that may know the frames between two paths, the newest first."""
-        found = [shard for state in self.states_of(name, path) for shard in state.overlapping(first, last)]
+        found = [
+            shard for state in self.states_of(name, path) for shard in overlapping(state.filled, first, last)
+        ]
         return found + [shard for origin in origins for shard in reversed(self._holders.get(origin, ()))]
 
     def replaced(self, keys: Collection[str]) -> list[Shard]:

@@ -3,7 +3,6 @@
 The client sees one 64-bit hash of each such frame, by which it tells a move from a loss.
 """
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,15 +11,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from thermoseg.stages.context import Context
+from thermoseg.stages.history import overlapping
 from thermoseg.stages.view import Positions, View
 from thermoseg.store.groups import Store
-from thermoseg.store.keys import as_numbers
+from thermoseg.store.keys import Hashes, as_numbers
 from thermoseg.store.shards import Shard
 from thermoseg.store.tables import read_table
 
 NEIGHBOURS = 32  # so many shards, the nearest by path, are searched for the originals of what arrived
 NO_ROWS = np.zeros(0, np.intp)
-Hashes = NDArray[np.uint64]
 
 
 class Selection(NamedTuple):
@@ -46,7 +45,11 @@ def changes(context: Context, before: View, now: View) -> tuple[list[Selection],
     shared = {shard.digest for shard in before.filled} & {shard.digest for shard in now.filled}
     old, new = ([shard for shard in view.filled if shard.digest not in shared] for view in (before, now))
     calls = [
-        (now.store, shard.catalogue, [each.catalogue for each in _overlapping(others, shard)])
+        (
+            now.store,
+            shard.catalogue,
+            [each.catalogue for each in overlapping(others, shard.first, shard.last)],
+        )
         for shards, others in ((old, new), (new, old))
         for shard in shards
     ]
@@ -68,11 +71,6 @@ def _kept(
         for shard, each, rows in zip(shards, found, chosen, strict=True)
         if rows.any()
     }
-
-
-def _overlapping(shards: list[Shard], shard: Shard) -> list[Shard]:
-    start = bisect_left(shards, shard.first, key=lambda each: each.last)
-    return shards[start : bisect_right(shards, shard.last, key=lambda each: each.first)]
 
 
 def _unmatched(store: Store, catalogue: str, others: list[str]) -> _Unmatched:
