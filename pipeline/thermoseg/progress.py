@@ -1,4 +1,4 @@
-"""The package's logger, and progress shown as a bar on a terminal or as plain lines in a log."""
+"""The package's logger, and progress shown on a terminal, in a notebook, or as plain lines in a log."""
 
 import logging
 import sys
@@ -24,6 +24,11 @@ def progress(label: str, total: int) -> Iterator[Callable[[int, int], None]]:
             yield lambda done, total: bars.update(bar, completed=done, total=total)
         return
 
+    if type(sys.stderr).__module__.startswith("ipykernel."):  # a notebook, where rich's bar needs widgets
+        with _percent_on_one_line(label) as show_percent:
+            yield show_percent
+        return
+
     log.info("%s", label)
     last_line = time.monotonic()
 
@@ -34,6 +39,23 @@ def progress(label: str, total: int) -> Iterator[Callable[[int, int], None]]:
             last_line = time.monotonic()
 
     yield write_line
+
+
+@contextmanager
+def _percent_on_one_line(label: str) -> Iterator[Callable[[int, int], None]]:
+    shown = None
+
+    def show_percent(done: int, total: int) -> None:
+        nonlocal shown
+        if shown != (percent := 100 * done // max(total, 1)):
+            sys.stderr.write(f"\r{label}: {percent}%")
+            shown = percent
+
+    show_percent(0, 1)
+    try:
+        yield show_percent
+    finally:
+        sys.stderr.write("\n")
 
 
 def counted(number: int, noun: str) -> str:

@@ -9,7 +9,7 @@ from thermoseg.cluster.tasks import ONE_THREAD
 
 os.environ.update(ONE_THREAD)
 
-from tests.benchmarks import experiments, formats, methods, pipeline, recognition
+from tests.benchmarks import experiments, formats, measuring_a_file, methods, pipeline, recognition
 from tests.conftest import DATA
 
 PARTS = {
@@ -18,6 +18,7 @@ PARTS = {
     "unet": lambda scratch: methods.unet(DATA, scratch),
     "formats": lambda scratch: formats.run(DATA, scratch),
     "recognition": lambda scratch: recognition.run(DATA),
+    "measure": lambda scratch: measuring_a_file.run(DATA, scratch),
     "start": lambda scratch: pipeline.start(DATA, scratch),
     "jpeg": lambda scratch: pipeline.jpeg(DATA, scratch),
     "run": lambda scratch: pipeline.throughput(DATA, scratch),

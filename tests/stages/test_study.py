@@ -1,7 +1,11 @@
 """`thermoseg measure`, from recordings to a study's result."""
 
+import io
 import re
 import shutil
+import sys
+from itertools import starmap
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -16,6 +20,9 @@ from tests.study import command, figures
 from thermoseg.errors import UsageError
 from thermoseg.measures.study.quality import LEAST_CONFIDENCE
 from thermoseg.phantoms import study as phantom
+from thermoseg.results import export_files
+from thermoseg.results.export import export_pictures
+from thermoseg.store.objects import Objects
 
 
 @pytest.fixture(scope="module")
@@ -107,6 +114,8 @@ def test_conditions_come_from_bids_files_or_from_a_tag(run, folder, sessions):
         )
         path.rename(path.with_name(f"sub-{path.stem}_thermal.tif"))
     assert effects_in(run(events=None))["nose"]["change"] == expected
+    alone = thermoseg.measure(folder / "recordings/sub-p2_thermal.tif", fps=phantom.FPS, every=20)
+    assert alone["condition"].unique().tolist() == ["rest", "task"]
 
     shutil.rmtree(folder / "recordings")
     for name, session in zip(("ada", "ben", "cy"), sessions, strict=True):
@@ -151,6 +160,33 @@ def test_the_video_has_every_frame_and_never_replaces_the_users_own(run, folder)
     assert (pictures[0, :, :640, 1] - pictures[0, :, :640, 0] > 40).any()  # the cheeks' green
     (folder / "videos/p9.tif.mp4").write_bytes(b"trimmed" + (folder / "videos/p9.tif.mp4").read_bytes())
     assert "edited after its export" in command(*export, "--to", folder / "videos", "--workers", 1).stderr
+
+
+def test_overlays_show_the_values_that_the_blackbody_corrected(run, folder, monkeypatch):
+    as_if_large(monkeypatch, shard_frames=16)
+    results, drawn = run(), []
+    monkeypatch.setattr(export_files, "with_regions", lambda picture, frame, labels: drawn.extend(labels))
+    (folder / "to").mkdir()
+    in_this_process = SimpleNamespace(
+        map=lambda _, function, calls, *_a, **_k: list(starmap(function, calls))
+    )
+    export_pictures(
+        in_this_process, results.view(None), "pretrained", "overlays", Objects(str(folder / "to")), "", True
+    )
+    assert drawn == [f"{mean:.1f} C" for mean in results.faces["mean"]]
+
+
+def test_a_long_recording_shows_progress_in_a_notebook_and_not_in_a_file(monkeypatch, capsys):
+    frames = np.zeros((100, 32, 32))
+    thermoseg.measure(frames)
+    assert capsys.readouterr() == ("", "")
+    monkeypatch.setattr(
+        sys, "stderr", type("OutStream", (io.StringIO,), {"__module__": "ipykernel.iostream"})()
+    )
+    thermoseg.measure(frames[:3])
+    assert sys.stderr.getvalue() == ""
+    thermoseg.measure(frames)
+    assert sys.stderr.getvalue().endswith("frames: 99%\rmeasuring 100 frames: 100%\n")
 
 
 def test_faces_that_cannot_be_trusted_say_why(sessions):

@@ -13,17 +13,15 @@ from thermoseg.measures.study.columns import with_study_columns
 from thermoseg.measures.study.conditions import Event, conditions_at, find_problems
 from thermoseg.measures.study.glances import Glances, glance_at_frames
 from thermoseg.measures.study.options import Following
-from thermoseg.measures.study.recording import READ_COLUMNS, RecordedFrames, follow_recording, judge_stills
-from thermoseg.progress import log
-from thermoseg.sources.events import (
-    BIDS_ENDING,
-    EVERY_RECORDING,
-    Events,
-    bids_files_for,
-    parse_events,
-    recording_key,
-    shows_one_person,
+from thermoseg.measures.study.recording import (
+    READ_COLUMNS,
+    Footage,
+    RecordedFrames,
+    follow_recording,
+    judge_stills,
 )
+from thermoseg.progress import log
+from thermoseg.sources.events import EventFinder, Events, read_events, shows_one_person
 
 
 class Follower:
@@ -59,13 +57,14 @@ class Follower:
         settings, glances = self._settings, Glances.joined(self._glances) if self._glances else None
         columns = {name: faces[name].to_numpy() for name in READ_COLUMNS}
         owners = np.searchsorted(numbers, faces["number"].to_numpy())
-        followed = (follow_recording if self._is_recording else judge_stills)(
+        footage = Footage(
             columns,
             owners,
             RecordedFrames(numbers, times, np.array(self._sizes, np.int64).reshape(-1, 2), glances),
             settings.blackbody,
             shows_one_person(self._path, settings.one_person),
         )
+        followed = follow_recording(footage) if self._is_recording else judge_stills(footage)
         if settings.blackbody and followed.blackbody_hidden == len(numbers):
             log.warning("the blackbody is seldom or never seen, so no value is corrected: check its place")
         for frame, size in followed.jumps[:5]:
@@ -80,25 +79,20 @@ class Follower:
         return with_study_columns(faces, followed.track, followed.quality, conditions, followed.correction)
 
 
-def _read_events(path: Path) -> Events:
-    try:
-        return parse_events(path.read_bytes(), str(path))
-    except OSError as error:
-        raise UsageError(f"events: {path} cannot be read: {error.strerror}") from None
+def _read_local_events(path: str) -> Events:
+    return read_events(path, lambda path: Path(path).expanduser().read_bytes())
 
 
 def _events_in_table(recording: str, table: str) -> list[Event]:
-    """Those of the longest path in the table that the recording's own path ends with."""
-    events = _read_events(Path(table).expanduser())
-    whole_path = recording_key(str(Path(recording).absolute()))
-    keys = [key for key in events if key == EVERY_RECORDING or (recording and whole_path.endswith(f"/{key}"))]
-    if not keys:
+    """A row names a recording by its path in a dataset, which may begin at any folder above the file."""
+    parts = Path(recording).absolute().parts if recording else ()
+    names = ["/".join(parts[start:]) for start in range(1, len(parts))]
+    finder = EventFinder(_read_local_events(table), (), _read_local_events)
+    if (schedule := finder.find(recording, names)) is None:
         raise UsageError(f"events: no row of {table} is for {recording or 'an array, which has no name'}")
-    return events[max(keys, key=len)]
+    return schedule.events
 
 
 def _events_beside(recording: str) -> list[Event]:
-    path = Path(recording).expanduser()
-    files = {recording_key(each.name): each for each in path.parent.glob(f"*{BIDS_ENDING}")}
-    beside = [files[name] for name in bids_files_for(path.name) if name in files]
-    return [event for events in _read_events(beside[0]).values() for event in events] if beside else []
+    finder = EventFinder({}, map(str, Path(recording).parent.iterdir()), _read_local_events)
+    return schedule.events if (schedule := finder.find(recording, ())) else []

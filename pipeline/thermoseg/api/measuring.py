@@ -1,8 +1,9 @@
 """`thermoseg.measure`: faces and their temperatures, without a job or a store."""
 
 import os
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from thermoseg.measures.face_table import face_table
 from thermoseg.measures.faces import measure_faces
 from thermoseg.measures.region_options import WithRegions
 from thermoseg.measures.study.options import Following
+from thermoseg.progress import counted, progress
 from thermoseg.segmentation import PRETRAINED
 from thermoseg.segmentation.apply import apply_method
 from thermoseg.segmentation.method import Window
@@ -27,6 +29,8 @@ from thermoseg.sources.options import FrameReading, Measuring, as_white_hot
 from thermoseg.sources.times import seconds_of
 from thermoseg.sources.units import scale_of
 
+FEWEST_FOR_PROGRESS = 100  # frames; fewer take under a second, and a loop over stills would fill the screen
+
 
 def measure(
     frame: Any,
@@ -36,6 +40,8 @@ def measure(
     **settings: Any,
 ) -> pd.DataFrame:
     """Measure the temperatures of the faces in a frame, a stack or a file, and follow them over its frames.
+
+    A long recording shows its progress on a terminal or in a notebook.
 
     Parameters
     ----------
@@ -78,22 +84,25 @@ def measure(
     window = as_window(window)
     method, params = method_with_defaults(PRETRAINED)
     path = os.fspath(frame) if isinstance(frame, str | os.PathLike) else ""
-    numbers, times, faces, scales = [], [], [], []
+    times, faces, scales = [], [], []
     follower = Follower(path, options)
-    for number, count, values, (time, calibration) in _frames_to_measure(frame, options):
-        # The frame is white-hot by now.
-        given = method_input(method, None, window, options.polarity and "white-hot", values)
-        (applied,) = apply_method(method, params, None, [given])
-        numbers.append(number)
-        times.append(seconds_of(np.nan if time is None else time, path, number, count, options.fps))
-        faces.append(measure_faces(values, applied.result.faces or (), atlas))
-        scales.append(scale_of(calibration, values.dtype.name, options))
-        follower.see(values, scales[-1], count)
-    nothing, paths = np.full(len(numbers), "", object), np.full(len(numbers), path, object)
+    with _frames_to_measure(frame, options) as source, _progress_over(len(source.numbers)) as show_progress:
+        for number, (values, (time, calibration)) in zip(source.numbers, source.frames, strict=True):
+            # The frame is white-hot by now.
+            given = method_input(method, None, window, options.polarity and "white-hot", values)
+            (applied,) = apply_method(method, params, None, [given])
+            times.append(
+                seconds_of(np.nan if time is None else time, path, number, source.count, options.fps)
+            )
+            faces.append(measure_faces(values, applied.result.faces or (), atlas))
+            scales.append(scale_of(calibration, values.dtype.name, options))
+            follower.see(values, scales[-1], source.count)
+            show_progress(len(faces), len(source.numbers))
+    nothing, paths = np.full(len(faces), "", object), np.full(len(faces), path, object)
     about = {
         "dataset": nothing,
         "path": paths,
-        "number": np.array(numbers, int),
+        "number": np.array(source.numbers, int),
         "time": np.array(times),
         "subject": nothing,
     }
@@ -106,24 +115,29 @@ class _MeasureSettings(FrameReading, Measuring, Following):
     pass
 
 
-def _frames_to_measure(
-    source: Any, options: FrameReading
-) -> Iterator[tuple[int, int, NDArray[Any], FrameFacts]]:
-    """Each frame's number, the number of frames, its white-hot values, and what its file says of it."""
+class _Source(NamedTuple):
+    count: int  # of the frames in the whole file or stack
+    numbers: range  # of the frames to measure
+    frames: Iterator[tuple[NDArray[Any], FrameFacts]]  # the white-hot values of each, and what its file says
+
+
+def _progress_over(frames: int) -> AbstractContextManager[Callable[[int, int], None]]:
+    if frames < FEWEST_FOR_PROGRESS:
+        return nullcontext(lambda done, total: None)
+    return progress(f"measuring {counted(frames, 'frame')}", frames)
+
+
+@contextmanager
+def _frames_to_measure(source: Any, options: FrameReading) -> Iterator[_Source]:
     if isinstance(source, str | os.PathLike):
         with opened(source, options) as file:
             numbers = range(0, file.count, options.every)
-            for number, values in zip(numbers, file.read(numbers), strict=True):
-                yield number, file.count, values, file.facts(number)
+            yield _Source(file.count, numbers, zip(file.read(numbers), map(file.facts, numbers), strict=True))
         return
     if for_files := sorted(options.model_fields_set & {"palette", "crop", "frame_size", "every"}):
         raise UsageError(f"measure: {for_files[0]} is for files, and this is an array")
     stack = as_frames(source.transpose(..., *plane) if (plane := plane_dimensions(source)) else source)
     frames = stack.reshape(-1, *stack.shape[-2:])
-    for number, values in enumerate(map(as_stored, frames, frame_types(source))):
-        yield (
-            number,
-            len(frames),
-            as_white_hot(values) if options.polarity == "black-hot" else values,
-            FrameFacts(),
-        )
+    stored = map(as_stored, frames, frame_types(source))
+    white_hot = map(as_white_hot, stored) if options.polarity == "black-hot" else stored
+    yield _Source(len(frames), range(len(frames)), ((values, FrameFacts()) for values in white_hot))

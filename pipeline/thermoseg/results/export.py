@@ -12,6 +12,7 @@ from thermoseg.job.options import REFERENCE
 from thermoseg.results import export_files as tasks
 from thermoseg.sources.frame_names import NAMED_BY
 from thermoseg.stages.measure.faces import faces_of
+from thermoseg.stages.measure.results import followed_batches_by_shard, read_verdicts, with_verdicts
 from thermoseg.stages.segment.export_names import export_names, names_changed_by_other_shards
 from thermoseg.stages.view import View
 from thermoseg.store.keys import key_of
@@ -36,6 +37,7 @@ def export_pictures(
         (names,) = pool.map(
             label, names_changed_by_other_shards, [(view.of_shards(view.filled),)], Effort.LIGHT
         )
+    followed = followed_batches_by_shard(view) if what == "overlays" and view.settings.blackbody else {}
     masks_before = [0, *accumulate(counts)]
     if archives:
         starts = range(0, masks_before[-1], FRAMES_PER_ARCHIVE)
@@ -51,7 +53,8 @@ def export_pictures(
         filled = [(shards[at], names.get(at, {})) for at in in_batch if counts[at]]
         first = start - masks_before[in_batch[0]]
         place = f"{folder}{what}-{number:05d}.zip" if archives else folder
-        return filled, slice(first, first + starts.step), method, what, to, place, archives
+        corrections = sorted({group for at in in_batch for group in followed.get(at, ())})
+        return filled, slice(first, first + starts.step), corrections, method, what, to, place, archives
 
     written = sum(
         pool.map(
@@ -72,6 +75,7 @@ def _count_masks(shard: View, method: str) -> int:
 def _export_batch(
     shards: list[tuple[View, dict[int, str]]],
     batch: slice,
+    corrections: list[str],
     method: str,
     what: tasks.PictureKind,
     to: Objects,
@@ -81,7 +85,8 @@ def _export_batch(
     """Write the pictures of one batch, and return how many were not there yet.
 
     `shards` pairs each shard with the rows whose usual file name is taken, and their other names. `batch`
-    selects among those frames of the shards that have a mask.
+    selects among those frames of the shards that have a mask. The groups `corrections` say what a blackbody
+    adds to the faces of those shards.
     """
     view = shards[0][0].of_shards([shard.shards[0] for shard, _ in shards])
     names = [
@@ -92,7 +97,7 @@ def _export_batch(
     masks = _mask_keys(view, method)
     positions = np.flatnonzero(masks != "")[batch]
     inputs = (view.catalogue["frame_key"] + masks).to_numpy()
-    labels = _face_labels(view) if what == "overlays" and method == view.face_finder else None
+    labels = _face_labels(view, corrections) if what == "overlays" and method == view.face_finder else None
     if labels is not None:
         inputs = inputs + np.array(list(map(str, labels)), object)
     write = tasks.write_archive if archives else tasks.write_files
@@ -111,11 +116,15 @@ def _export_batch(
     )
 
 
-def _face_labels(view: View) -> list[list[str]]:
-    """For each frame, the mean value of each of its faces as text, such as "34.2 °C"."""
+def _face_labels(view: View, corrections: list[str]) -> list[list[str]]:
+    """For each frame, the mean of each of its faces in faces.csv as text, such as "34.2 C"."""
     labels: list[list[str]] = [[] for _ in range(len(view.catalogue))]
-    remark = " uncorrected" if view.settings.blackbody else ""  # the video has the corrected values
-    for frame, mean, unit in faces_of(view, {})[["mean", "unit"]].itertuples():
+    faces = faces_of(view, {})
+    corrected = with_verdicts(faces, read_verdicts(view.store, corrections)) if corrections else faces
+    for frame, raw, mean, unit in zip(
+        faces.index, faces["mean"], corrected["mean"], faces["unit"], strict=True
+    ):
+        remark = " uncorrected" if view.settings.blackbody and mean == raw else ""
         labels[frame].append(f"{mean:.1f} {unit}{remark}")
     return labels
 

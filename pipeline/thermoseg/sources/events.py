@@ -6,19 +6,60 @@ import json
 import posixpath
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from thermoseg.errors import UsageError
 from thermoseg.measures.study.conditions import Event
+from thermoseg.sources.filesystems.urls import without_secrets
 from thermoseg.sources.names import fold, matcher
 
 BIDS_ENDING = "_events.tsv"
 EVERY_RECORDING = ""  # a table without the column `recording` is about all of them
+THE_TABLE = ""  # in place of a BIDS file's path
 HOLDS_EVENTS = "holds events, and no frame"  # the reason for which a listing leaves such a file out
 _NEEDED = ("onset", "duration", "trial_type")
 _ABSENT = ("", "n/a")
 
 Events = dict[str, list[Event]]  # by `recording_key`
+
+
+class Schedule(NamedTuple):
+    """One recording's events."""
+
+    file: str  # the BIDS file that has them, or `THE_TABLE`
+    events: list[Event]
+
+
+class EventFinder:
+    """Finds a recording's events: in the user's table, or else in a BIDS file beside the recording."""
+
+    def __init__(self, table: Events, paths: Iterable[str], read_file: Callable[[str], Events]) -> None:
+        """`paths` may include BIDS files, and `read_file` reads one of those."""
+        self._table, self._read_file = table, read_file
+        self.bids_files = {recording_key(path): path for path in paths if path.lower().endswith(BIDS_ENDING)}
+
+    def files_beside(self, recording: str) -> list[str]:
+        """The paths of the BIDS files whose names fit the recording's, the closest first."""
+        keys = bids_files_for(recording) if self.bids_files else ()
+        return [self.bids_files[key] for key in keys if key in self.bids_files]
+
+    def find(self, recording: str, names_in_table: Sequence[str]) -> Schedule | None:
+        """The events of the recording at a path. The first of `names_in_table` that has rows counts."""
+        for key in (*map(recording_key, names_in_table), EVERY_RECORDING):
+            if key in self._table:
+                return Schedule(THE_TABLE, self._table[key])
+        for file in self.files_beside(recording):
+            return Schedule(file, [event for events in self._read_file(file).values() for event in events])
+        return None
+
+
+def read_events(path: str, read_bytes: Callable[[str], bytes]) -> Events:
+    name = without_secrets(path)
+    try:
+        return parse_events(read_bytes(path), name)
+    except OSError as error:
+        raise UsageError(f"events: {name} cannot be read: {error.strerror or error}") from None
 
 
 def recording_key(path: str) -> str:

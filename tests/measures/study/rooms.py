@@ -8,7 +8,7 @@ import numpy as np
 from thermoseg.measures.scales import Scale
 from thermoseg.measures.study.glances import glance_at_frames
 from thermoseg.measures.study.options import Blackbody
-from thermoseg.measures.study.recording import TRACKED_BY, RecordedFrames, follow_recording
+from thermoseg.measures.study.recording import TRACKED_BY, Footage, RecordedFrames, follow_recording
 from thermoseg.segmentation.standard_face import POINTS
 
 FPS, SHAPE = 8, (120, 240)
@@ -62,7 +62,7 @@ def follow(script, pictures=None, error=0.0, blackbody=None, one_person=False):
     glances = glance_at_frames(((picture, Scale("C")) for picture in pictures), blackbody)
     frames = np.arange(len(script))
     recorded = RecordedFrames(frames, frames / FPS, np.tile(SHAPE[::-1], (len(script), 1)), glances)
-    return follow_recording(faces, owners, recorded, blackbody, one_person), names
+    return follow_recording(Footage(faces, owners, recorded, blackbody, one_person)), names
 
 
 def people_by_track(script, **settings):

@@ -38,6 +38,16 @@ class RecordedFrames(NamedTuple):
     glances: Glances | None  # stills have none, unless there is a blackbody
 
 
+class Footage(NamedTuple):
+    """The faces of one recording or of some stills, with their frames and with what the user said of them."""
+
+    faces: Columns  # the `READ_COLUMNS`
+    owners: NDArray[np.intp]  # each face's row in `frames`, rising
+    frames: RecordedFrames
+    blackbody: Blackbody | None
+    one_person: bool
+
+
 class Followed(NamedTuple):
     track: NDArray[np.int64]  # these three for each face
     quality: NDArray[np.object_]
@@ -47,17 +57,9 @@ class Followed(NamedTuple):
     blackbody_hidden: int  # frames
 
 
-def follow_recording(
-    faces: Columns,
-    owners: NDArray[np.intp],
-    frames: RecordedFrames,
-    blackbody: Blackbody | None,
-    one_person: bool,
-) -> Followed:
-    """Give each face of a recording its track, quality and correction, and find the participant.
-
-    `owners` gives each face's row in `frames`, and must be rising.
-    """
+def follow_recording(footage: Footage) -> Followed:
+    """Give each face of a recording its track, quality and correction, and find the participant."""
+    faces, owners, frames, blackbody, one_person = footage
     glances = frames.glances
     assert glances is not None
     seconds = np.maximum.accumulate(
@@ -87,17 +89,12 @@ def follow_recording(
     return Followed(tracks, quality, correction, participant, jumps, hidden)
 
 
-def judge_stills(
-    faces: Columns,
-    owners: NDArray[np.intp],
-    frames: RecordedFrames,
-    blackbody: Blackbody | None,
-    one_person: bool,
-) -> Followed:
+def judge_stills(footage: Footage) -> Followed:
     """Give each face of some stills its quality and correction, judging each still alone.
 
     A still's participant is its largest face, if all others are in the background or `one_person` is set.
     """
+    faces, owners, frames, blackbody, one_person = footage
     correction, hidden = np.zeros(len(owners)), 0
     if blackbody and frames.glances:
         is_seen = is_disc_plausible(frames.glances, blackbody.celsius, UNEVEN_IN_A_STILL)

@@ -21,13 +21,13 @@ from thermoseg.measures.study.quality import OK
 from thermoseg.measures.study.recording import (
     READ_COLUMNS,
     Followed,
+    Footage,
     RecordedFrames,
     follow_recording,
     judge_stills,
 )
-from thermoseg.sources.events import shows_one_person
+from thermoseg.sources.events import Schedule, shows_one_person
 from thermoseg.stages.csv_encoding import encode_csv
-from thermoseg.stages.measure.events import Schedule
 from thermoseg.stages.measure.faces import STILLS, faces_of, recordings_of, scales_of, tag_values, times_of
 from thermoseg.stages.measure.recordings import Batch, glanced_frames, read_glances
 from thermoseg.stages.measure.tag_groups import sum_by_tag
@@ -71,13 +71,14 @@ def follow_batch(
         recorded = RecordedFrames(
             own["number"].to_numpy(), own["time"].to_numpy(), own[["width", "height"]].to_numpy(), seen
         )
-        followed = (judge_stills if name == STILLS else follow_recording)(
+        footage = Footage(
             {column: values[face_rows] for column, values in columns.items()},
             owners,
             recorded,
             view.settings.blackbody,
             shows_one_person(name, view.settings.one_person),
         )
+        followed = judge_stills(footage) if name == STILLS else follow_recording(footage)
         track[face_rows], quality[face_rows], correction[face_rows] = followed[:3]
         is_participant[face_rows] = followed.participant != NOBODY
         if schedule := schedules.get(name):

@@ -10,8 +10,8 @@ from thermoseg.measures.study.changes import LENGTH
 from thermoseg.measures.study.participants import NOBODY
 from thermoseg.measures.study.quality import COLDEST, HOTTEST
 from thermoseg.progress import counted
+from thermoseg.sources.events import THE_TABLE
 from thermoseg.sources.units import NAMED_UNITS
-from thermoseg.stages.measure.events import THE_TABLE
 
 Tables = dict[str, pd.DataFrame]  # by name; one that would have no rows is absent
 MOST_EXAMPLES, MOST_ROWS_NAMED = 5, 8

@@ -1,5 +1,6 @@
 """Read what the measuring stage stored for a dataset."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 import pandas as pd
@@ -7,6 +8,7 @@ import pandas as pd
 from thermoseg.measures.study.columns import ADDED, with_study_columns
 from thermoseg.stages.measure.batches import FACE_KEY
 from thermoseg.stages.measure.faces import faces_of
+from thermoseg.stages.measure.recordings import RECORDINGS, batches_in
 from thermoseg.stages.measure.summary import CONDITIONS_CSV
 from thermoseg.stages.view import View
 from thermoseg.store.groups import Store
@@ -30,6 +32,17 @@ def followed_batches(view: View) -> list[str]:
         return []
     batches = view.reduced(STUDY)
     return list(batches.loc[batches["pieces"] > 0, "part"])
+
+
+def followed_batches_by_shard(view: View) -> dict[int, list[str]]:
+    """The `followed_batches` that have frames in each shard, by the shard's place in `view.filled`."""
+    by_shard: dict[int, list[str]] = defaultdict(list)
+    if STUDY in view.record.reductions:
+        batches = batches_in(view.reduced(RECORDINGS.name))
+        for batch, stored in zip(batches, rows_of(view.reduced(STUDY)), strict=True):
+            for shard in batch.shards if stored["pieces"] else ():
+                by_shard[shard].append(stored["part"])
+    return by_shard
 
 
 def read_verdicts(store: Store, batches: list[str]) -> pd.DataFrame:
