@@ -95,7 +95,8 @@ def test_help_imports_no_heavy_library():
 def test_terravic_meets_its_bounds_whatever_the_workers_and_blocks(data, tmp_path):
     for workers, frames in ((1, 7), (2, 64)):
         job = tmp_path / f"{frames}.toml"
-        job.write_text(f"out = '{frames}'\nblock_frames = {frames}\n[datasets.t]\npath = '{data}/terravic'")
+        settings = f"out = '{frames}'\nblock_frames = {frames}\ncluster.kind = 'local'"
+        job.write_text(f"{settings}\n[datasets.t]\npath = '{data}/terravic'")
         succeeds(
             "evaluate", job, "--workers", workers, "--external", f"authors={data}/terravic-authors-method2"
         )

@@ -47,9 +47,14 @@ def toml(value):
     return json.dumps(value, default=str)
 
 
+def local(workers):
+    """A cluster that starts even for a small job."""
+    return {"kind": "local", "workers": workers}
+
+
 def write_job(folder, dataset, **keys):
     folder.mkdir(exist_ok=True)
-    job = {"out": "out", "block_frames": 3, "select": ["pavlidis", "method2"], "cluster": {"workers": 1}}
+    job = {"out": "out", "block_frames": 3, "select": ["pavlidis", "method2"], "cluster": local(1)}
     job |= {"datasets": {"faces": {"path": dataset}}} | keys
     (folder / "job.toml").write_text("".join(f"{key} = {toml(value)}\n" for key, value in job.items()))
     return folder / "job.toml"
@@ -188,7 +193,7 @@ class Kills:
 
     def _start(self, name):
         """The clock starts with the first write: a kill during the imports before it would show nothing."""
-        job = write_job(self.folder / name, self.dataset, cluster={"workers": 2})
+        job = write_job(self.folder / name, self.dataset, cluster=local(2))
         command = Command("evaluate", job, TMPDIR=str(self.folder))
         command.reach(job.parent / "out")
         return job, command

@@ -1,4 +1,7 @@
-"""Send work to a dask cluster, by a map or by a map and reduce. The first task starts the cluster."""
+"""Send work to a dask cluster, by a map or by a map and reduce. The first task starts the cluster.
+
+A small job starts none: the client makes the same calls itself.
+"""
 
 import asyncio
 import math
@@ -31,6 +34,7 @@ from thermoseg.cluster.tasks import (
     run_task,
     task_runner_for_build,
 )
+from thermoseg.cluster.threads import on_one_thread
 from thermoseg.errors import ThermosegError
 from thermoseg.progress import progress
 
@@ -45,6 +49,7 @@ __all__ = ["Arguments", "Effort", "MapReduce", "Pool"]
 T = TypeVar("T")
 
 DaskTask: TypeAlias = "distributed.Future[Any]"
+SMALL_JOB = 128  # frames; one core is done with so many about as soon as workers that first have to start
 
 
 class Effort(Enum):
@@ -100,7 +105,8 @@ class Pool(ExitStack):
         """
         super().__init__()
         self.options, self.out, self.client = options, out, client
-        self.tasks = 0  # the number of tasks that were sent to compute something
+        self.tasks = 0  # the number of tasks that computed something
+        self.job_frames = math.inf  # a command sets this once it knows how many frames it works on
         self.while_waiting: Callable[[], None] = lambda: None  # called often; may raise to end the work
         is_remote = options.place != "local" or client is not None
         runner = task_runner_for_build(describe_build()) if is_remote else run_task
@@ -109,6 +115,17 @@ class Pool(ExitStack):
         self._checks: bytes = cloudpickle.dumps((uuid4(), list(checks) if is_remote else []))
         self._workers: Workers | None = None
         self._stage = "thermoseg"
+
+    @property
+    def capacity(self) -> int:
+        """The most tasks that can run at once. Asking starts the cluster, unless the job is small."""
+        return 1 if self._is_small_job else self.start().capacity
+
+    @property
+    def _is_small_job(self) -> bool:
+        """Whether the client does all the work. A cluster that the user names, or that is up, is used."""
+        is_named = self.options.kind is not None or self.options.place != "local" or self.client is not None
+        return self.job_frames <= SMALL_JOB and not is_named and self._workers is None
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -139,6 +156,9 @@ class Pool(ExitStack):
             sizes = [1] * len(calls)
         if not sizes:
             return []
+        if self._is_small_job:
+            with self._working_on_client(label, len(sizes), effort) as call:
+                return [call(function, *arguments) for arguments in calls]
         workers, unsent, done = self.start(), iter(calls), 0
         fewest_calls = even_batch_length(len(sizes), workers.capacity) if effort is Effort.LIGHT else 1
         planner, in_flight = BatchPlanner(sizes, fewest_calls), _InFlight(workers, self._wait_for_next)
@@ -159,7 +179,11 @@ class Pool(ExitStack):
     def reduce(self, label: str, plans: Sequence[MapReduce], effort: Effort = Effort.HEAVY) -> list[Any]:
         """Carry out each map and reduce in `plans`, and return the values of all final calls, in order."""
         if effort is Effort.TINY:
-            return [value for plan in plans for value in self._reduce_on_client(plan)]
+            return _reduce_in_this_process(plans, operator.call)
+        if self._is_small_job:
+            count = sum(len(plan.calls) + len(plan.final_calls) for plan in plans)
+            with self._working_on_client(label, count, effort) as call:
+                return _reduce_in_this_process(plans, call)
         workers, topic, unsent = self.start(), uuid4().hex, deque(plans)
         in_flight = _InFlight(workers, self._wait_for_next)
         # A final call stands for its part of the tasks that lead up to it.
@@ -206,13 +230,26 @@ class Pool(ExitStack):
                 self._check_workers(workers)
         return self._workers
 
-    def _reduce_on_client(self, plan: MapReduce) -> list[Any]:
-        values = [plan.function(*arguments) for arguments in plan.calls]
-        return [plan.finalise(values, *arguments) for arguments in plan.final_calls]
+    @contextmanager
+    def _working_on_client(self, label: str, count: int, effort: Effort) -> Iterator[Callable[..., Any]]:
+        """Yield `call(function, *arguments)`, by which the client makes `count` calls as a worker would."""
+        done = 0
+        if effort is Effort.HEAVY:
+            self.tasks += count
+        with progress(label, count) as show_progress, on_one_thread:
+
+            def call(function: Callable[..., T], *arguments: Any) -> T:
+                nonlocal done
+                self.while_waiting()
+                value, done = function(*arguments), done + 1
+                show_progress(done, count)
+                return value
+
+            yield call
 
     def _batches_of(self, plan: MapReduce) -> list[Sequence[Arguments]]:
         """Cut a plan's calls into the batches of its first tasks."""
-        length = even_batch_length(len(plan.calls), self.start().capacity) if plan.combine else 1
+        length = even_batch_length(len(plan.calls), self.capacity) if plan.combine else 1
         return [plan.calls[start : start + length] for start in range(0, len(plan.calls), length)]
 
     def _submit_plan(self, plan: MapReduce, topic: str, effort: Effort) -> list[DaskTask]:
@@ -330,6 +367,15 @@ class _InFlight:
         """Wait until any task has finished, and return that task's position and value."""
         future = self._wait_for_next(self._workers, self._finished)
         return self._positions.pop(future), _value_of(future)
+
+
+def _reduce_in_this_process(plans: Sequence[MapReduce], call: Callable[..., Any]) -> list[Any]:
+    """Return the values of the plans' final calls, making each call by `call(function, *arguments)`."""
+    final_values = []
+    for plan in plans:
+        values = [call(plan.function, *arguments) for arguments in plan.calls]
+        final_values += [call(plan.finalise, values, *arguments) for arguments in plan.final_calls]
+    return final_values
 
 
 def _value_of(future: Future[Any]) -> Any:

@@ -122,9 +122,11 @@ def run_final_call(values: list[Any], topic: str, finalise: Callable[..., Any], 
 
 def progress_reporter() -> Callable[[int, int], None]:
     """Return a function `report(done, total)`, by which a long `finalise` moves the client's progress bar."""
+    if (topic := _progress_topic.get(None)) is None:  # the client makes the call itself
+        return lambda done, total: None
     from distributed import get_worker
 
-    worker, topic, last_percent = get_worker(), _progress_topic.get(), 0
+    worker, last_percent = get_worker(), 0
 
     def report(done: int, total: int) -> None:
         nonlocal last_percent

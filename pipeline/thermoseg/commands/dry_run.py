@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from thermoseg.cluster.pool import Effort, Pool
 from thermoseg.commands.listing import list_datasets, list_files
+from thermoseg.commands.small_jobs import frames_listed
 from thermoseg.errors import UsageError
 from thermoseg.job.methods import External, Variant, resolve_methods
 from thermoseg.job.options import Job
@@ -94,6 +95,7 @@ def estimate_run(job: Job) -> list[Estimate]:
             removals = read_removals(open_store(place))
     checks = [Location(each.path).check for each in job.datasets.values()]
     with Pool(job.cluster, None, checks) as pool, pool.stage("ingest"):
+        pool.job_frames = frames_listed(listings.values())
         for name, listing in listings.items():
             context = _DryContext(job, DryRunStore(), pool, removals)
             context.store.create()

@@ -196,6 +196,7 @@ def _open_destination(results: Results, cluster: Cluster, to: str) -> Iterator[t
         pool_for(results.store, cluster, out, [partial(reach_destination, objects, token)]) as pool,
         pool.stage("export"),
     ):
+        pool.job_frames = sum(view.frames for view in results.views.values())
         if probed:
             objects.put(TOKEN, token)
             pool.callback(objects.delete_folder, PROBE)  # only at the end, since workers may join late

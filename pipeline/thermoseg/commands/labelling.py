@@ -59,6 +59,7 @@ def write_drafts(
         pool_for(results.store, cluster, next(iter(outs_of(results.store)), None)) as pool,
         pool.stage("label"),
     ):
+        pool.job_frames = sum(view.frames for view in views)
         frames = joined(_candidates_and_labelled(pool, view, methods[view.name], most) for view in views)
     is_done = (frames["purpose"] == LABELLED) | frames["identity"].str[:FRAME_DIGITS].isin(drafted)
     chosen = choose_frames(

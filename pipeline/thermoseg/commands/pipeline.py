@@ -1,5 +1,6 @@
 """A run from start to end: the stages in order, then the gates, the run's record and the outputs."""
 
+import math
 import platform
 import time
 from dataclasses import replace
@@ -13,6 +14,7 @@ from thermoseg.commands.experiment import split_and_segment
 from thermoseg.commands.findings import add_findings, tabulate_flagged_frames
 from thermoseg.commands.listing import list_datasets, list_files
 from thermoseg.commands.session import out_of, writing_session
+from thermoseg.commands.small_jobs import frames_listed, is_slow_on_few_frames
 from thermoseg.errors import ThermosegError
 from thermoseg.forgetting.names import ForgottenNames
 from thermoseg.job.methods import resolve_methods
@@ -80,14 +82,17 @@ def _run_stages(
             raise ThermosegError(
                 f"a prune or forget was cut short: finish it with `thermoseg prune {job.out}`"
             )
+        is_slow = is_slow_on_few_frames(job, methods)
         if from_store:
             views = _views_to_continue(Results.find(context.store), job, kept)
         else:
+            context.pool.job_frames = math.inf if is_slow else frames_listed(listings.values())
             with context.pool.stage("ingest"):
                 for removal in complete_older_removals(context, partial(list_files, job)):
                     save_record(context.store, removal)
                 views = ingest(context, listings, with_labels)
             listings.clear()
+        context.pool.job_frames = math.inf if is_slow else sum(view.frames for view in views.values())
         views, fitted = split_and_segment(context, views, methods, from_store)
         # A number is never used twice, since a job may name that run as its baseline.
         dropped = [number for removal in context.removals for number in removal.drop_runs]

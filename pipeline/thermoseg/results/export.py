@@ -42,7 +42,7 @@ def export_pictures(
     if archives:
         starts = range(0, masks_before[-1], FRAMES_PER_ARCHIVE)
     else:
-        size = min(FRAMES_PER_ARCHIVE, max(FEWEST_IN_A_TASK, masks_before[-1] // (4 * pool.start().capacity)))
+        size = min(FRAMES_PER_ARCHIVE, max(FEWEST_IN_A_TASK, masks_before[-1] // (4 * pool.capacity)))
         starts = range(0, masks_before[-1], size)
 
     def arguments_for_batch(number: int, start: int) -> Arguments:

@@ -88,7 +88,7 @@ class Context:
 
     def _frames_in_a_batch(self, frames: Sequence[int], is_slow: bool) -> int:
         """Return the most frames of one shard that one task should get."""
-        block_frames, workers = self.job.block_frames, self.pool.start().capacity
+        block_frames, workers = self.job.block_frames, self.pool.capacity
         balanced = max(block_frames, sum(frames) // (BATCHES_PER_WORKER * workers))
         if is_slow:
             return min(balanced, BLOCKS_IN_A_SLOW_BATCH * block_frames)

@@ -78,7 +78,7 @@ def cut_into_shards(
     )
     versions_and_columns = READER_VERSION, SCENE_VERSION, list(files.columns)
     settings_key = key_of(without_secrets(settings), list(exclusions.key), versions_and_columns)
-    paths, frames = files["path"].tolist(), _estimate_frames(files)
+    paths, frames = files["path"].tolist(), estimate_frames(files)
     shards = []
     for start, stop in cut_into_ranges(paths, frames, SHARD_FRAMES, outer_ranks):
         rows = files[start:stop].reset_index(drop=True)
@@ -88,7 +88,7 @@ def cut_into_shards(
     return shards
 
 
-def _estimate_frames(files: pd.DataFrame) -> NDArray[np.int64]:
+def estimate_frames(files: pd.DataFrame) -> NDArray[np.int64]:
     """Guess from each file's size how many frames the file holds."""
     bytes_per_frame = [
         VIDEO_FRAME_BYTES if suffix(path) in VIDEO_SUFFIXES else FRAME_BYTES

@@ -1,0 +1,28 @@
+"""How many frames a job is taken to have, by which the pool tells whether it is worth starting workers."""
+
+import math
+from collections.abc import Iterable, Mapping
+
+from thermoseg.job.methods import External, Variant
+from thermoseg.job.options import Job
+from thermoseg.segmentation import DEFAULT
+from thermoseg.sources.listing.dataset import Listing
+from thermoseg.stages.ingest.cutting import estimate_frames
+from thermoseg.stages.ingest.stage import DatasetSource
+
+
+def frames_listed(sources: Iterable[DatasetSource]) -> float:
+    """Guess the frames of some datasets from the sizes of their files, which have not been read yet."""
+    return sum(
+        int(estimate_frames(source.files).sum()) if isinstance(source, Listing) else math.inf
+        for source in sources
+    )
+
+
+def is_slow_on_few_frames(job: Job, methods: Mapping[str, Variant | External]) -> bool:
+    """Whether a job is worth workers at any size, because it verifies, or has `unet` or a user's function."""
+    return job.verification is not None or any(
+        not (how.built_in and how.method.name in DEFAULT)
+        for how in methods.values()
+        if isinstance(how, Variant)
+    )
