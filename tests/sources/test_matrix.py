@@ -87,6 +87,9 @@ REFUSED = {
     "two numbered": (text(index=True) * 2, "row numbers skip or start again"),
     "cut in a row": (text()[:-40], "line 24 .* truncated"),
     "cut early in a row": (text().rsplit(",", 28)[0], "line 24 .* truncated"),
+    "cut in the last cell": (text()[:-2], "line 24 ends within a number"),
+    "cut before the last decimal mark": (text()[:-4], "line 24 ends within a number"),
+    "two with headings": (text(header=True) * 2, "line 26 seems to start another"),
     "error cell": (text().replace(f"{CELSIUS[2, 3]:.2f},", "#DIV/0!,", 1), "holds '#DIV/0!'"),
     "commas twice": (text().replace(".", ","), "separator and its decimal mark"),
     "thousands": (text(COUNTS.map("{:,}".format)), "thousands"),
@@ -108,6 +111,26 @@ def test_a_doubtful_matrix_is_refused_with_its_cause(kind):
     with pytest.raises(UnreadableError, match=REFUSED[kind][1]) as refusal:
         frame(REFUSED[kind][0].encode(), "a.csv")
     assert refusal.type is UnreadableError
+
+
+@pytest.mark.parametrize("count", [2, 3, 4])
+@pytest.mark.parametrize("picture", [CELSIUS, CELSIUS.T, GREY], ids=["32x24", "24x32", "160x120"])
+def test_matrices_that_were_joined_without_a_gap_are_not_one_frame(picture, count):
+    data, (height, width) = (text(pd.DataFrame(picture)) * count).encode(), picture.shape
+    with pytest.raises(UnreadableError, match="set frame_size"):
+        frame(data, "a.csv")
+    assert frame(data, "a.csv", frame_size=f"{width}x{count * height}").shape == (count * height, width)
+
+
+def test_a_matrix_with_fewer_rows_than_frame_size_says_is_refused():
+    data = text(TABLE[:20]).encode()
+    with pytest.raises(UnreadableError, match="has 20 rows, and frame_size says 24"):
+        frame(data, "a.csv", frame_size="32x24")
+
+
+def test_a_last_cell_may_end_the_file_if_it_is_whole():
+    for data in (text().rstrip(), text(float_format="%g").rstrip(), text(TABLE.round(), float_format="%g")):
+        assert frame(data.encode(), "a.csv").shape == CELSIUS.shape
 
 
 @pytest.mark.parametrize("kind", NOT_MATRICES)

@@ -15,7 +15,7 @@ from thermoseg.sources.options import FrameReading, as_white_hot
 __all__ = ["MAX_PIXELS", "READER_VERSION", "FrameFile", "open_frames"]
 
 # Raise this whenever a file or a label may give another frame or mask, so that no stored one is reused.
-READER_VERSION = "5"
+READER_VERSION = "6"
 
 
 class FrameFile:

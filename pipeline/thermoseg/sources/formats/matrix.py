@@ -2,6 +2,7 @@
 
 import re
 from itertools import groupby, islice
+from typing import NoReturn
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from thermoseg.errors import NotThermalError, UnreadableError
 from thermoseg.segmentation.method import SMALLEST_SIDE
 from thermoseg.sources.formats.base import FrameShape, Pixels, check_size
 from thermoseg.sources.formats.cells import NUMBER, Line, counts_up, is_absent, is_row, parse_numbers
-from thermoseg.sources.formats.sensor_log import SET_FRAME_SIZE, may_be_log
+from thermoseg.sources.formats.sensor_log import SET_FRAME_SIZE, may_be_log, may_be_stacked
 
 
 def parse_matrix(lines: list[Line], delimiter: str, frame_shape: FrameShape | None) -> Pixels:
@@ -32,12 +33,28 @@ def parse_matrix(lines: list[Line], delimiter: str, frame_shape: FrameShape | No
     if delimiter == "," and _has_split_decimals(rows, values):
         raise UnreadableError("commas seem to be both its separator and its decimal mark; use semicolons")
     check_size(len(values), values.shape[1], NotThermalError)
-    if is_log:
+    if is_log or (may_be_stacked(*values.shape) and not has_given_size):
         raise UnreadableError(
             f"{height} lines of {width} cells are no usual frame: {SET_FRAME_SIZE}, "
             f'and if it is one frame, to "{values.shape[1]}x{len(values)}"'
         )
+    if frame_shape and values.shape[1] == frame_shape[1] and len(values) < frame_shape[0]:
+        raise UnreadableError(
+            f"has {len(values)} rows, and frame_size says {frame_shape[0]}: the file is truncated"
+        )
     return values
+
+
+def refuse_cut_number(lines: list[Line]) -> None:
+    """Refuse a matrix whose last number has fewer decimals than every other number in its last rows.
+
+    This is for a file that lacks a last line end. Sixteen rows of a writer that drops trailing zeros would
+    hold other short numbers too.
+    """
+    cells = [cell for _, line in lines[-SMALLEST_SIDE:] for cell in line.split(";")[1:]]
+    decimals = [len(cell.replace(",", ".").partition(".")[2]) for cell in cells if NUMBER.fullmatch(cell)]
+    if is_row(lines[-1][1]) and cells[-1][-1:] in set("0123456789.,") and decimals[-1] < min(decimals[:-1]):
+        raise UnreadableError(f"line {lines[-1][0]} ends within a number: the file is truncated")
 
 
 def _find_rows(lines: list[Line]) -> tuple[list[Line], list[Line]]:
@@ -71,12 +88,21 @@ def _find_rows(lines: list[Line]) -> tuple[list[Line], list[Line]]:
 
 
 def _refuse_stacked(rows: list[Line]) -> None:
-    """Refuse rows that gaps or titles cut into several matrices of one height."""
+    """Refuse rows that repeated headings, gaps or titles cut into several matrices."""
+    headings = rows[0][1].split(";")[1:]
+    is_headed = counts_up(headings) and not counts_up(rows[1][1].split(";")[1:])
+    for number, line in rows[1:] if is_headed else ():
+        if line.split(";")[1:] == headings:
+            _refuse_second_matrix(number)
     runs = [list(run) for _, run in groupby(enumerate(rows), lambda item: item[1][0] - item[0])]
     if len(runs) > 1 and len({len(run) for run in runs}) == 1 and len(runs[0]) >= SMALLEST_SIDE:
-        raise UnreadableError(
-            f"line {runs[1][0][1][0]} seems to start another matrix; save one frame a file, or set frame_size"
-        )
+        _refuse_second_matrix(runs[1][0][1][0])
+
+
+def _refuse_second_matrix(number: int) -> NoReturn:
+    raise UnreadableError(
+        f"line {number} seems to start another matrix; save one frame a file, or set frame_size"
+    )
 
 
 def _without_row_names(rows: list[Line], titles: list[Line]) -> tuple[list[Line], list[Line]]:

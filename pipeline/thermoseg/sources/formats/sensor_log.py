@@ -16,13 +16,27 @@ _UNIX_SECONDS = (1e9, 4e9)  # the years 2001 to 2096
 _MOST_ELONGATED = 3  # no camera's frame is longer than this many times its breadth
 _LOG_WIDTHS = range(768, 773)  # a line with the pixels of a 32x24 sensor, and perhaps a time
 _CAMERA_HEIGHTS = (576, 577, 1024, 1025)  # of the real frames that are as wide, and perhaps a heading
+_SENSOR_SIDES = (
+    *((32, 24), (80, 60), (160, 120), (256, 192), (320, 240), (320, 256)),
+    *((336, 256), (382, 288), (384, 288), (640, 480), (640, 512), (1024, 768)),
+)
 SET_FRAME_SIZE = 'if it is a sensor\'s log, set frame_size, as in "32x24"'
 
 
 def may_be_log(height: int, width: int) -> bool:
     """Whether a table of numbers with this size is more likely a sensor's log than one frame."""
     is_elongated = max(height, width) > _MOST_ELONGATED * min(height, width)
-    return is_elongated or (width in _LOG_WIDTHS and height not in _CAMERA_HEIGHTS)
+    has_frames_on_lines = width in _LOG_WIDTHS and height not in _CAMERA_HEIGHTS
+    return is_elongated or has_frames_on_lines or may_be_stacked(height, width)
+
+
+def may_be_stacked(height: int, width: int) -> bool:
+    """Whether two or more frames of a common sensor, lying or standing, would make a table of this size."""
+    return any(
+        width == columns and height > rows and height % rows == 0
+        for sides in _SENSOR_SIDES
+        for columns, rows in (sides, sides[::-1])
+    )
 
 
 def decode_log(lines: list[Line], delimiter: str, shape: FrameShape, facts: FrameFacts) -> Decoded | None:
