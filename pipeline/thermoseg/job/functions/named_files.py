@@ -1,15 +1,20 @@
 """Digests of the files and folders that a user's function names, such as a file of weights."""
 
+import glob
 import hashlib
 import os
+import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 
 from thermoseg.disk import change_time
 
 MOST_FILES = 10_000  # a folder with more is no model, but a word that happens to name one
+_PLACEHOLDER = re.compile(r"\{[^{}]*\}|%[\d.]*[dsfgi]|\*")
+_FOLDER_AND_START = re.compile(r"[^\0\n]*\w[/\\][^\0\n]*")
+_END_WITH_SUFFIX = re.compile(r"[^\0\n]*\.[a-zA-Z]\w*")
 
 
 def digests_of_named_files(
@@ -18,33 +23,65 @@ def digests_of_named_files(
     """Return a digest for each text that names a file or folder, within one of `folders` or absolutely.
 
     `job_folders` are the job's datasets and results. A named folder that holds one of those, or one of
-    `folders`, is left out, since it would change with every run.
+    `folders`, is left out, since it would change with every run. A text that names nothing may be part of a
+    name that the function puts together, and stands for all that such a name could be.
     """
     changing = [Path(place).resolve() for place in (*folders, *job_folders)]
     found = []
     for text in sorted(texts):
         # Path.expanduser raises at an unknown user, and Path.exists at a text that is too long.
         places = {os.path.join(folder, os.path.expanduser(text)) for folder in folders}  # noqa: PTH111, PTH118
-        for path in {Path(place).resolve() for place in filter(os.path.exists, places)}:
+        named = {Path(place).resolve() for place in filter(os.path.exists, places)}
+        with suppress(OSError):
+            if not named and (completions := _completions(text, folders, changing)):
+                found.append(f"{text!r}: {_stamps_digest(completions)}")
+        for path in named:
             with suppress(OSError):  # what cannot be read is of no use to the function either
                 if path.is_file() and _is_input(path):
                     with path.open("rb") as file:
                         found.append(f"{text!r}: {hashlib.file_digest(file, 'sha256').hexdigest()}")
-                elif path.is_dir() and not any(place.is_relative_to(path) for place in changing):
-                    found.append(f"{text!r}: {_folder_digest(path)}")
+                elif _is_steady_folder(path, changing):
+                    found.append(f"{text!r}: {_stamps_digest(_files_in(path))}")
     return sorted(found)
+
+
+def _completions(text: str, folders: Collection[str], changing: Collection[Path]) -> list[Path]:
+    """Return the files whose path begins like `runs/fold` or ends like `.npy`, if `text` is such a part.
+
+    The text may be a whole template too, as in `runs/fold{}.npy` or `runs/fold%d.npy`.
+    """
+    parts = _PLACEHOLDER.split(text)
+    start, end = os.path.expanduser(parts[0]), parts[-1]  # noqa: PTH111
+    patterns = set()
+    if _FOLDER_AND_START.fullmatch(start):  # a leading slash may follow a folder, as in f"{HERE}/w/{n}"
+        patterns |= {glob.escape(each) + "*" for each in (start, start.lstrip("/\\"))}
+    if _END_WITH_SUFFIX.fullmatch(end):
+        patterns |= {"*" + glob.escape(each) for each in (end, end.lstrip("/\\"))}
+    files = set()
+    for folder, pattern in product(folders, patterns):
+        for match in glob.glob(pattern, root_dir=folder):  # noqa: PTH207 - Path.glob takes no absolute pattern
+            path = Path(folder, match).resolve()
+            files.update(_files_in(path) if _is_steady_folder(path, changing) else [path])
+    return [path for path in files if path.is_file() and _is_input(path)]
+
+
+def _is_steady_folder(path: Path, changing: Collection[Path]) -> bool:
+    return path.is_dir() and not any(place.is_relative_to(path) for place in changing)
 
 
 def _is_input(path: Path) -> bool:
     return path.suffix not in (".log", ".pyc")
 
 
-def _folder_digest(folder: Path) -> str:
-    """Return a hash of the sizes and times of a folder's files, or "" if the folder has too many."""
+def _files_in(folder: Path) -> list[Path]:
+    """Return the files below a folder that may be inputs, or none if the folder has too many."""
     paths = list(islice(folder.rglob("*"), MOST_FILES + 1))
-    if len(paths) > MOST_FILES:
-        return ""
-    stats = {path: path.stat() for path in sorted(paths) if path.is_file() and _is_input(path)}
+    return [] if len(paths) > MOST_FILES else [path for path in paths if path.is_file() and _is_input(path)]
+
+
+def _stamps_digest(files: Iterable[Path]) -> str:
+    """Return a hash of the files' paths, sizes and times."""
+    stats = {path: path.stat() for path in sorted(files)}
     # Copying and unpacking can keep a file's modification time, but not its change time.
     stamps = [
         (str(path), stat.st_size, stat.st_mtime_ns, change_time(path, stat)) for path, stat in stats.items()
