@@ -298,6 +298,18 @@ def test_their_name_leaves_other_files_names_and_what_a_killed_run_left(folders)
     folders.assert_only_the_others(folders.run())
 
 
+def test_a_killed_listing_of_a_large_archive_leaves_no_name(folders, monkeypatch):
+    folders.run()
+    folders.forget()
+    folders.dataset["path"] = shutil.make_archive(folders.root / "all", "zip", folders.faces)
+    monkeypatch.setattr(context, "SMALL_DATASET", 1)
+    monkeypatch.setattr(Store, "delete", lambda store, group: None)  # as if the run were killed
+    execute(folders.job(), "ingest")
+    store = open_store(folders.out)
+    left = [store.read(group, "table").tobytes() for group in store.groups("derived") if "listing-" in group]
+    assert len(left) > 1 and not any("José".encode() in table for table in left)
+
+
 def test_the_index_of_labels_holds_no_name(folders, monkeypatch):
     folders.dataset["labels"] = str(folders.root / "labels")
     for person in ("José", "carol"):
@@ -343,7 +355,11 @@ def test_forgetting_twice_keeps_the_listing_parallel(folders, monkeypatch, old):
         ("Zebulon", "forms/signedzebulonconsent.pdf", "", True),
         ("Zebulon", "ZEBULONCONSENT.PDF", "", True),
         ("ada", "IRAdaConsent.pdf", "", True),
-        ("ada", "canada.pdf", "", False),
+        ("ada", "signedadaconsent.pdf", "", True),
+        ("ada", "data.pdf", "", False),
+        ("Li", "liconsent.pdf", "", True),
+        ("Li", "consentli.pdf", "", True),
+        ("Li", "calibration.pdf", "", False),
         ("ada_king", "ConsentAdaKing2.pdf", "", True),
         ("McKay_Jo", "notes/McKay Jo.doc", "", True),
     ],
@@ -353,6 +369,13 @@ def test_a_skipped_file_loses_a_forgotten_name_and_keeps_its_fault(name, path, s
     names = ForgottenNames([Removal(number=1, subjects=[subject_key(name)])])
     kept = without_forgotten(skipped, names, Departure())
     assert (kept["path"].tolist(), kept["fault"].all()) == ([WITHHELD if withheld else path], True)
+
+
+def test_a_name_inside_a_patterns_group_name_is_no_mention():
+    names = ForgottenNames([Removal(number=1, subjects=[subject_key("min")])])
+    dataset = {"include": [], "exclude": [], "pattern": r"(min|bob)_(?P<minutes>\d+)"}
+    job = names.hide_in_job({"datasets": {"faces": dataset}, "report": {"title": ""}})
+    assert re.fullmatch(r"\(forgotten\w+\|bob\)_\(\?P<minutes>.*", job["datasets"]["faces"]["pattern"])
 
 
 def test_the_report_counts_the_files_of_forgotten_people(folders):

@@ -15,9 +15,11 @@ from thermoseg.sources.filesystems.location import Location
 from thermoseg.store.runs import Removal, subject_key
 
 MOST_WORDS = 8  # in a name that is still recognised
-INNER_LENGTHS = range(4, 25)  # of a name that is found even in the middle of a word
+INNER_LENGTHS = range(3, 25)  # of a name that is found even in the middle of a word
+LETTERS_AT_AN_END = 2  # so short a name is found at the start or the end of a word
 SHORTEST_IN_A_JOB = 3  # a shorter one is as likely to be part of a range, such as [1-9]
 _WORD = re.compile(r"(?:[^\W\d_]|[\u0300-\u036f])+|\d+")  # letters with their accents, or digits
+_GROUP_NAME = re.compile(r"(\(\?P<\w+>)")
 _STAND_IN = re.compile("forgotten[a-p]{24}")
 _AS_LETTERS = str.maketrans("0123456789", "ghijklmnop")  # so that no part of a stand-in passes for a name
 
@@ -72,7 +74,10 @@ class ForgottenNames:
                 return value and [hidden(each) for each in value]
             for name in sorted(set(self.find_in(value)), key=len, reverse=True):
                 if len(name) >= SHORTEST_IN_A_JOB:
-                    value = value.replace(name, stand_in(name))
+                    # The names of a pattern's groups stay: forgetting Min must not rename (?P<minutes>...).
+                    parts = _GROUP_NAME.split(value)
+                    parts[::2] = [part.replace(name, stand_in(name)) for part in parts[::2]]
+                    value = "".join(parts)
             return value
 
         datasets = {
@@ -163,4 +168,5 @@ def _word_spans(text: str) -> list[tuple[int, int]]:
 
 @lru_cache(maxsize=4096)
 def _substrings(word: str) -> list[str]:
-    return [word[at : at + length] for length in INNER_LENGTHS for at in range(len(word) - length + 1)]
+    inner = [word[at : at + length] for length in INNER_LENGTHS for at in range(len(word) - length + 1)]
+    return [*inner, word[:LETTERS_AT_AN_END], word[-LETTERS_AT_AN_END:]]

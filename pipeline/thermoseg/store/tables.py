@@ -53,6 +53,11 @@ def packed(table: pd.DataFrame) -> bytes:
     return bytes(sink.getvalue())
 
 
+def unpacked(content: bytes | memoryview, columns: Sequence[str] | None = None) -> pd.DataFrame:
+    """The table that `packed` made these bytes of: all of its columns, or only the given `columns`."""
+    return _to_pandas(parquet.ParquetFile(pa.BufferReader(content)).read(columns, use_threads=False))
+
+
 def write_table(store: Store, kind: Kind, table: pd.DataFrame) -> str:
     """Store a table in a group that is named by the table's content, and return the group."""
     content = packed(table)
@@ -69,8 +74,7 @@ def read_table(
     attributes = store.attributes(group)
     if format1.is_column_table(attributes):
         return format1.read_column_table(store, group, attributes, columns)
-    file = parquet.ParquetFile(pa.BufferReader(store.read(group, name).data))
-    return _to_pandas(file.read(columns, use_threads=False))
+    return unpacked(store.read(group, name).data, columns)
 
 
 def copy_with_table(store: Store, original: str, table: pd.DataFrame) -> str:

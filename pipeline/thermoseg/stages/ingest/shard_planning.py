@@ -1,5 +1,6 @@
 """List a dataset page by page, and decide which files make each shard. No file is opened."""
 
+import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise, starmap
@@ -7,6 +8,7 @@ from typing import NamedTuple
 from uuid import uuid4
 
 import pandas as pd
+from cryptography.fernet import Fernet
 
 from thermoseg.errors import ThermosegError
 from thermoseg.forgetting.exclusions import Exclusions, LeftOut
@@ -15,10 +17,11 @@ from thermoseg.sources.filesystems.location import Location
 from thermoseg.sources.listing.cuts import DATASET_END, rank_of_cut
 from thermoseg.sources.listing.dataset import Listing
 from thermoseg.sources.listing.pages import ListingPage, Map
-from thermoseg.stages.ingest.cutting import ShardFiles, cut_into_shards, leave_rows, load_rows
+from thermoseg.stages.ingest.cutting import ShardFiles, cut_into_shards, load_rows
+from thermoseg.stages.reuse import group_name
 from thermoseg.store.groups import Store
 from thermoseg.store.schema import SKIPPED, Row
-from thermoseg.store.tables import joined, read_table, table_of
+from thermoseg.store.tables import TABLE, joined, packed, table_of, unpacked
 
 # Given a first and a last path, returns the keys of the reusable shards that lie between the two.
 UnchangedKeys = Callable[[str, str], Collection[str]]
@@ -37,16 +40,24 @@ class ShardPlan(NamedTuple):
         return not self.shards and not self.forgotten.files
 
 
-class StoreShelf(NamedTuple):
-    """The `TableShelf` that all workers can reach: the store."""
+class StoreShelf:
+    """The `TableShelf` that all workers can reach: the store.
 
-    store: Store
+    The tables still name forgotten people, and a killed run cannot delete them. So they are encrypted with a
+    secret that only this run's processes hold.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store, self._secret = store, Fernet.generate_key()
 
     def put(self, table: pd.DataFrame) -> str:
-        return leave_rows(self.store, uuid4().hex, table)
+        group, compressed = group_name("listing", uuid4().hex), zlib.compress(packed(table), level=1)
+        self._store.write(group, {TABLE: Fernet(self._secret).encrypt(compressed)})
+        return group
 
     def get(self, name: str) -> pd.DataFrame:
-        return read_table(self.store, name)
+        compressed = Fernet(self._secret).decrypt(self._store.read(name, TABLE).tobytes())
+        return unpacked(zlib.decompress(compressed))
 
 
 class _PageBoundary(NamedTuple):
