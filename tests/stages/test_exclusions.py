@@ -260,7 +260,7 @@ def test_they_stay_out_of_an_archive_that_holds_only_their_folder(folders):
         folders.run()
 
 
-def test_somebody_forgotten_below_a_folder_that_version_02_passed_over_stays_out(folders, caplog):
+def test_somebody_forgotten_below_a_folder_that_version_02_passed_over_stays_out(folders):
     folders.dataset |= {"path": str(folders.root / "all"), "not_subjects": ["study"]}  # as 0.2 read it
     (folders.root / "all").mkdir()
     study = folders.faces.rename(folders.root / "all/study")
@@ -268,11 +268,11 @@ def test_somebody_forgotten_below_a_folder_that_version_02_passed_over_stays_out
     folders.forget()
     as_version_02_noted_it(folders)
     del folders.dataset["not_subjects"]
+    folders.dataset["pattern"] = "(?P<subject>[^/]+)/"
     for frame in range(5, 7):
         save(study / f"José/day{frame}/new.png", phantom(0, frame).frame)
         folders.assert_only_the_others(folders.run())
         prune(folders.job(), 1, False, agree)
-    assert 'set not_subjects = ["study"]' in caplog.text
 
 
 def test_somebody_forgotten_in_an_archive_whose_top_version_02_dropped_stays_out(folders, monkeypatch):
@@ -285,6 +285,7 @@ def test_somebody_forgotten_in_an_archive_whose_top_version_02_dropped_stays_out
     as_version_02_noted_it(folders)
     save(study / "José/tue/new.png", phantom(0, 5).frame)
     shutil.make_archive(folders.root / "download", "zip", folders.root, "study")
+    folders.dataset["pattern"] = "(?P<subject>[^/]+)/"
     folders.assert_only_the_others(folders.run())
 
 

@@ -23,6 +23,7 @@ class Listing:
     ignored: list[tuple[str, str]]  # the path and reason of each file that is simply no frame
     missing: list[tuple[str, str]]  # the path and reason of each file that should be there, and is not
     unmatched_masks: list[str]  # the masks that belong to no frame
+    has_given_subjects: bool  # by a manifest or a pattern, and not by folders
 
 
 def list_dataset(
@@ -74,7 +75,8 @@ def _as_listing(sorter: FileSorter) -> Listing:
     is_excluded = names.matcher(sorter.layout.exclude)
     unclaimed = sorter.masks.keys() - sorter.claimed_masks - set(paths)
     unmatched = [path for path in unclaimed if not is_excluded(path)]
-    return Listing(pd.DataFrame(table), sorted(sorter.ignored), sorted(sorter.missing), sorted(unmatched))
+    ignored, missing = sorted(sorter.ignored), sorted(sorter.missing)
+    return Listing(pd.DataFrame(table), ignored, missing, sorted(unmatched), sorter.has_given_subjects)
 
 
 def _file_columns(paths: Sequence[str], entries: Entries, name: str, prefix: str) -> dict[str, pd.Series]:

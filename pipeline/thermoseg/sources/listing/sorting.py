@@ -114,6 +114,7 @@ class FileSorter:
         self.claimed_masks: set[str | None] = set()  # also those of frames that are then left out
         self.passed_over = folders.passed_over(layout)
         self.columns = ["subject", "split", "artifacts"]
+        self.has_given_subjects = False  # by the manifest or the pattern, and not by folders
 
     def sort_files(self) -> None:
         """Find the frames, and give each its mask, subject, split and tags."""
@@ -277,6 +278,7 @@ class FileSorter:
 
     def _fill_subjects_from_folders(self) -> None:
         subject_and_split = cache(partial(folders.subject_and_split, passed_over_names=self.passed_over))
+        self.has_given_subjects = any("subject" in row for row in self.frames.values())
         for path, row in self.frames.items():
             subject, split = subject_and_split(path.rpartition("/")[0])
             row.setdefault("subject", subject)

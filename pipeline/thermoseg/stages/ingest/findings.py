@@ -9,7 +9,8 @@ from thermoseg.job.options import Dataset
 from thermoseg.progress import log
 from thermoseg.sources.filesystems.location import Location
 from thermoseg.sources.listing.folders import passed_over, subject_and_split
-from thermoseg.sources.names import fold
+from thermoseg.sources.listing.pages import LAST_PATH
+from thermoseg.stages.history import History
 from thermoseg.stages.ingest.frame_files import CUT_SHORT, INVERTED
 from thermoseg.stages.ingest.shard_planning import ShardPlan
 from thermoseg.stages.view import View
@@ -74,17 +75,30 @@ def check_dataset(
             )
 
 
-def warn_of_one_subject(view: View) -> None:
-    """Warn if all frames have one subject whose folder has several sub-folders, which may be the people.
+def check_lone_subject(view: View, history: History) -> None:
+    """Refuse a dataset whose frames all lie in one top folder with several sub-folders.
 
-    This is no error, because names cannot tell study/ada and study/bob from ada/monday and ada/friday.
+    Names cannot tell study/ada and study/bob from ada/monday and ada/friday, so the user must say which it
+    is. A subject that an earlier run had is only warned of, so that other folders may come and go.
     """
-    ends, passed_over_names = (view.filled[0].first, view.filled[-1].last), passed_over(view.settings)
-    folders = [path.rpartition("/")[0] for path in ends]
-    first, last = (subject_and_split(folder, passed_over_names)[0] for folder in folders)
-    below = {subject_and_split(folder, {*passed_over_names, fold(first)}) for folder in folders}
-    if not first or first != last or len(below) == 1 or view.settings.pattern:
+    ends = view.filled[0], view.filled[-1]
+    top = ends[0].first.partition("/")[0]
+    if not ends[1].last.startswith(f"{top}/"):
         return
-    if (read_table(view.store, view.filled[0].catalogue, ["subject"])["subject"] == first).all():
-        advice = f'if that folder holds several people, make it the path, or set not_subjects = ["{first}"]'
-        log.warning("%s: all frames have the subject %s: %s", view.name, first, advice)
+    passed_over_names = passed_over(view.settings)
+    if subject_and_split(top, passed_over_names)[0] != top:  # such as images/ or train/
+        return
+    paths = joined(read_table(view.store, shard.catalogue, ["path"]) for shard in ends)["path"]
+    folders = {path.rpartition("/")[0].partition("/")[2] for path in paths}
+    if len({subject_and_split(folder, passed_over_names) for folder in folders} - {("", "")}) < 2:
+        return
+    doubt = (
+        f"{view.name}: all frames lie in sub-folders of {top}. If those are people, add {top} to the "
+        f'dataset\'s path, or set not_subjects = ["{top}"]. If {top} is one person, move that folder into a '
+        "folder called images, or set pattern = '(?P<subject>[^/]+)/'"
+    )
+    earlier = history.near(view.name, view.settings.path, f"{top}/", f"{top}/{LAST_PATH}")[:1]
+    subjects = (read_table(view.store, shard.catalogue, ["subject"])["subject"] for shard in earlier)
+    if not any((each == top).any() for each in subjects):
+        raise UsageError(doubt)
+    log.warning("%s", doubt)

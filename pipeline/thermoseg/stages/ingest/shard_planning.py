@@ -33,6 +33,7 @@ class ShardPlan(NamedTuple):
     shards: list[ShardFiles]  # in the order of their paths
     notes: pd.DataFrame  # why each other file is no frame, with the columns `SKIPPED`
     forgotten: LeftOut
+    has_given_subjects: bool  # as in `Listing`
 
     @property
     def is_empty(self) -> bool:
@@ -95,6 +96,7 @@ class ShardPlanner(NamedTuple):
             sorted(shards, key=lambda shard: shard.first),
             joined(plan.notes for plan in plans).drop_duplicates(ignore_index=True),
             LeftOut.total([plan.forgotten for plan in plans]),
+            any(plan.has_given_subjects for plan in plans),
         )
 
     def _plan_page(self, page: ListingPage, unchanged: Collection[str]) -> ShardPlan:
@@ -111,7 +113,7 @@ class ShardPlanner(NamedTuple):
                 shard.left_in_store(self.store, () if position in at_ends else unchanged)
                 for position, shard in enumerate(shards)
             ]
-        return ShardPlan(shards, _notes_on_other_files(listing), left_out)
+        return ShardPlan(shards, _notes_on_other_files(listing), left_out, listing.has_given_subjects)
 
     def _recut_boundaries(
         self, boundaries: list[_PageBoundary], map_: Map, unchanged_keys: UnchangedKeys

@@ -20,9 +20,9 @@ from thermoseg.stages.ingest.cataloguing import read_batch, write_shard
 from thermoseg.stages.ingest.cutting import Rows, ShardFiles
 from thermoseg.stages.ingest.findings import (
     check_dataset,
+    check_lone_subject,
     describe_refusals,
     read_refusals,
-    warn_of_one_subject,
 )
 from thermoseg.stages.ingest.shard_planning import ShardPlan, ShardPlanner, StoreShelf
 from thermoseg.stages.ingest.task_planning import plan_tasks
@@ -155,7 +155,8 @@ def _make_view(context: Context, name: str, plan: ShardPlan, shards: list[Shard]
     skipped = skipped.sort_values(["path", "reason"], ignore_index=True)
     if forgotten := plan.forgotten.files + counts["forgotten"]:
         log.info("%s: leaving out %s of forgotten people", name, counted(forgotten, "file"))
-    warn_of_one_subject(view)
+    if not plan.has_given_subjects:
+        check_lone_subject(view, context.history)
     return view.changed(
         skipped=write_table(context.store, Kind.CATALOGUE, skipped), forgotten_files=forgotten
     )
