@@ -55,8 +55,12 @@ class _FilePerKey:
             return self._file(key).load(key)
 
     def save(self, key: Any, code: Any) -> None:
+        # Loading the environment of one of numba's own functions imports that function's module, and SciPy
+        # with it. Compiled code reads an environment only for its constants, and most have none.
+        *compiled, environments = code
+        needed = tuple(environment for environment in environments if environment.consts)
         with suppress(OSError):  # a full disk costs the next process a compilation, no more
-            self._file(key).save(key, code)
+            self._file(key).save(key, (*compiled, needed))
 
 
 class _KernelCache(FunctionCache):

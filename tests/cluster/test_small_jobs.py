@@ -14,7 +14,7 @@ from thermoseg.job.files import load_job
 WITHOUT_DASK = """
 import sys, thermoseg
 thermoseg.run(sys.argv[1])
-print([name for name in ("dask", "distributed") if name in sys.modules])
+print([name for name in ("dask", "distributed", "scipy.linalg") if name in sys.modules])
 """
 # Ctrl-C comes while the client segments.
 INTERRUPTED = """
@@ -47,6 +47,7 @@ def starts_workers(monkeypatch):
 
 
 def test_a_small_job_gives_the_workers_results_without_importing_dask(tmp_path, dataset, clean):
+    """Nor SciPy's linear algebra, which numba imports to compile: the run `clean` has done that."""
     job = write_job(tmp_path, dataset, cluster={"workers": 2})
     with Command(job, program=[sys.executable, "-c", WITHOUT_DASK]) as command:
         assert command.communicate(timeout=240) == ("[]\n", "")

@@ -73,3 +73,5 @@ def main() -> None:
             message = f"{error.filename}: {error.strerror}"
         print(f"thermoseg: {' '.join(message.splitlines())}", file=sys.stderr)
         sys.exit(getattr(error, "exit_status", 1))
+    finally:
+        gc.freeze()  # or Python would search all the libraries' objects for garbage, just before it exits

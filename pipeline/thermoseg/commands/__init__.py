@@ -2,7 +2,7 @@
 
 - `pipeline.py` is a run, from start to end. It calls `listing.py` to find the files, `experiment.py` to make
   the masks, and `findings.py` for the later stages. `attempt.py` records a run that does not finish.
-- `session.py` gives a command its store, its lock and its cluster.
+- `session.py` gives a command its store, its lock and its cluster. `small_jobs.py` sizes a job for that.
 - `prune.py` and `forget.py` decide what is deleted, and `removing.py` asks the user and carries it out.
 - Each of the other files is one further command.
 """

@@ -1,6 +1,7 @@
 """Draw the thumbnails of the report. The workers run this code."""
 
 from base64 import b64encode
+from functools import cache
 from typing import Any, Literal
 
 import cv2
@@ -72,6 +73,13 @@ def colour_errors(frame: Frame, mask: Mask, reference: Mask) -> NDArray[Any]:
     Pixels in the mask alone are `EXTRA`, pixels in the reference alone are `MISSED`, and pixels in neither
     are dim.
     """
+    case = mask.view(np.uint8) + 2 * reference.view(np.uint8)
+    return _error_colours().take(case * np.uint16(256) + frame, axis=0)
+
+
+@cache
+def _error_colours() -> NDArray[np.uint8]:
+    """A colour for each of the 256 greys in neither mask, in the mask, in the reference, and in both."""
     light = np.arange(256)[:, None] / 255
     shades = [
         light * (110, 110, 110),
@@ -79,7 +87,7 @@ def colour_errors(frame: Frame, mask: Mask, reference: Mask) -> NDArray[Any]:
         (0.55 + 0.45 * light) * MISSED,
         40 + light * (215, 215, 215),
     ]
-    return np.asarray(np.array(shades, np.uint8)[mask + 2 * reference.view(np.uint8), frame])
+    return np.concatenate(shades).astype(np.uint8)
 
 
 def draw_outline(picture: NDArray[Any], mask: Mask) -> NDArray[Any]:
