@@ -7,7 +7,8 @@ from PIL import Image
 
 from tests.sources.files import GREY, fff, saved
 from tests.study import Study
-from thermoseg.stages.ingest import cutting, frame_files, task_planning
+from thermoseg.cluster.pool import Pool
+from thermoseg.stages.ingest import cutting, files, frame_files, task_planning
 
 
 def scenes(count):
@@ -61,3 +62,52 @@ def test_a_longer_recording_is_opened_no_more_often(tmp_path, scheduler, monkeyp
         assert view.skipped.empty
         assert len(view.shards) == 8
     assert 0 < opened.count(f"96.{suffix}") <= opened.count(f"32.{suffix}")
+
+
+def count_calls(monkeypatch, module, name):
+    calls, function = [], getattr(module, name)
+    monkeypatch.setattr(module, name, lambda *given: calls.append(given) or function(*given))
+    return calls
+
+
+@pytest.mark.parametrize(("every", "shard_frames"), [(1, 4096), (3, 4096), (1, 8)])
+def test_workers_share_recordings_and_store_what_one_would(
+    tmp_path, scheduler, monkeypatch, every, shard_frames
+):
+    monkeypatch.setattr(cutting, "FRAME_BYTES", len(tiff(scenes(1))))
+    monkeypatch.setattr(cutting, "RECORDING_FRAMES", 3)
+    monkeypatch.setattr(cutting, "SHARD_FRAMES", shard_frames)
+    monkeypatch.setattr(frame_files, "BLOCK_PIXELS", 2 * scenes(1)[0].size)  # fewer than `block_frames`
+    (folder := tmp_path / "recordings").mkdir()
+    frames = scenes(40)
+    contents = {
+        "a.tif": tiff(frames[:23]),
+        "b.tif": tiff(frames[23:24]),
+        "cut.tif": tiff(frames[24:])[:-100],
+        "noise.tif": b"?" * 20 * cutting.FRAME_BYTES,
+    }
+    for name, content in contents.items():
+        (folder / name).write_bytes(content)
+    study = Study(tmp_path, scheduler, subjects=1, frames=1)
+    study.dataset = {"path": str(folder), "every": every}
+    alone = study.run(tmp_path / "alone", "ingest", block_frames=3).view(None)
+
+    monkeypatch.setattr(Pool, "capacity", 9)
+    opened = count_calls(monkeypatch, frame_files, "open_frames")
+    shared = study.run(tmp_path / "shared", "ingest", block_frames=3).view(None)
+    assert alone.catalogue["path"].unique().tolist() == ["a.tif", "b.tif", "cut.tif"]
+    assert shared.catalogue.equals(alone.catalogue)
+    assert shared.skipped.equals(alone.skipped)
+    assert shared.skipped["path"].tolist() == ["cut.tif", "noise.tif"]
+    assert shared.shards == alone.shards
+    assert 3 <= sum(name == "a.tif" for _, name, _ in opened) <= 9
+
+
+def test_a_shared_recording_is_hashed_once(tmp_path, scheduler, monkeypatch):
+    monkeypatch.setattr(cutting, "FRAME_BYTES", 100)
+    monkeypatch.setattr(files, "READ_WHOLE", 1000)
+    monkeypatch.setattr(Pool, "capacity", 3)
+    hashed = count_calls(monkeypatch, files.hashlib, "file_digest")
+    opened = count_calls(monkeypatch, frame_files, "open_frames")
+    view = ingested(tmp_path, scheduler, "a.tif", tiff(scenes(20)))
+    assert (len(view.catalogue), len(opened), len(hashed)) == (20, 3, 1)

@@ -71,6 +71,7 @@ class _DryContext(Context):
         tasks: Sequence[Any],
         frames: Sequence[int],
         is_slow: bool = False,
+        least_batches: Sequence[int] = (),
     ) -> list[T]:
         done = self.pool.map(label, _run_in_memory, [(work_on_batch, join_batches, task) for task in tasks])
         for _, written in done:

@@ -115,9 +115,7 @@ class Exclusions:
             {subject_folder_key(file): counts_for(file["content_key"])} for file in files if file["subject"]
         )
 
-    def shard_attributes(
-        self, catalogue: pd.DataFrame, forgotten: pd.DataFrame, counts: Iterable[FolderCounts]
-    ) -> Row:
+    def shard_attributes(self, catalogue: pd.DataFrame, forgotten: pd.DataFrame, counts: FolderCounts) -> Row:
         """What a new shard's catalogue must record, so that later runs need not read the shard's files.
 
         `catalogue` has the frames that were stored, and `forgotten` the frames that were left out.
@@ -125,7 +123,7 @@ class Exclusions:
         if not self.is_anybody_forgotten:
             return {}
         return {
-            FOLDER_COUNTS: sum_folder_counts(counts),
+            FOLDER_COUNTS: counts,
             "left": sorted(folder_keys(forgotten)),
             "staying": sorted(folder_keys(catalogue)),
         }

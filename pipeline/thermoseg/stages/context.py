@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any, TypeVar
 
 from thermoseg.cluster.pool import Effort, MapReduce, Pool
@@ -61,26 +62,30 @@ class Context:
         tasks: Sequence[Any],
         frames: Sequence[int],
         is_slow: bool = False,
+        least_batches: Sequence[int] = (),
     ) -> list[T]:
         """Work on the pixels of some shards, and return a value for each shard, in order.
 
         `tasks` say what to do with each shard, and `frames` how large each shard is. A shard is cut into
-        `count` batches if there are too few shards for the workers, or if the work `is_slow`. The workers
-        run `work_on_batch(store, task, index, count)` for each batch of a shard, and then
-        `join_batches(values, store, task)`.
+        `count` batches if there are too few shards for the workers, if the work `is_slow`, or if its entry
+        in `least_batches` asks for that. The workers run `work_on_batch(store, task, index, count)` for each
+        batch of a shard, and then `join_batches(values, store, task)`.
         """
         if not tasks:
             return []
         largest_first = sorted(range(len(tasks)), key=lambda shard: -frames[shard])  # so that none ends last
         batch_frames = self._frames_in_a_batch(frames, is_slow)
-        if max(frames) <= batch_frames:
+        counts = [
+            max(least, math.ceil(size / batch_frames))
+            for size, least in zip_longest(frames, least_batches, fillvalue=1)
+        ]
+        if max(counts) == 1:
             calls = [(work_on_batch, join_batches, self.store, tasks[shard]) for shard in largest_first]
             values = self.pool.map(label, run_as_one_batch, calls, sizes=sorted(frames, reverse=True))
         else:
             plans = []
             for shard in largest_first:
-                count = max(1, math.ceil(frames[shard] / batch_frames))
-                batches = [(self.store, tasks[shard], index, count) for index in range(count)]
+                batches = [(self.store, tasks[shard], index, counts[shard]) for index in range(counts[shard])]
                 plans.append(MapReduce(work_on_batch, batches, join_batches, [(self.store, tasks[shard])]))
             values = self.pool.reduce(label, plans)
         by_shard = dict(zip(largest_first, values, strict=True))

@@ -2,14 +2,13 @@
 
 from collections import Counter
 from dataclasses import asdict, replace
-from itertools import chain
 from operator import itemgetter
 from typing import NamedTuple
 
-from thermoseg.forgetting.folders import FolderCounts
 from thermoseg.sources.filesystems.location import Location
 from thermoseg.stages.ingest.frame_files import INVERTED, FrameReader
 from thermoseg.stages.ingest.mask_files import read_masks
+from thermoseg.stages.ingest.shares import shares_of_batch
 from thermoseg.stages.ingest.task import IngestTask
 from thermoseg.store.groups import Kind, Store
 from thermoseg.store.keys import key_of
@@ -24,7 +23,7 @@ class _BatchRows(NamedTuple):
     frames: list[Row]
     refused: list[Row]
     forgotten: list[Row]  # the files and frames that were left out as a forgotten person's
-    folders: FolderCounts
+    files: list[Row]  # those that begin in this batch, if somebody was forgotten
     tags: list[str]  # the names of the listing's tag columns
 
 
@@ -38,19 +37,25 @@ def read_batch(store: Store, task: IngestTask, index: int, count: int) -> _Batch
     files, earlier = task.load(store)
     settings = task.settings
     reader, size = FrameReader(store, settings, earlier, task.frame_numbers), settings.block_frames
-    files_by_block = [files[start : start + size] for start in range(0, len(files), size)][index::count]
-    for block_files in files_by_block:
-        reader.read(block_files)
+    recordings = [file for file in files if file["is_recording"]]
+    stills, begun = [file for file in files if not file["is_recording"]], []
+    for start in range(0, len(stills), size)[index::count]:
+        reader.read(block_files := stills[start : start + size])
+        begun += block_files
+    sizes = [file["size"] for file in recordings]
+    for position, share in shares_of_batch(sizes, index, min(count, task.recording_batches)):
+        reader.read([recordings[position]], share)
+        if not share.start:
+            begun.append(recordings[position])
     location = Location(settings.dataset.path)
     masks = read_masks(store, location, settings.dataset, reader.frames, earlier.masks, settings.rehash)
     for frame, mask in zip(reader.frames, masks, strict=True):
         frame |= mask
         if "reason" in mask:
             reader.refused.append({"path": frame["mask"], "subject": frame["subject"], "fault": True} | mask)
-    stored = {frame["content_key"] for frame in reader.frames}
-    folders = settings.exclusions.count_folders(chain.from_iterable(files_by_block), stored)
+    to_count = begun if settings.exclusions.is_anybody_forgotten else []
     tags = [column for column in files[0] if column.startswith("tag_")]
-    return _BatchRows(reader.frames, reader.refused, reader.forgotten, folders, tags)
+    return _BatchRows(reader.frames, reader.refused, reader.forgotten, to_count, tags)
 
 
 def write_shard(batch_rows: list[_BatchRows | None], store: Store, task: IngestTask) -> Shard:
@@ -62,10 +67,13 @@ def write_shard(batch_rows: list[_BatchRows | None], store: Store, task: IngestT
     refusals = [row for batch in batches for row in batch.refused]
     forgotten = table_of([row for batch in batches for row in batch.forgotten], CATALOGUE)
     catalogue = table_of(frames, CATALOGUE | dict.fromkeys(batches[0].tags, ""))
-    refused = table_of(refusals, REFUSED).sort_values(["path", "number"], ignore_index=True)
+    refused = table_of(refusals, REFUSED).drop_duplicates()  # each share of a bad recording reports it
+    refused = refused.sort_values(["path", "number"], ignore_index=True)
     exclusions = task.settings.exclusions
     refused = exclusions.scrub_shard_notes(refused, catalogue, forgotten)
-    attributes = exclusions.shard_attributes(catalogue, forgotten, [batch.folders for batch in batches])
+    files = [file for batch in batches for file in batch.files]
+    folders = exclusions.count_folders(files, {row["content_key"] for row in frames})
+    attributes = exclusions.shard_attributes(catalogue, forgotten, folders)
     counts = count_frames_by_kind(frames) | {
         "refused": len(refused),
         "forgotten": forgotten["path"].nunique(),

@@ -24,6 +24,7 @@ from thermoseg.store.tables import TABLE, packed, read_table
 
 SHARD_FRAMES = 4096  # at most, as far as the sizes of the files tell
 FRAME_BYTES, VIDEO_FRAME_BYTES = 1 << 18, 1 << 12  # a larger file counts as several frames
+RECORDING_FRAMES = 64  # a file that seems to hold so many is a recording, which several workers may share
 
 Rows: TypeAlias = pd.DataFrame | str  # a table, or the group of the store in which a worker has left one
 
@@ -48,6 +49,7 @@ class ShardFiles(NamedTuple):
     last: str
     file_count: int
     estimated_frames: int  # as far as the files' sizes tell
+    recording_frames: int  # those of them that are in recordings
     rows: Rows  # the files' rows of the listing, or "" if the shard is unchanged and needs none
 
     @property
@@ -83,9 +85,14 @@ def cut_into_shards(
     for start, stop in cut_into_ranges(paths, frames, SHARD_FRAMES, outer_ranks):
         rows = files[start:stop].reset_index(drop=True)
         key = key_of(settings_key, *(rows[column].to_numpy().tolist() for column in rows))
-        estimated_frames = int(frames[start:stop].sum())
-        shards.append(ShardFiles(key, paths[start], paths[stop - 1], len(rows), estimated_frames, rows))
+        own = frames[start:stop]
+        counts = len(rows), int(own.sum()), int(own[is_recording(own)].sum())
+        shards.append(ShardFiles(key, paths[start], paths[stop - 1], *counts, rows))
     return shards
+
+
+def is_recording(estimated_frames: NDArray[np.int64]) -> NDArray[np.bool_]:
+    return estimated_frames >= RECORDING_FRAMES
 
 
 def estimate_frames(files: pd.DataFrame) -> NDArray[np.int64]:

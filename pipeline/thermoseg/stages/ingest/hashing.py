@@ -1,5 +1,6 @@
-"""The task that identifies a shard's files by their content, before any is stored."""
+"""The tasks that identify a shard's files by their content, before any is stored."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,28 +21,46 @@ FRAMES_LOOKED_AT = 8  # of a forgotten recording, to see whether the recording s
 
 
 class FileHashes(NamedTuple):
-    """What hashing the files of one shard found."""
+    """What hashing all or some of the files of one shard found."""
 
-    content_keys: NDArray[np.bytes_]  # of each file
+    content_keys: NDArray[np.bytes_]  # of each file of the shard; empty where it is unknown
     unseen_contents: NDArray[np.uint64]  # the content keys that no earlier shard near these paths holds
     recording_frames: int  # the frames of a long recording, and otherwise 0
     not_frames: frozenset[str]  # the content keys of forgotten files that are no frames at all
     faceless: frozenset[str]  # the content keys of forgotten files that show no face, `not_frames` included
 
+    @classmethod
+    def joined(cls, batches: Sequence["FileHashes"]) -> "FileHashes":
+        keys, unseen, frames, not_frames, faceless = zip(*batches, strict=True)
+        known = np.sort(keys, axis=0)[-1].copy()  # the empty key sorts first
+        return cls(
+            known,
+            np.concatenate(unseen),
+            max(frames),
+            frozenset().union(*not_frames),
+            frozenset().union(*faceless),
+        )
 
-def hash_shard_files(store: Store, task: IngestTask) -> FileHashes:
-    """Hash a shard's new files, to find those that have moved or that belong to forgotten people."""
+
+def hash_batch(store: Store, task: IngestTask, index: int, count: int, only_recordings: bool) -> FileHashes:
+    """Hash batch `index`, of `count` batches, of a shard's new files or of only its new recordings.
+
+    This finds the files that have moved or that belong to forgotten people, and spares the tasks that share a
+    recording from each hashing it.
+    """
     files, earlier = task.load(store)
     dataset = task.settings.dataset
-    new = [file for file in files if not file["content_key"]]
+    own = [file for file in files if file["is_recording"] or not only_recordings][index::count]
+    new = [file for file in own if not file["content_key"]]
     for file, key in zip(new, hash_files(Location(dataset.path), new), strict=True):
         file["content_key"] = key
-    keys = [file["content_key"] for file in files]
-    unseen_contents = as_numbers(key for key in keys if key and key not in earlier.stored_contents)
-    count = count_frames(dataset, files[0]) if task.files.may_be_long_recording else 0
-    forgotten = {file["content_key"]: file for file in files if task.settings.exclusions.covers_file(file)}
+    own_keys = (file["content_key"] for file in own)
+    unseen_contents = as_numbers(key for key in own_keys if key and key not in earlier.stored_contents)
+    frames = count_frames(dataset, files[0]) if task.files.may_be_long_recording else 0
+    forgotten = {file["content_key"]: file for file in own if task.settings.exclusions.covers_file(file)}
     not_frames, faceless = _find_faceless_files(dataset, list(forgotten.values()))
-    return FileHashes(np.array(keys, f"S{KEY_LENGTH}"), unseen_contents, count, not_frames, faceless)
+    keys = np.array([file["content_key"] for file in files], f"S{KEY_LENGTH}")
+    return FileHashes(keys, unseen_contents, frames, not_frames, faceless)
 
 
 def _find_faceless_files(dataset: Dataset, files: list[Row]) -> tuple[frozenset[str], frozenset[str]]:

@@ -121,7 +121,10 @@ def _make_shards(context: Context, name: str, plan: ShardPlan, replaced: list[Sh
     changed = [files for files in plan.shards if files.key not in shards_by_key]
     tasks = plan_tasks(context, name, changed, [shards[0] for shards in shards_by_key.values()], replaced)
     sizes = [task.files.file_count for task in tasks]
-    made = context.map_shards(f"{name}: reading files", read_batch, write_shard, tasks, sizes)
+    least_batches = [task.recording_batches for task in tasks]
+    made = context.map_shards(
+        f"{name}: reading files", read_batch, write_shard, tasks, sizes, least_batches=least_batches
+    )
     for task, shard in zip(tasks, made, strict=True):
         shards_by_key.setdefault(task.files.key, []).append(shard)
     return [

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from thermoseg.forgetting.exclusions import Exclusions
 from thermoseg.sources.filesystems.location import Location
-from thermoseg.stages.ingest.cutting import ShardFiles, load_rows
+from thermoseg.stages.ingest.cutting import ShardFiles, estimate_frames, is_recording, load_rows
 from thermoseg.stages.ingest.earlier import EarlierShards
 from thermoseg.stages.ingest.frame_files import ReaderSettings
 from thermoseg.stages.reuse import Lookup, look_up
@@ -30,6 +30,7 @@ class IngestTask:
     content_keys: NDArray[np.bytes_] | None = None  # of each file, once the files are hashed
     frame_numbers: range | None = None  # this shard's frames of a long recording
     shards_of_recording: int = 1
+    recording_batches: int = 1  # how many of the shard's batches share its recordings
 
     def look_up_catalogue(self, store: Store) -> Lookup:
         """Look for the shard's catalogue, which an interrupted run may have written already."""
@@ -43,7 +44,8 @@ class IngestTask:
     def load(self, store: Store) -> tuple[list[Row], EarlierShards]:
         """Load a row for each file, and what earlier shards know. A `content_key` is empty if unknown."""
         settings_key, root = self.settings.key, str(Location(self.settings.dataset.path))
-        files = rows_of(load_rows(store, self.files.rows))
+        table = load_rows(store, self.files.rows)
+        files = rows_of(table.assign(is_recording=is_recording(estimate_frames(table))))
         earlier = EarlierShards(store, self.earlier, settings_key)
         for position, file in enumerate(files):
             file["file_key"] = key_of(root, file["path"], file["size"], file["stamp"])

@@ -2,14 +2,16 @@
 
 import math
 from dataclasses import replace
+from itertools import islice
 
 from thermoseg.forgetting.folders import FolderCounts, find_forgotten_folders
 from thermoseg.stages.context import Context
 from thermoseg.stages.ingest import cutting
 from thermoseg.stages.ingest.cutting import ShardFiles
 from thermoseg.stages.ingest.frame_files import ReaderSettings
-from thermoseg.stages.ingest.hashing import hash_shard_files
+from thermoseg.stages.ingest.hashing import FileHashes, hash_batch
 from thermoseg.stages.ingest.moved_files import find_origins
+from thermoseg.stages.ingest.shares import count_batches
 from thermoseg.stages.ingest.task import IngestTask
 from thermoseg.store.groups import Store
 from thermoseg.store.shards import Shard
@@ -23,7 +25,7 @@ def plan_tasks(
     """Return a task for each shard that must be made from the `changed` files of a dataset.
 
     `unchanged` are the dataset's shards that stay, and `replaced` all earlier shards that do not. Files are
-    hashed first if they may have moved, may be a forgotten person's, or may be long recordings.
+    hashed first if they may have moved, may be a forgotten person's, or are recordings that tasks will share.
     """
     dataset, exclusions = context.job.datasets[name], context.exclusions(name)
     settings = ReaderSettings(dataset, context.job.block_frames, context.rehash, exclusions)
@@ -32,12 +34,13 @@ def plan_tasks(
         earlier = context.history.near(name, dataset.path, files.first, files.last)
         tasks[files.key] = IngestTask(settings, files, _one_per_catalogue(earlier), len(context.removals))
 
+    may_be_known = bool(replaced or exclusions.files)
     to_hash = [
-        task for task in tasks.values() if replaced or exclusions.files or task.files.may_be_long_recording
+        task
+        for task in _share_recordings(context, list(tasks.values()))
+        if may_be_known or task.files.may_be_long_recording or task.recording_batches > 1
     ]
-    hashed = context.pool.map(
-        f"{name}: hashing files", hash_shard_files, [(context.store, task) for task in to_hash]
-    )
+    hashed = _hash_shards(context, name, to_hash, only_recordings=not may_be_known)
     origins = find_origins(context, name, [hashes.unseen_contents for hashes in hashed], replaced)
     frame_counts = {}
     for task, hashes, shards in zip(to_hash, hashed, origins, strict=True):
@@ -55,12 +58,45 @@ def plan_tasks(
     ]
 
 
+def _share_recordings(context: Context, tasks: list[IngestTask]) -> list[IngestTask]:
+    """Have several batches read a shard's recordings, where workers would otherwise have nothing to do."""
+    frames = [task.files.recording_frames for task in tasks]
+    if not any(frames):
+        return tasks
+    counts = count_batches(frames, context.pool.capacity, context.job.block_frames)
+    return [replace(task, recording_batches=count) for task, count in zip(tasks, counts, strict=True)]
+
+
+def _hash_shards(
+    context: Context, name: str, tasks: list[IngestTask], only_recordings: bool
+) -> list[FileHashes]:
+    counts = [min(task.recording_batches, task.files.file_count) for task in tasks]
+    calls = [
+        (context.store, task, index, count, only_recordings)
+        for task, count in zip(tasks, counts, strict=True)
+        for index in range(count)
+    ]
+    batches = iter(context.pool.map(f"{name}: hashing files", hash_batch, calls))
+    return [FileHashes.joined(list(islice(batches, count))) for count in counts]
+
+
 def _divide_recording(task: IngestTask, recording_frames: int) -> list[IngestTask]:
     """Return a task for each shard of a long recording. Any other task has 0 frames here, and stays whole."""
     numbers = range(0, recording_frames, task.settings.dataset.every)
     size = max(cutting.SHARD_FRAMES, math.ceil(len(numbers) / MOST_SHARDS_OF_A_RECORDING))
     by_shard = [numbers[start : start + size] for start in range(0, len(numbers), size)]
-    divided = [replace(task, frame_numbers=own, shards_of_recording=len(by_shard)) for own in by_shard]
+    divided = [
+        replace(
+            task,
+            frame_numbers=own,
+            shards_of_recording=len(by_shard),
+            recording_batches=min(
+                math.ceil(task.recording_batches * len(own) / len(numbers)),
+                math.ceil(len(own) / task.settings.block_frames),
+            ),
+        )
+        for own in by_shard
+    ]
     return divided or [task]
 
 
