@@ -135,3 +135,22 @@ def test_real_kiosk_frames_keep_their_contrast(data):
         centikelvin = thermoseg.read_frame(path)
         for values in (centikelvin, centikelvin - 20_000):
             assert np.abs(to_grey(values) - plain_stretch(values)).mean() < 2, path
+
+
+@pytest.mark.parametrize("shape", [(60, 80), (251, 333), (480, 640)])
+@pytest.mark.parametrize("kind", ["u2", "f4"])
+def test_a_thousandth_is_clipped_at_each_end_wherever_it_lies(shape, kind):
+    levels = np.sort(np.random.default_rng(0).integers(7000, 9000, shape[0] * shape[1]))
+    tail = len(levels) // 1000
+    levels[:tail], levels[-tail:] = np.arange(6900 - tail, 6900), np.arange(9100, 9100 + tail)
+    levels[tail], levels[-1 - tail] = 6950, 9050  # so a rank that is off by one shows
+    for values in (levels.reshape(shape), levels.reshape(shape[::-1]).T, levels[::-1].reshape(shape)):
+        expected = (255 * (values - 6950) / 2100).clip(0, 255)
+        assert np.abs(to_grey(values.astype(kind)) - expected).max() < 0.501
+
+
+@pytest.mark.parametrize("window", [None, (7100, 7400), (7100.5, 7400.25), (-3, 70_000)])
+def test_counts_scale_as_the_same_numbers_in_floats_do(window):
+    counts = UNITS["counts"](with_thing(PORTRAIT, np.s_[150:180, 15:40], 80))
+    for values in (counts, np.pad(counts, 9), counts[::-1, ::2]):
+        assert np.array_equal(to_grey(values, window), to_grey(values.astype("f4"), window))

@@ -11,6 +11,7 @@ from thermoseg.segmentation.method import Frame, Mask, Window
 
 Values = NDArray[Any]
 Floats = NDArray[np.float32]
+Readings = NDArray[Any]  # floats, or 16-bit counts, which give the same results sooner
 
 # In a Dataset whose frames have several types: each one's own, by which it is scaled.
 STORED_AS = "stored_as"
@@ -19,6 +20,7 @@ _GRID = 48  # samples along the shorter side
 _RIM = 4  # the most rows of telemetry
 _MOST_FILLS = 3  # different values that stand for "no reading" in one frame
 _GROUND_DEPTH = 4  # black lies at most so many times a cut-out face's own range below the face
+_PILE, _FEW_READINGS = 32, 1 << 15  # see `_ends`, which saves no time on so few readings
 _HIGH_SENTINELS = (999, 9999, 99999, 4095, 16383, 32767, 65535)
 
 
@@ -31,8 +33,12 @@ def to_grey(values: Values, window: Window | None = None) -> Frame:
     if window is None and values.dtype == np.uint8:
         return np.ascontiguousarray(values)
     with np.errstate(over="ignore"):  # the largest double is a common sentinel, and becomes infinite
-        floats = values.astype(np.float32, order="C")
-    return _stretch(floats, window or _scene_window(floats))
+        readings = (
+            np.ascontiguousarray(values)
+            if values.dtype == np.uint16
+            else values.astype(np.float32, order="C")
+        )
+    return _stretch(readings, window) if window else _stretch(*_scene(readings))
 
 
 def as_stored(values: Values, kind: str) -> Values:
@@ -44,61 +50,80 @@ def as_stored(values: Values, kind: str) -> Values:
     return narrow if np.array_equal(narrow, values, equal_nan=True) else values
 
 
-def _scene_window(floats: Floats) -> Window:
-    """The range of the scene. What is no reading at all is set to NaN in `floats`."""
-    bulk = _bulk(floats)
-    if window := _cut_out_window(floats, bulk):
-        return window
+def _scene(readings: Readings) -> tuple[Readings, Window]:
+    """The readings, with NaN for what is no reading at all, and the range of the scene."""
+    bulk = _bulk(readings)
+    if window := _cut_out_window(readings, bulk):
+        return readings, window
     for _ in range(_MOST_FILLS):
-        if (fill := _fill(floats, bulk)) is None:
+        if (fill := _fill(readings, bulk)) is None:
             break
-        floats[fill] = np.nan
-        bulk = _bulk(floats)
-    if min(floats.shape) < 2 * _RIM + 3 or bulk[0] == bulk[1]:
-        return bulk
-    step = max(1, min(floats.shape) // _GRID)
-    grid = floats[_RIM:-_RIM:step, _RIM:-_RIM:step].copy()
+        readings = _without(readings, fill)
+        bulk = _bulk(readings)
+    if min(readings.shape) < 2 * _RIM + 3 or bulk[0] == bulk[1]:
+        return readings, bulk
+    step = max(1, min(readings.shape) // _GRID)
+    grid = readings[_RIM:-_RIM:step, _RIM:-_RIM:step].astype(np.float32)
     valid = np.isfinite(grid)
     if not valid.any():
-        return bulk
+        return readings, bulk
     grid[~valid] = grid[valid].min()
     grid = np.asarray(cv2.medianBlur(grid, 3), np.float32)
-    if (wild := _wild_lines(floats, grid, bulk)) is not None:
-        floats[wild] = np.nan
-        bulk = _bulk(floats)
+    if (wild := _wild_lines(readings, grid, bulk)) is not None:
+        readings = _without(readings, wild)
+        bulk = _bulk(readings)
     if (aside := extremes(grid, valid)) is None:
-        return bulk
+        return readings, bulk
     rows, columns = (
         ((np.arange(size) - _RIM + step // 2) // step).clip(0, samples - 1)
-        for size, samples in zip(floats.shape, grid.shape, strict=True)
+        for size, samples in zip(readings.shape, grid.shape, strict=True)
     )
-    scene = floats[~aside[rows][:, columns]]
+    scene = readings[~aside[rows][:, columns]]
     # Parts too thin for the grid, such as a handle or sky between branches, are known by their values.
     least, most = _widened(grid[valid & ~aside], 0.25)
-    return _bulk(scene[(scene >= least) & (scene <= most)])
+    return readings, _bulk(scene[(scene >= least) & (scene <= most)])
 
 
-def _cut_out_window(floats: Floats, bulk: Window) -> Window | None:
+def _cut_out_window(readings: Readings, bulk: Window) -> Window | None:
     """The range for a face that is cut out on a blank so far below it that the face would be all white."""
-    face = floats > bulk[0]
+    face = readings > readings.dtype.type(bulk[0])
     if 2 * np.count_nonzero(face) >= face.size or not _is_cut_out(face):
         return None
     inner = cv2.erode(face.view(np.uint8), np.ones((5, 5), np.uint8))  # the rim may be blended with the blank
-    low, high = _bulk(floats[inner.view(bool)])
+    low, high = _bulk(readings[inner.view(bool)])
     ground = low - _GROUND_DEPTH * (high - low)
     return (ground, high) if bulk[0] < ground < high else None
 
 
-def _bulk(floats: Floats) -> Window:
-    finite = np.isfinite(floats)
-    flat = floats.flatten() if finite.all() else floats[finite]
+def _without(readings: Readings, unread: Mask) -> Floats:
+    floats = readings.astype(np.float32)
+    floats[unread] = np.nan
+    return floats
+
+
+def _bulk(readings: Readings) -> Window:
+    """The range of the finite readings, without the share `TAIL` at each end."""
+    flat = readings.ravel()
+    if flat.dtype.kind == "f" and not (finite := np.isfinite(flat)).all():
+        flat = flat[finite]
     if not flat.size:
         return 0.0, 0.0
     tail = int(TAIL * flat.size)
-    flat.partition(tail)  # one rank at a time takes numpy's vectorised path
-    low = float(flat[tail])
-    flat.partition(flat.size - 1 - tail)
-    return low, float(flat[-1 - tail])
+    ends = _ends(flat, tail) if flat.size > _FEW_READINGS else (flat, flat)
+    coldest, hottest = (end.astype(np.float32) for end in ends)  # few processors partition 16 bits quickly
+    return float(np.partition(coldest, tail)[tail]), float(np.partition(hottest, -1 - tail)[-1 - tail])
+
+
+def _ends(flat: Readings, tail: int) -> tuple[Readings, Readings]:
+    """A few of the readings that include the `tail + 1` lowest, and a few that include as many highest.
+
+    Dealt into piles, the lowest readings all lie in the `tail + 1` piles whose own lowest are lowest.
+    """
+    dealt = flat.size - flat.size % _PILE
+    piles, rest = flat[:dealt].reshape(_PILE, -1), flat[dealt:]
+    coldest = piles.min(axis=0).astype(np.float32).argpartition(tail)[: tail + 1]
+    hottest = piles.max(axis=0).astype(np.float32).argpartition(-1 - tail)[-1 - tail :]
+    return np.append(piles.take(coldest, axis=1), rest), np.append(piles.take(hottest, axis=1), rest)
 
 
 def _widened(samples: Floats, share: float) -> tuple[np.float64, np.float64]:
@@ -108,20 +133,20 @@ def _widened(samples: Floats, share: float) -> tuple[np.float64, np.float64]:
     return low - share * (high - low), high + share * (high - low)
 
 
-def _fill(floats: Floats, bulk: Window) -> Mask | None:
+def _fill(readings: Readings, bulk: Window) -> Mask | None:
     """Padding or a sentinel: one value that makes up an end of `bulk`, and lies far from all the rest."""
     for value in bulk:
-        fill: Mask = floats == value
-        if np.count_nonzero(fill) <= TAIL * floats.size:
+        fill: Mask = readings == readings.dtype.type(value)
+        if np.count_nonzero(fill) <= TAIL * readings.size:
             continue
         if value == bulk[0]:  # turning or resizing a frame blends its padding into the next pixels
             fill = cv2.dilate(fill.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
         elif not (value in _HIGH_SENTINELS or value > 1e9 or _lines_an_edge(fill)):
             continue  # a face may saturate the sensor
-        low, high = _bulk(floats[::3, ::3][~fill[::3, ::3]])
+        low, high = _bulk(readings[::3, ::3][~fill[::3, ::3]])
         margin = (high - low) / 4
         if margin and not low - margin <= value <= high + margin and not _is_cut_out(~fill):
-            return fill & (floats < low - margin / 4) if value < low else fill
+            return fill & (readings < low - margin / 4) if value < low else fill
     return None
 
 
@@ -135,26 +160,32 @@ def _is_cut_out(rest: Mask) -> bool:
     return bool(np.count_nonzero(rest) < min(rest.size / 2, 0.9 * width * height))
 
 
-def _wild_lines(floats: Floats, grid: Floats, bulk: Window) -> Mask | None:
+def _wild_lines(readings: Readings, grid: Floats, bulk: Window) -> Mask | None:
     """Telemetry rows, and stuck lines or specks, if they are so many and so far out that they set `bulk`."""
     least, most = _widened(grid[1:-1, 1:-1], 1)
-    if min(floats.shape) < _GRID or least == most or least <= bulk[0] <= bulk[1] <= most:
+    if min(readings.shape) < _GRID or least == most or least <= bulk[0] <= bulk[1] <= most:
         return None
-    wild = (floats < least) | (floats > most)
+    wild = (readings < least) | (readings > most)
     solid = cv2.erode(wild[_RIM:-_RIM].astype(np.uint8), np.ones((3, 3), np.uint8), borderValue=(0,))
     return None if solid.any() else wild  # a distant face is solid
 
 
-def _stretch(floats: Floats, window: Window) -> Frame:
-    """Scale to the window, using `floats` up."""
+def _stretch(readings: Readings, window: Window) -> Frame:
+    """Scale to the window. Readings that are floats are used up."""
     low, high = window
     if high <= low:
-        return np.zeros(floats.shape, np.uint8)
+        return np.zeros(readings.shape, np.uint8)
+    gain = 255 / (high - low)
+    if readings.dtype == np.uint16 and all(end % 1 == 0 and 0 <= end <= 65535 for end in window):
+        rise = cv2.subtract(readings, np.full(4, low, float))  # OpenCV clips what does not fit the type
+        return np.asarray(cv2.convertScaleAbs(rise, alpha=gain), np.uint8)
+    floats = readings.astype(np.float32, copy=False)
     dead = ~np.isfinite(floats)
-    floats[dead] = low
+    if is_any_dead := dead.any():
+        floats[dead] = low
     np.clip(floats, low, high, out=floats)
     floats -= low
-    grey = np.asarray(cv2.convertScaleAbs(floats, alpha=255 / (high - low)), np.uint8)
-    if dead.any():
+    grey = np.asarray(cv2.convertScaleAbs(floats, alpha=gain), np.uint8)
+    if is_any_dead:
         grey[dead] = cv2.medianBlur(grey, 3)[dead]
     return grey
