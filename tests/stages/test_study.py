@@ -228,6 +228,12 @@ def test_somebody_who_steps_to_and_fro_is_not_taken_for_a_passer_by(data):
         assert faces.loc[faces["confidence"] >= LEAST_CONFIDENCE, "track"].nunique() == 1
 
 
+@pytest.mark.parametrize("name", ["approach", "bystander"])
+def test_a_forehead_that_is_mostly_covered_is_never_measured(data, name):
+    faces = thermoseg.measure(data / f"recordings/{name}.tif", unit="centikelvin").query("quality == 'ok'")
+    assert faces["nose"].count() > 10 and faces["forehead"].count() == 0
+
+
 def test_a_known_change_in_real_frames_is_recovered(data):
     (change,) = recover_from_kiosk_frames("cameras/kiosk-recording.tif", 0.5).to_dict("records")
     assert change == pytest.approx({"nose": -0.5, "forehead": 0}, abs=0.1)

@@ -20,6 +20,8 @@ FACE_MILLIMETRES = 140.0  # a face's width
 # Canthus a is the inner eye corner on the left of an upright picture.
 POINTS = {"nose_tip": (0.0, 38.0), "canthus_a": (-16.5, 0.0), "canthus_b": (16.5, 0.0)}
 LEAST_SEEN = 0.25  # a region is hidden if it covers less than this share of what one polygon does face on
+# What a cap or a fringe leaves of the forehead reads up to a degree off, and differs from frame to frame.
+LEAST_SEEN_OF = {"forehead": 0.6}
 
 _CELLS = 2  # to a millimetre, on the chart that places are looked up in
 _CHART_CORNER, _CHART_SIZE = np.array([-90, -110]), np.array([180, 240])  # x and y, in millimetres
@@ -75,7 +77,9 @@ class Atlas:
         self._tiles = tiles.reshape(charts[0].shape).astype(np.float32)
         self.members: Mask = charts.reshape(len(charts), -1)[:, first_cells]  # by region and tile
         areas = (charts & _chart_of((OUTLINE,))).sum(axis=(1, 2)) / _CELLS**2
-        self._least_areas = LEAST_SEEN * areas / [len(each) for each in polygons.values()]
+        self._least_areas = areas * [
+            LEAST_SEEN_OF.get(name, LEAST_SEEN) / len(each) for name, each in polygons.items()
+        ]
 
     def tiles_on(self, face: FoundFace, step: int = 1) -> NDArray[np.intp]:
         """The tile of every `step`th pixel of `face.area`. It means nothing outside `face.mask`."""

@@ -80,6 +80,13 @@ def test_a_passer_by_who_is_seen_only_while_the_participant_is_not_is_another_tr
     assert people_by_track([[ADA]] * 16 + passing + [[ADA]] * 16) == [{"ada"}, {"ben"}]
 
 
+@pytest.mark.parametrize(("warmth", "last_seen_at"), [(33.75, 130), (33.4, 112)])
+def test_a_passer_by_of_like_warmth_or_who_is_soon_lost_is_another_track(warmth, last_seen_at):
+    places = range(94, last_seen_at + 1, 3)
+    passing = [[AWAY, BEN._replace(x=x, length=50, warmth=warmth)] for x in places]
+    assert people_by_track([[ADA]] * 16 + passing + [[ADA]] * 16) == [{"ada"}, {"ben"}]
+
+
 def test_two_walkers_who_cross_keep_their_tracks():
     script = together(walk(ADA, 30, 210, 24), walk(BEN._replace(length=44), 210, 30, 24))
     script = [[first._replace(shows_face=abs(first.x - second.x) > 25), second] for first, second in script]

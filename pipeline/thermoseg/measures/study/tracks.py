@@ -9,6 +9,7 @@ Distances are in face lengths, the longer side of a face's box, which hardly cha
 
 from dataclasses import dataclass, replace
 from math import exp, hypot, inf, isnan, log
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +42,13 @@ COVERED = Limits(0.35, 1.2, 0.35)  # by something cold; nobody can take a place 
 BACK = Limits(0.35, 1.6, 1.2)  # from behind a passer-by, who may still hide a part
 OTHER_SKIN = 0.7  # degrees by which some region differs, as a rule, between two people
 WIDENING = 1.3  # of a face's breadth in one step, as when two faces are taken for one
+# A passer-by whose skin is much like the participant's, or who is lost from sight before getting far.
+LEAST_STEP_BACK, LEAST_WALK = 0.2, 0.3  # in face lengths, and in face lengths a second
+LEAST_GAP, GAP_RATIO = (
+    0.2,
+    3.0,
+)  # mean degrees from the passer-by, and as a multiple of those from the participant
+NEARLY_AS_LONG = 0.9  # the passer-by's length, as a share of the participant's
 
 BLINK_SECONDS = 0.4  # an absence that is too short to tell anything
 MISSED_SECONDS = 1.5  # for so long a walker may be missed
@@ -101,6 +109,7 @@ class _Track:
     cold_seconds: float = 0.0
     least_warm: float = 1.0
     body: tuple[tuple[slice, slice], NDArray[np.bool_], float] | None = None  # found when first needed
+    has_widened: bool = False  # whether the last face is suddenly much broader, and so may be two
     before_jolts: tuple["_Track", ...] = ()  # the track as it was before each sudden change of its face
 
     @property
@@ -173,18 +182,19 @@ class _Tracker:
             for each in track.before_jolts
             if self._seconds[frame] - self._seconds[each.frame] <= JOLT_MEMORY
         ]
-        if not recent or (onwards := _step_between(track.last, face)).shift <= UNMOVED.reach:
+        if not recent or (onwards := _step_between(track.last, face)).shift <= LEAST_STEP_BACK:
             return False
         across, down = track.velocity
         if across * (face.x - track.last.x) + down * (face.y - track.last.y) >= 0:  # the face is not behind
             return False
         # One person may sway to and fro as fast, but does not change in warmth meanwhile.
         difference = _widest_gap(track.last.warmth, face.warmth)
-        if difference < OTHER_SKIN and onwards.degrees < COVERED.degrees:
-            return False
+        if onwards.shift <= UNMOVED.reach or (difference < OTHER_SKIN and onwards.degrees < COVERED.degrees):
+            recent = [each for each in recent if _has_walked_past(track, each.last, face)]
         limits = BACK._replace(degrees=min(max(onwards.degrees, COVERED.degrees), BACK.degrees))
         # Whoever passes in front is nearer, and so not much smaller.
-        in_front = (each for each in recent if track.last.length * UNMOVED.ratio >= each.last.length)
+        length = max(track.last.length, track.usual_length)  # the frame's edge may cut the last face
+        in_front = (each for each in recent if length * UNMOVED.ratio >= each.last.length)
         fitting = [each for each in in_front if _compare(each, face).is_within(limits)]
         gaps = [_widest_gap(each.last.warmth, face.warmth) for each in fitting]
         if min(gaps, default=inf) > difference:
@@ -202,8 +212,9 @@ class _Tracker:
 
     def _extend(self, track: _Track, frame: int, face: Sighting) -> None:
         elapsed = self._seconds[frame] - self._seconds[track.frame]
-        if _is_jolt(track.last, face):
+        if _is_jolt(track.last, face) and not track.has_widened:
             track.before_jolts = (*track.before_jolts[-MOST_JOLTS:], replace(track, before_jolts=()))
+        track.has_widened = face.breadth > WIDENING * track.last.breadth
         self.tracks[face.row] = track.number
         if elapsed > 0:
             share = 1 - exp(-4 * elapsed / SETTLING_SECONDS) if track.sightings > 1 else 1
@@ -328,6 +339,17 @@ def _is_jolt(earlier: Sighting, later: Sighting) -> bool:
         not _step_between(earlier, later).is_within(COVERED)
         or later.breadth > WIDENING * earlier.breadth
         or _widest_gap(earlier.warmth, later.warmth) > OTHER_SKIN
+    )
+
+
+def _has_walked_past(track: _Track, earlier: Sighting, face: Sighting) -> bool:
+    """Whether a track's last face is a walker's, in front of somebody who is seen `earlier` and as `face`."""
+    walker = track.last
+    gap, own_gap = (fmean(_gaps(each.warmth, face.warmth)) for each in (walker, earlier))
+    return (
+        gap >= max(LEAST_GAP, GAP_RATIO * own_gap)
+        and hypot(*track.velocity) >= LEAST_WALK * walker.length
+        and walker.length >= NEARLY_AS_LONG * face.length
     )
 
 

@@ -11,7 +11,7 @@ from thermoseg.stages.reduction import reduce_together
 from thermoseg.stages.reuse import compute_missing, group_name, look_up
 from thermoseg.stages.view import Findings, View
 
-VERSION = 2  # change it whenever tracks, quality, corrections or sums may come out differently
+VERSION = 3  # change it whenever tracks, quality, corrections or sums may come out differently
 
 
 def measure_study(context: Context, view: View, tags: dict[str, str]) -> Findings:
