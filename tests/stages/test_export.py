@@ -1,4 +1,4 @@
-import os
+import time
 import zipfile
 from pathlib import Path
 
@@ -7,18 +7,21 @@ import pandas as pd
 import pytest
 import tifffile
 import xarray as xr
+import zarr
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
+from zarr.storage import ObjectStore
 
 import thermoseg
+from tests.servers import minio  # noqa: F401
 from tests.study import masks_of, phantom, save
 from thermoseg.commands import exporting
 from thermoseg.errors import UsageError
-from thermoseg.results import export_zarr
+from thermoseg.results import array_layout, export_zarr
 from thermoseg.stages import context
 from thermoseg.stages.ingest import cutting
 from thermoseg.stages.segment.export_names import export_names
-from thermoseg.store.objects import Objects
+from thermoseg.store.objects import Objects, backend
 
 
 def export(results, to, form="png", what="masks", method="method2", shape=None):
@@ -109,7 +112,7 @@ def test_several_datasets_get_a_folder_each(study):
 def test_zarr_is_written_in_stretches_and_replaces_that_of_another_shape(study, monkeypatch):
     monkeypatch.setattr(cutting, "SHARD_FRAMES", 4)
     monkeypatch.setattr(context, "SMALL_DATASET", 3)
-    monkeypatch.setattr(export_zarr, "CHUNK_FRAMES", 2)
+    monkeypatch.setattr(array_layout, "CHUNK_FRAMES", 2)
     monkeypatch.setattr(export_zarr, "FEWEST_TASKS", 3)
     frame = phantom(0, 0).frame
     others = {f"person1/wide{n}.png": np.hstack([phantom(1, n).frame, frame]) for n in range(13)}
@@ -120,29 +123,71 @@ def test_zarr_is_written_in_stretches_and_replaces_that_of_another_shape(study, 
     assert len(results.view(None).filled) > 3
     for shape in ((96, 128), (96, 256)):
         assert export(results, to, "zarr", method=None, shape=shape) == {"written": 13}
-        exported, expected = xr.open_zarr(to, consolidated=False), thermoseg.open(study.out, shape=shape)
-        xr.testing.assert_equal(exported, expected)
-        assert (exported["thermogram"].dtype, exported["mask"].dtype) == (expected["thermogram"].dtype, bool)
+        written, expected = xr.open_zarr(to, consolidated=False), thermoseg.open(study.out, shape=shape)
+        xr.testing.assert_equal(written, expected)
+        assert (written["thermogram"].dtype, written["mask"].dtype) == (expected["thermogram"].dtype, bool)
     assert "catalogue" not in vars(results.view(None))
 
 
-def test_a_zarr_export_spares_the_users_changes_and_an_earlier_export_if_it_fails(study, monkeypatch):
-    results, to = study.run(select=["method2"]), study.root / "exports/all.zarr"
-    (study.root / "exports/.all.zarr.partial/mask").mkdir(parents=True)  # as a kill leaves it
-    export(results, to, "zarr")
-    monkeypatch.setattr(export_zarr, "_write_batch", lambda *_: 1 / 0)
-    with pytest.raises(Exception, match="division by zero"):
-        export(results, to, "zarr")
-    assert list(to.parent.iterdir()) == [to]
-    xr.testing.assert_equal(xr.open_zarr(to, consolidated=False), thermoseg.open(study.out))
+@pytest.fixture(params=["disk", "s3"])
+def place(request, study):
+    """Where to export to."""
+    if request.param == "disk":
+        (study.root / "exports/.all.zarr.partial/mask").mkdir(parents=True)  # as a kill leaves it
+        return Objects(str(study.root / "exports/all.zarr"))
+    request.getfixturevalue("minio")
+    return Objects(f"s3://faces/{request.function.__name__}")
 
-    later = (to / "zarr.json").stat().st_mtime + 1
-    os.utime(to / "mask/c/0/0/0/0", (later, later))
+
+def exported(place):
+    return xr.open_zarr(ObjectStore(backend(place.url)), consolidated=False)
+
+
+def test_an_earlier_zarr_export_stays_until_the_new_one_is_whole(study, place, monkeypatch):
+    results = study.run(select=["method2", "cho"])
+    export(results, place.url, "zarr", method=None)
+    files = dict(place.sizes())
+    with monkeypatch.context() as broken:
+        broken.setattr(export_zarr, "_write_batch", lambda *_: 1 / 0)
+        with pytest.raises(Exception, match="division by zero"):
+            export(results, place.url, "zarr")
+    assert dict(place.sizes()) == files
+    assert not list(study.root.glob("exports/.*"))
+    xr.testing.assert_equal(exported(place), thermoseg.open(study.out))
+
+    for _ in range(2):
+        export(results, place.url, "zarr", method="cho")
+    xr.testing.assert_equal(exported(place), thermoseg.open(study.out).sel(algorithm=["cho"]))
+    assert dict(place.sizes()).keys() < files.keys()
+
+
+def test_a_zarr_export_that_the_user_changed_is_not_replaced(study, place):
+    results = study.run(select=["method2"])
+    export(results, place.url, "zarr")
+    group = zarr.open_group(ObjectStore(backend(place.url)), mode="r+")
+    group["mask"][0, 0] = True
+    place.put("zarr.json", bytes(place.get("zarr.json")))  # as xarray does after an edit
     with pytest.raises(UsageError, match="was changed after its export"):
-        export(results, to, "zarr")
-    (to / "notes.txt").write_text("mine")
+        export(results, place.url, "zarr")
+    assert exported(place)["mask"][0, 0].all()
+    place.put("notes.txt", b"mine")
     with pytest.raises(UsageError, match="has gained notes"):
-        export(results, to, "zarr")
+        export(results, place.url, "zarr")
+
+
+def test_a_zarr_export_of_version_0_2_is_replaced_unless_it_has_newer_files(study, place):
+    results = study.run(select=["method2"])
+
+    def export_as_in_0_2():
+        export(results, place.url, "zarr")
+        zarr.open_group(ObjectStore(backend(place.url)), mode="r+").attrs.put({"thermoseg_export": "key"})
+
+    export_as_in_0_2()
+    export_as_in_0_2()
+    time.sleep(1.1)  # a bucket gives times in seconds
+    place.put("mask/c/0/0/0/0", b"edited")
+    with pytest.raises(UsageError, match="was changed after its export"):
+        export(results, place.url, "zarr")
 
 
 def test_the_part_files_of_a_killed_export_go(study, monkeypatch):

@@ -189,7 +189,7 @@ def open(
     data : xarray.Dataset
         Among the variables are `thermogram` and, if there are labels, `reference`, both (frame, y, x);
         `mask` (algorithm, frame, y, x); each measure, such as `e1` (algorithm, frame); and each frame's
-        `path`, `subject` and `split`. Pixels are read only when they are used.
+        `path`, `subject` and `split`. Pixels and measures are read only when they are used.
 
     Examples
     --------
@@ -202,6 +202,6 @@ def open(
     >>> data["mask"].sel(algorithm="method2").isel(frame=0).values.dtype
     dtype('bool')
     """
-    from thermoseg.results.lazy import lazy_dataset
+    from thermoseg.results.lazy import open_dataset
 
-    return lazy_dataset(Results.current(store_at(out), run).view(dataset), shape)
+    return open_dataset(Results.current(store_at(out), run).view(dataset), shape)

@@ -23,6 +23,7 @@ from thermoseg.job.files import with_settings
 from thermoseg.job.model_file import OWN_FUNCTION, Model
 from thermoseg.job.options import REFERENCE, Job
 from thermoseg.report.outputs import REPORT_FOLDER
+from thermoseg.results.array_layout import choose_shape
 from thermoseg.results.export import export_pictures
 from thermoseg.results.export_files import (
     PROBE,
@@ -130,9 +131,9 @@ def export(
     if method == REFERENCE and not any(view.record.figures["labelled"] for view in views):
         raise UsageError(f"run {results.run.number} has no reference masks")
     if form == "zarr":
-        from thermoseg.results.export_zarr import chosen_shape, write_zarr
+        from thermoseg.results.export_zarr import write_zarr
 
-        shape = chosen_shape(views[0], shape)
+        shape = choose_shape(views[0], shape)
         with replacing_zarr(to) as place, _open_destination(results, cluster, place) as (pool, objects):
             return Counter(written=write_zarr(pool, views[0], method, shape, objects))
     assert method is not None

@@ -1,126 +1,159 @@
-"""A run's dataset as one lazy xarray Dataset."""
+"""One dataset of a run as a lazy xarray Dataset.
+
+Only the coordinates, such as `path` and `subject`, are read at once. Each variable is read when it is used,
+from only the shards that are needed, just as xarray reads a file. The pictures are also dask arrays.
+The other variables are not, since xarray cannot select or group frames by a dask array.
+"""
 
 import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import dask
-import dask.array as da
 import numpy as np
-import pandas as pd
 import xarray as xr
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
+from xarray.backends import BackendArray, BackendEntrypoint
+from xarray.core import indexing
 
-from thermoseg.errors import UsageError
 from thermoseg.job.options import REFERENCE
-from thermoseg.measures import MEASURES
-from thermoseg.measures.faces import columns_with
+from thermoseg.results.array_layout import ArrayLayout, choose_shape, lay_out_arrays, survey_shard
+from thermoseg.results.array_values import METHOD_FIGURES, ShardReader, face_column_types
 from thermoseg.segmentation.scaling import STORED_AS
-from thermoseg.stages.ingest.frame_files import BLOCK_PIXELS
-from thermoseg.stages.measure.faces import scales_of, times_of
-from thermoseg.stages.measure.results import followed_faces
-from thermoseg.stages.picks import StoredRows
+from thermoseg.sources.formats.base import FrameShape
 from thermoseg.stages.view import Positions, View
-from thermoseg.store.groups import Store
+from thermoseg.store.schema import FLAGS
 
-CHUNK_FRAMES = 64
 METHOD = "algorithm"  # xarray's `sel` has a keyword `method` of its own, and would ignore the label
+FRAME = "frame"
 COORDINATES = ["path", "number", "subject", "split", "artifacts"]
+ReadRows = Callable[[int, Positions], NDArray[Any]]  # takes a shard's position, and rows of that shard
 
 # A forked process, such as one of torch's loaders, would wait for ever for dask's threads, which it lacks.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: dask.config.set(scheduler="synchronous"))
 
 
-def of_shape(view: View, shape: tuple[int, int] | None) -> tuple[Positions, tuple[int, int]]:
-    """The frames of one size: the given one, or the only one."""
-    sizes = view.catalogue.groupby(["height", "width"]).indices
-    found = [(int(height), int(width)) for height, width in sizes]
-    chosen = found[0] if shape is None and len(found) == 1 else tuple(np.ravel(np.array(shape)).tolist())
-    if chosen not in found:
-        raise UsageError(f"{view.name}: choose a shape (y, x) among {', '.join(map(str, found))}")
-    return sizes[chosen], found[found.index(chosen)]
-
-
-def lazy_dataset(view: View, shape: tuple[int, int] | None = None) -> xr.Dataset:
-    positions, shape = of_shape(view, shape)
-    catalogue, methods = view.catalogue.iloc[positions], view.methods
-    picks = view.picks(positions, [*methods, REFERENCE])
-    chunk = max(1, min(CHUNK_FRAMES, BLOCK_PIXELS // (shape[0] * shape[1])))
-
-    def lazy(pointers: StoredRows, dtype: Any, void: bool = False) -> Any:
-        groups, rows = (da.from_array(np.array(part), chunks=chunk) for part in pointers)
-        layout = {
-            "new_axis": [1, 2],
-            "chunks": (groups.chunks[0], *shape),
-            "meta": np.empty((0, 0, 0), dtype),
-        }
-        return da.map_blocks(
-            _load, groups, rows, url=view.store.url, shape=shape, kind=dtype, void=void, dtype=dtype, **layout
-        )
-
-    def by_method(columns: list[pd.Series]) -> tuple[tuple[str, str], NDArray[Any]]:
-        return (METHOD, "frame"), np.stack([column.to_numpy()[positions] for column in columns])
-
-    picture = ("frame", "y", "x")
-    variables: dict[str, Any] = {
-        "thermogram": (picture, lazy(picks.frames, np.result_type(*catalogue["dtype"].unique())))
+def open_dataset(view: View, shape: FrameShape | None = None) -> xr.Dataset:
+    """The Dataset that `thermoseg.open` returns, of a view's frames of one shape."""
+    shape = choose_shape(view, shape)
+    surveys = view.store.map_requests(partial(survey_shard, shape=shape), view.by_shard())
+    layout = lay_out_arrays(view, shape, surveys)
+    dataset = lazy_dataset(layout)
+    chunks = {METHOD: 1, FRAME: layout.chunk_frames}
+    pictures = {
+        name: variable.chunk({each: chunks.get(str(each), -1) for each in variable.dims})
+        for name, variable in dataset.variables.items()
+        if "y" in variable.dims
     }
-    flags = view.flags.iloc[positions].assign(scored=catalogue["scored"])
-    variables |= {flag: ("frame", frames.to_numpy()) for flag, frames in flags.items()}
-    if (labelled := catalogue["reference"] != "").any():
-        variables[REFERENCE] = picture, lazy(picks.masks[REFERENCE], bool)
-        variables["labelled"] = "frame", labelled.to_numpy()
-        if catalogue["void_area"].any():
-            variables["void"] = picture, lazy(picks.masks[REFERENCE], bool, void=True)
+    return dataset.assign(pictures)
+
+
+def lazy_dataset(layout: ArrayLayout) -> xr.Dataset:
+    """The Dataset of a layout's shards, without dask."""
+    return xr.open_dataset(layout, engine=_Backend)  # type: ignore[arg-type]
+
+
+class _Backend(BackendEntrypoint):
+    """Lets xarray open a layout as it opens a file, so that a variable is kept once it has been read."""
+
+    open_dataset_parameters = ("filename_or_obj", "drop_variables")
+
+    def open_dataset(self, filename_or_obj: Any, *, drop_variables: Any = None) -> xr.Dataset:
+        reader = ShardReader(filename_or_obj)
+        variables = _declare_variables(reader)
+        coordinates = _read_coordinates(reader, list(variables))
+        return xr.Dataset(variables, coordinates, {"dataset": reader.layout.view.name})
+
+
+def _declare_variables(reader: ShardReader) -> dict[str, xr.Variable]:
+    layout, methods = reader.layout, reader.layout.view.methods
+    picture = dict(zip("yx", layout.shape, strict=True))
+
+    def declare(read: ReadRows | list[ReadRows], dtype: DTypeLike, **inner_sizes: int) -> xr.Variable:
+        """A variable along the frames. A list has a function for each method."""
+        reads = read if isinstance(read, list) else [read]
+        array = _ShardedArray(layout, reads, dtype, tuple(inner_sizes.values()))
+        variable = xr.Variable((METHOD, FRAME, *inner_sizes), indexing.LazilyIndexedArray(array))
+        return variable if isinstance(read, list) else variable[0]
+
+    variables = {
+        "thermogram": declare(partial(reader.pictures, None), np.result_type(*layout.dtypes), **picture)
+    }
+    variables |= {name: declare(partial(reader.frame_values, name), bool) for name in (*FLAGS, "scored")}
+    if layout.has_references:
+        variables[REFERENCE] = declare(partial(reader.pictures, REFERENCE), bool, **picture)
+        variables["labelled"] = declare(partial(reader.frame_values, "labelled"), bool)
+    if layout.has_void:
+        variables["void"] = declare(partial(reader.pictures, REFERENCE, void=True), bool, **picture)
     if methods:
-        scores, measures = [view.scores(name) for name in methods], [view.measures(name) for name in methods]
-        variables["mask"] = (
-            (METHOD, *picture),
-            da.stack([lazy(picks.masks[name], bool) for name in methods]),
-        )
-        variables["has_mask"] = by_method([table["result"] != "" for table in scores])
-        variables |= {name: by_method([table[name] for table in measures]) for name in MEASURES}
-        variables |= {
-            name: by_method([table[name] for table in scores]) for name in ("seconds", "confidence")
-        }
-    if "temperatures" in view.record.figures:
-        variables |= _face_variables(view, positions)
-    taken = {"face", STORED_AS, *variables, *COORDINATES, METHOD, *picture}
-    columns = dict(zip(COORDINATES, COORDINATES, strict=True))
-    columns |= {column if tag in taken else tag: column for tag, column in view.tags.items()}
-    coordinates: dict[str, Any] = {
-        name: ("frame", catalogue[column].to_numpy()) for name, column in columns.items()
-    }
-    if catalogue["dtype"].nunique() > 1:
-        coordinates[STORED_AS] = "frame", catalogue["dtype"].to_numpy(object)
-    return xr.Dataset(variables, coordinates | {METHOD: np.array(methods, object)}, {"dataset": view.name})
-
-
-def _face_variables(view: View, positions: Positions) -> dict[str, Any]:
-    """The columns of faces.csv, as `face_NAME` by frame and face. A frame's other places hold NaN."""
-    faces = followed_faces(view, {})
-    measured = [name for name in columns_with(view.own_regions) if name != "face"]
-    values = np.full(
-        (len(measured), len(view.catalogue), np.max(faces["face"].to_numpy(), initial=0) + 1), np.nan
-    )
-    values[:, faces.index, faces["face"]] = faces[measured].to_numpy().T
-    variables: dict[str, Any] = {
-        f"face_{name}": (("frame", "face"), each[positions])
-        for name, each in zip(measured, values, strict=True)
-    }
-    units = np.array([scale.unit for scale in scales_of(view)], object)
-    for name, column in {"unit": units, "time": times_of(view)}.items():
-        variables[f"face_{name}" if name in view.tags else name] = "frame", column[positions]
+        variables["mask"] = declare([partial(reader.pictures, method) for method in methods], bool, **picture)
+        for name, dtype in ({"has_mask": bool} | dict.fromkeys(METHOD_FIGURES, float)).items():
+            variables[name] = declare([partial(reader.scores, method, name) for method in methods], dtype)
+    if layout.face_places:
+        for name, dtype in face_column_types(layout).items():
+            variables[f"face_{name}"] = declare(
+                partial(reader.face_values, name), dtype, face=layout.face_places
+            )
+        for name, dtype in {"unit": object, "time": float}.items():
+            shown_as = f"face_{name}" if name in layout.tags else name
+            variables[shown_as] = declare(partial(reader.frame_values, name), dtype)
     return variables
 
 
-def _load(
-    groups: NDArray[Any], rows: NDArray[Any], url: str, shape: tuple[int, int], kind: Any, void: bool
-) -> NDArray[Any]:
-    pictures = np.zeros((len(rows), *shape), kind)
-    for target, picture in zip(
-        pictures, Store(url).pictures(groups.tolist(), rows.tolist(), void), strict=True
-    ):
-        if picture is not None:
-            target[:] = np.ma.getmaskarray(picture) if void else picture
-    return pictures
+def _read_coordinates(reader: ShardReader, variables: list[str]) -> dict[str, Any]:
+    """Read the coordinates whole, since xarray compares them whenever it combines two variables."""
+    layout = reader.layout
+    taken = {*variables, *COORDINATES, STORED_AS, METHOD, FRAME, "y", "x", "face"}
+    columns = dict(zip(COORDINATES, COORDINATES, strict=True))
+    columns |= {column if tag in taken else tag: column for tag, column in layout.tags.items()}
+    if len(layout.dtypes) > 1:
+        columns[STORED_AS] = "dtype"
+    arrays = {
+        column: np.empty(layout.frames, int if column == "number" else object) for column in columns.values()
+    }
+    shards = layout.view.store.map_requests(
+        partial(reader.catalogue_columns, list(arrays)), range(len(layout.shards))
+    )
+    for (start, stop), shard in zip(pairwise(layout.frames_before), shards, strict=True):
+        for column, values in shard.items():
+            arrays[column][start:stop] = values
+    # Without `fastpath`, xarray would make a copy of every text.
+    coordinates: dict[str, Any] = {
+        name: xr.Variable(FRAME, arrays[column], fastpath=True) for name, column in columns.items()
+    }
+    return coordinates | {METHOD: np.array(layout.view.methods, object)}
+
+
+class _ShardedArray(BackendArray):
+    """An array by method and frame, and perhaps further axes, whose values `reads` fetch for each method."""
+
+    def __init__(
+        self, layout: ArrayLayout, reads: Sequence[ReadRows], dtype: DTypeLike, inner_shape: tuple[int, ...]
+    ) -> None:
+        self.frames_before, self.reads = np.array(layout.frames_before), reads
+        self.shape, self.dtype = (len(reads), layout.frames, *inner_shape), np.dtype(dtype)
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
+        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.OUTER, self._read)
+
+    def _read(self, key: tuple[Any, ...]) -> NDArray[Any]:
+        """Read what `key` selects. It has a number, a slice or a rising array for each axis."""
+        methods, frames = (
+            np.arange(*part.indices(size)) if isinstance(part, slice) else np.atleast_1d(part)
+            for part, size in zip(key[:2], self.shape, strict=False)
+        )
+        values = np.empty((len(methods), len(frames), *self.shape[2:]), self.dtype)
+        firsts = np.searchsorted(frames, self.frames_before)
+        for shard in np.flatnonzero(np.diff(firsts)).tolist():
+            in_shard = slice(firsts[shard], firsts[shard + 1])
+            for place, method in enumerate(methods):
+                values[place, in_shard] = self.reads[method](
+                    shard, frames[in_shard] - self.frames_before[shard]
+                )
+        dropped = [0 if isinstance(part, int | np.integer) else slice(None) for part in key[:2]]
+        for axis, part in reversed(list(enumerate([*dropped, *key[2:]]))):
+            values = values[(*[slice(None)] * axis, part, ...)]
+        return values
