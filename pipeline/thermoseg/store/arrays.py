@@ -81,13 +81,14 @@ def decode_rows(metadata: dict[str, Any], chunk: memoryview, rows: Sequence[int]
     return [np.frombuffer(row, dtype).reshape(shape) for row in unpacked]
 
 
-def _verify_chunk(chunk: memoryview) -> bytes:
+def _verify_chunk(chunk: memoryview) -> memoryview:
     """A chunk's bytes without the checksum at their end. Raises ValueError if that does not match."""
-    packed = bytes(chunk[:-4])
+    packed = chunk[:-4]
     if _checksum(packed) != chunk[-4:]:
         raise ValueError("its checksum does not match")
     return packed
 
 
-def _checksum(content: bytes) -> bytes:
-    return int(google_crc32c.value(content)).to_bytes(4, "little")
+def _checksum(content: bytes | memoryview) -> bytes:
+    uncopied = np.frombuffer(content, np.uint8)  # the library takes an array, but no memoryview
+    return int(google_crc32c.value(uncopied)).to_bytes(4, "little")

@@ -15,12 +15,12 @@ _HEADER = struct.Struct("<4B3i")
 _NOT_PACKED = 0x2  # a flag: the bytes follow as they are, without offsets
 
 
-def unpack_rows(packed: bytes, row_bytes: int, rows: Sequence[int]) -> list[memoryview]:
+def unpack_rows(packed: memoryview, row_bytes: int, rows: Sequence[int]) -> list[memoryview]:
     """The bytes of the given rows of a Blosc chunk, in which each row is `row_bytes` long."""
     version, packer, flags, item_bytes, whole, block_bytes, _ = _HEADER.unpack_from(packed)
     if flags & _NOT_PACKED:
-        plain, firsts = memoryview(packed), [_HEADER.size + row * row_bytes for row in rows]
-        return [plain[first : first + row_bytes] for first in firsts]
+        firsts = [_HEADER.size + row * row_bytes for row in rows]
+        return [packed[first : first + row_bytes] for first in firsts]
 
     starts = np.frombuffer(packed, "<i4", -(-whole // block_bytes), _HEADER.size)
     in_file = np.append(np.sort(starts), len(packed))  # threads store blocks in any order
@@ -30,7 +30,7 @@ def unpack_rows(packed: bytes, row_bytes: int, rows: Sequence[int]) -> list[memo
         needed[row * row_bytes // block_bytes : ((row + 1) * row_bytes - 1) // block_bytes + 1] = True
     needed[0] |= not needed[:-1].any()  # the last block is short, and a chunk must hold a whole one
 
-    blocks = [memoryview(packed)[start:end] for start, end in zip(starts[needed], ends[needed], strict=True)]
+    blocks = [packed[start:end] for start, end in zip(starts[needed], ends[needed], strict=True)]
     offsets = np.cumsum([_HEADER.size + 4 * len(blocks), *map(len, blocks)]).astype("<i4")
     size = int(np.minimum(block_bytes, whole - block_bytes * np.flatnonzero(needed)).sum())
     header = _HEADER.pack(version, packer, flags, item_bytes, size, block_bytes, offsets[-1])
