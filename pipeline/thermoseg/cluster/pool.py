@@ -221,6 +221,11 @@ class Pool(ExitStack):
             workers.connection.client.unsubscribe_topic(topic)
         return values
 
+    def expect(self, tasks: int) -> None:
+        """Let the workers for so many tasks start now, while fewer tasks run first."""
+        if not self._is_small_job:
+            self.start().expect(tasks)
+
     def start(self) -> Workers:
         """Return the workers. The first call connects to the cluster and checks remote workers."""
         if self._workers is None:

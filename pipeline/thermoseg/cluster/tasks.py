@@ -21,8 +21,12 @@ FAN_IN = 16  # the most values that a map and reduce combines at once
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
 )
-# Frame-sized buffers are then reused, where glibc would fault them in afresh for each frame.
-WORKER_ENVIRONMENT = ONE_THREAD | {"MALLOC_MMAP_THRESHOLD_": "8388608", "MALLOC_TRIM_THRESHOLD_": "33554432"}
+# The buffers of frames and blocks are then reused, where glibc would fault them in afresh each time.
+WORKER_ENVIRONMENT = ONE_THREAD | {
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+    "MALLOC_ARENA_MAX": "1",  # a thread's own arena gives memory back whatever the threshold
+}
 _progress_topic: ContextVar[str] = ContextVar("progress_topic")
 
 

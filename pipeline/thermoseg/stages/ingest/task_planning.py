@@ -64,6 +64,7 @@ def _share_recordings(context: Context, tasks: list[IngestTask]) -> list[IngestT
     if not any(frames):
         return tasks
     counts = count_batches(frames, context.pool.capacity, context.job.block_frames)
+    context.pool.expect(sum(counts))  # they start while the files are hashed
     return [replace(task, recording_batches=count) for task, count in zip(tasks, counts, strict=True)]
 
 
