@@ -33,10 +33,10 @@ def _digest_of_folder(folder: Path) -> str:
 
 
 class _FilePerKey:
-    """Keeps each compiled signature of a function in a cache file of its own.
+    """Keeps the compiled code for each set of argument types in a cache file of its own.
 
-    numba keeps one index for all signatures, in which racing workers can file one signature's code under
-    another's key.
+    numba keeps one index for all of a function's code. Two workers that compile at once can mix up its
+    entries, so that code is later called with the wrong types.
     """
 
     def __init__(self, folder: str, name: str, sources: str) -> None:
@@ -72,7 +72,7 @@ class _KernelCache(FunctionCache):
         self._cache_file: Any = _FilePerKey(self.cache_path, self._impl.filename_base, sources)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        """Load cached code with numba's runtime alone, where numba would import its compiler and SciPy."""
+        """Load a kernel's cached code without importing numba's compiler and SciPy, as numba would."""
         rtsys.initialize(context)
         return self._load_overload(signature, context)  # type: ignore[no-untyped-call]
 

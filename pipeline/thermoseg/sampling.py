@@ -30,5 +30,5 @@ def share_for(most: int, total: int) -> float:
 
 
 def round_share_down(share: float) -> float:
-    """Round a share down to a power of the root of 2, so that new frames seldom change the share."""
+    """Round a share down to 1, 0.71, 0.5, 0.35 and so on, so that new frames seldom change the share."""
     return float(2 ** (math.floor(2 * math.log2(share)) / 2))

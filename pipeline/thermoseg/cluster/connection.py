@@ -69,7 +69,7 @@ class Connection:
         stack.callback(self.loop.call_soon_threadsafe, stop.set)
 
     def start(self, function: Callable[[], Any]) -> Future[Any]:
-        """Call a function on the event loop, and return a future of its value, awaited if need be."""
+        """Call a plain or async function on the event loop, and return a future of its value."""
 
         async def call() -> Any:
             value = function()
@@ -78,7 +78,11 @@ class Connection:
         return asyncio.run_coroutine_threadsafe(call(), self.loop)
 
     def serve(self, security: Security, scratch: str, **place: str | None) -> Scheduler:
-        """Start a scheduler at `place`. A scheduler runs any code, so only holders of the key may connect."""
+        """Start a scheduler on the host or interface that `place` names.
+
+        A scheduler runs any code that it is sent, so only those who hold the TLS key in `security` may
+        connect.
+        """
 
         def create() -> Scheduler:
             with dask.config.set({"temporary-directory": scratch}):

@@ -253,7 +253,7 @@ class Pool(ExitStack):
             yield call
 
     def _batches_of(self, plan: MapReduce) -> list[Sequence[Arguments]]:
-        """Cut a plan's calls into the batches of its first tasks."""
+        """Cut the calls of a map and reduce into batches, one for each task of the map."""
         length = even_batch_length(len(plan.calls), self.capacity) if plan.combine else 1
         return [plan.calls[start : start + length] for start in range(0, len(plan.calls), length)]
 

@@ -55,10 +55,10 @@ def start_python(arguments: Sequence[str], variables: Mapping[str, str], pipe: i
 
 
 def take_standard_input() -> BinaryIO:
-    """In the child, return the pipe from the parent, and leave standard input empty.
+    """In a child process, return the pipe from the parent, and replace standard input by an empty file.
 
-    So `input()` fails where it would wait. And on Windows, loading a library that looks at standard input,
-    as SciPy's do, would hang while a thread waits there.
+    So a call of `input()` fails at once, and does not wait for ever. On Windows there is a second reason: a
+    library such as SciPy hangs on import while another thread waits on standard input.
     """
     from_parent = os.fdopen(os.dup(0), "rb")
     nothing = os.open(os.devnull, os.O_RDONLY)
@@ -68,9 +68,10 @@ def take_standard_input() -> BinaryIO:
 
 
 def lead_tree(pipe: int) -> Connection:
-    """In the child, make all later subprocesses end with the child. Return the inherited `pipe`, opened.
+    """In a child process, arrange that every process which it starts will end when the child does.
 
-    Outside Windows the child leads a process group already.
+    Returns the inherited `pipe` as a connection. Only Windows needs arranging, since elsewhere the child
+    leads a process group already.
     """
     if sys.platform == "win32":
         import win32api

@@ -99,7 +99,7 @@ class SlurmWorkers:
             self._submit()
 
     def _count_work(self) -> tuple[dict[str, bool], int]:
-        """Return whether each job that has joined is at work, and how many tasks could run now."""
+        """Return whether each connected Slurm job is running a task, and how many tasks could run now."""
         is_busy: dict[str, bool] = {}
         for worker in self.scheduler.workers.values():
             name = _job_of(worker.name)
@@ -108,7 +108,7 @@ class SlurmWorkers:
         return is_busy, running + len(self.scheduler.queued) + len(self.scheduler.unrunnable)
 
     def _look_for_missing_jobs(self, now: float) -> None:
-        """Forget the jobs that have ended, and raise if no worker can be hoped for."""
+        """Drop the Slurm jobs that have ended from the list, and raise if no worker is likely to come."""
         self.queried_at = now
         statuses = self.queue.statuses()
         if statuses is None:

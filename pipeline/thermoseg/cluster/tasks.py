@@ -32,7 +32,7 @@ _progress_topic: ContextVar[str] = ContextVar("progress_topic")
 
 @cache
 def describe_build() -> str:
-    """Return thermoseg's version with a digest of its source, since two checkouts can share a version."""
+    """Return thermoseg's version with a hash of its source, since two checkouts can share a version."""
     sources = sorted(Path(thermoseg.__file__).parent.rglob("*.py"))
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     return f"{thermoseg.__version__} (source {digest[:8]})"
@@ -40,7 +40,7 @@ def describe_build() -> str:
 
 @dataclass
 class Failed:
-    """The value of a task that raised an error. dask would log a raised error, which may name a person."""
+    """What a task returns in place of raising, since dask would log the error, which may name a person."""
 
     error: Exception
 
@@ -119,7 +119,7 @@ def run_and_combine_batch(
 
 
 def run_final_call(values: list[Any], topic: str, finalise: Callable[..., Any], *arguments: Any) -> Any:
-    """Call the last step of a map and reduce, whose `progress_reporter` then reports to a dask `topic`."""
+    """Call the last step of a map and reduce. Its progress reaches the client as dask events of `topic`."""
     _progress_topic.set(topic)
     return finalise(values, *arguments)
 

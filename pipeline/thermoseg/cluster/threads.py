@@ -8,7 +8,7 @@ from typing import Any
 
 @cache
 def _thread_pools() -> Any:
-    """Return the controller of the loaded libraries' threads. Finding them takes longer than many a task."""
+    """Return threadpoolctl's controller of the loaded libraries. It is cached, since it is slow to make."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()

@@ -1,8 +1,8 @@
-"""dask's TLS settings, with sockets whose failures stay their own.
+"""dask's TLS settings, changed so that one socket's failure cannot break another socket.
 
 OpenSSL keeps one queue of errors for each thread, and all of dask's sockets share a thread. When a peer has
 gone, Python 3.13 leaves that error in the queue, and the next socket to wait for data fails with it
-(https://github.com/python/cpython/issues/148594). One worker that left would so cut off the client.
+(https://github.com/python/cpython/issues/148594). So one worker that left would cut off the client.
 """
 
 import ssl

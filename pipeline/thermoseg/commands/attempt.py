@@ -19,7 +19,7 @@ LONGEST_REASON = 500
 
 
 class _ImpatientObjects(Objects):
-    """Storage that does not retry for long, so that a run which an outage stopped ends promptly."""
+    """Storage that gives up quickly, so that recording a failure cannot hang in the same outage."""
 
     def trying_to(self, action: str, patient: bool = True) -> AbstractContextManager[ObjectStore]:  # type: ignore[override]
         return super().trying_to(action, patient=False)

@@ -63,7 +63,10 @@ def split_and_segment(
 def _split(
     context: Context, view: View, variants: dict[str, Variant], borrowed: dict[str, Fitted], is_stored: bool
 ) -> View:
-    """The view with its split. A frame that a model from elsewhere was fitted to is not scored."""
+    """Split a dataset into training and test frames, and return the view with that split.
+
+    A frame is not scored if a pinned model, or a model `borrowed` from another dataset, was fitted to it.
+    """
     seen = [each.pinned.frames for each in variants.values() if each.pinned]
     tables = {each.frames for each in borrowed.values()}
     tables |= {each.frames for each in view.record.methods.values()}  # which cannot be loaded again
@@ -78,7 +81,7 @@ def _split(
 def _models_from_train_on(
     context: Context, view: View, variants: dict[str, Variant], done: SegmentedDatasets
 ) -> dict[str, Fitted]:
-    """The final models and swept values of the dataset that this dataset is to `train_on`."""
+    """The final models and swept values of the other dataset that this dataset's setting `train_on` names."""
     source = view.settings.train_on
     names = [name for name, variant in variants.items() if variant.needs_fitting or variant.candidates]
     if not names:

@@ -89,7 +89,7 @@ def export_model(results: Results, dataset: str | None, method: str, to: Path) -
 
 
 def _frames_seen(view: View, record: MethodRecord) -> Hashes:
-    """The frames that shaped a method's model, or chose its swept values."""
+    """The hashes of the frames that a method's model was fitted to, or its swept values chosen on."""
     seen = [read_frame_hashes(view.store.url, record.frames)] if record.frames else []
     if record.fitted_to == PRETRAINED and not record.frames:
         seen.append(teaching_frame_hashes(view))

@@ -102,7 +102,7 @@ def _checked_method(view: View, given: str | None) -> str:
 
 
 def _drafted_frames(folder: Path, views: list[View]) -> set[str]:
-    """The tags of the frames that have a draft in `folder`, or in a dataset's folder of labels."""
+    """The frames that have a draft in `folder` or among a dataset's labels, as hashes from drafts' names."""
     paths = [path.name for path in folder.rglob("*")]
     for labels in {view.settings.labels for view in views if view.settings.labels}:
         with suppress(ThermosegError):  # the store has all that is needed

@@ -8,7 +8,10 @@ from thermoseg.segmentation import PRETRAINED
 
 
 def measuring_job(job: Job, **settings: Any) -> Job:
-    """Those of the `settings` that are not None replace each dataset's own."""
+    """Turn a job into one that runs `pretrained` alone, for measuring temperatures.
+
+    Each of the `settings` that is not None replaces that setting in every dataset.
+    """
     given = {name: value for name, value in settings.items() if value is not None}
     datasets = {name: Dataset.parse(dict(dataset) | given, "") for name, dataset in job.datasets.items()}
     gates = [gate for gate in job.gates.require if gate.method in ("", PRETRAINED)]

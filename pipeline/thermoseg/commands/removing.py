@@ -37,7 +37,10 @@ Confirm = Callable[[Proposal], bool]
 
 
 def job_for_removal(target: str, workers: int | None, scheduler: str | None) -> Job:
-    """The job of a job file, or a bare job for an OUT, which serves even if no run can be read."""
+    """The job for a `prune` or `forget`: that of a job file, or for an OUT a job with no datasets.
+
+    The latter needs no recorded run, so it works even if every run is damaged.
+    """
     if target.lower().endswith(".toml"):
         job = load_job(target)
     else:

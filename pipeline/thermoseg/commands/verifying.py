@@ -12,10 +12,10 @@ from thermoseg.store.out import is_out
 
 
 def verification_job(job: Job, masks: list[str], precropped: bool, repeats: int | None) -> Job:
-    """A job with the options of `thermoseg verify` applied.
+    """Return a job with the options of `thermoseg verify` applied.
 
-    A job that is only a dataset segments no more than the crops need. If its OUT's last run had the same
-    datasets, that run's job is used.
+    If the user gave only a dataset, only the method whose masks crop the faces is run. But if the last run in
+    the OUT had the same datasets, that run's job is used.
     """
     if masks and precropped:
         raise UsageError("--precropped takes the frames as they are, so it needs no --masks")

@@ -24,7 +24,7 @@ from thermoseg.store.shards import Shard
 
 
 class LeftOut(NamedTuple):
-    """The files that were dropped from a listing because their subject has a forgotten name."""
+    """A summary of the files that were dropped from a listing because their subject has a forgotten name."""
 
     files: int = 0
     folders: frozenset[str] = frozenset()  # the keys of the folders that hold those files
@@ -89,10 +89,11 @@ class Exclusions:
         return frame_key in self.frames and frame.min() != frame.max()
 
     def with_faceless_files(self, not_frames: frozenset[str], faceless: frozenset[str]) -> "Exclusions":
-        """A copy that allows for forgotten files which are no frames at all, or which show no face.
+        """A copy in which some of the forgotten people's files no longer identify those people.
 
-        A camera's settings or a dark frame may be the same, byte for byte, in everybody's folder.
-        Both arguments are content keys.
+        A camera's settings or a dark frame may be the same, byte for byte, in everybody's folder, and must
+        not get another person's folder left out. `not_frames` and `faceless` are the content keys of such
+        files.
         """
         files = self.files - not_frames if not_frames else self.files
         return replace(self, files=files, anonymous_files=self.anonymous_files | faceless)
@@ -102,7 +103,10 @@ class Exclusions:
         return replace(self, folders=frozenset(folders))
 
     def count_folders(self, files: Iterable[Row], stored: Collection[str]) -> FolderCounts:
-        """Count each subject's files for `find_forgotten_folders`. `stored` are content keys."""
+        """Count each subject's files in each folder: all, the forgotten ones, and the stored ones.
+
+        `stored` holds the content keys of the files in the store. `find_forgotten_folders` uses the counts.
+        """
         if not self.files and not self.anonymous_files:
             return {}
 
@@ -116,9 +120,10 @@ class Exclusions:
         )
 
     def shard_attributes(self, catalogue: pd.DataFrame, forgotten: pd.DataFrame, counts: FolderCounts) -> Row:
-        """What a new shard's catalogue must record, so that later runs need not read the shard's files.
+        """The attributes for a new shard's catalogue that say which folders hold forgotten people's files.
 
-        `catalogue` has the frames that were stored, and `forgotten` the frames that were left out.
+        Later runs use them, and so need not read the shard's files again. `catalogue` has the frames that
+        were stored, and `forgotten` the frames that were left out. `counts` come from `count_folders`.
         """
         if not self.is_anybody_forgotten:
             return {}
@@ -131,7 +136,10 @@ class Exclusions:
     def scrub_shard_notes(
         self, notes: pd.DataFrame, catalogue: pd.DataFrame, forgotten: pd.DataFrame
     ) -> pd.DataFrame:
-        """A shard's notes on refused files, without forgotten names. See `shard_attributes` for the rest."""
+        """A shard's table of refused files, without forgotten people's names.
+
+        `catalogue` has the shard's frames that were stored, and `forgotten` the frames that were left out.
+        """
         if not self.is_anybody_forgotten:
             return notes
         departure = Departure.from_frames(forgotten, folder_keys(catalogue))

@@ -52,8 +52,9 @@ def find_forgotten_folders(
 ) -> set[str]:
     """The `subject_folder_key` of each folder that belongs to a forgotten person.
 
-    That is so if at least half of the folder's files are forgotten files, and none of its files is stored.
-    A folder may span shards, so the counts of the `unchanged` shards are added to those of the new files.
+    A folder does if at least half of its files have the content of forgotten files, and none of its files is
+    in the store. A folder may span shards, so the counts that the `unchanged` shards recorded are added to
+    `new_counts`.
     """
     stored = store.map_requests(
         lambda shard: store.attributes(shard.catalogue).get(FOLDER_COUNTS, {}), unchanged

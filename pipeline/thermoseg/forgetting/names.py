@@ -65,8 +65,8 @@ class ForgottenNames:
     def hide_in_job(self, job: dict[str, Any]) -> dict[str, Any]:
         """A job's record without forgotten names.
 
-        A name in a glob or a pattern becomes a stand-in, which `with_names_restored` can turn back. A name in
-        the report's title becomes "(forgotten)".
+        A name in a glob or a pattern becomes a placeholder, which `with_names_restored` can turn back. A name
+        in the report's title becomes "(forgotten)".
         """
 
         def hidden(value: Any, stand_in: Callable[[str], str] = _stand_in) -> Any:
@@ -96,7 +96,10 @@ class ForgottenNames:
         return any(map(self.is_forgotten, spellings))
 
     def _was_forgotten_folder(self, folder: str, subject: str) -> bool:
-        """Whether a folder such as study/ada, whose subject is now `study`, was a forgotten person's."""
+        """Whether a folder was a forgotten person's under the rule by which version 0.2 found subjects.
+
+        That version took the frames in study/ada to be ada's. Today their `subject` may be `study`.
+        """
         parts = folder.split("/")
         below_subject = range(parts.index(subject) + 1, len(parts)) if subject in parts else ()
         return any(
@@ -110,10 +113,11 @@ class ForgottenNames:
 
 
 def with_names_restored(dataset: Dataset) -> Dataset:
-    """A recorded dataset's settings, with the real names in place of the stand-ins in its globs.
+    """A recorded dataset's settings, with forgotten names put back into its globs and its pattern.
 
-    The same goes for its pattern. The names are found again in the dataset's paths. A name that no path holds
-    keeps its stand-in, since that name could match no file anyway.
+    The record holds a hashed placeholder for each such name, and the names are found again among the
+    dataset's paths. A name that no path holds keeps its placeholder, since that name could match no file
+    anyway.
     """
     wanted = _STAND_IN.findall(" ".join((*dataset.include, *dataset.exclude, dataset.pattern or "")))
     if not wanted:
@@ -133,7 +137,7 @@ def with_names_restored(dataset: Dataset) -> Dataset:
 
 
 def _stand_in(name: str) -> str:
-    """The word that replaces a forgotten name in a recorded job: "forgotten" and a hash in letters."""
+    """The placeholder for a forgotten name in a recorded job: "forgotten" and a hash in letters."""
     return "forgotten" + subject_key(name).translate(_AS_LETTERS)
 
 

@@ -12,7 +12,7 @@ WITHHELD = "(a file whose path may name a forgotten person)"
 
 
 class Departure(NamedTuple):
-    """Where the frames lay that a dataset loses because they show forgotten people."""
+    """Which folders a dataset loses frames from, because the frames show forgotten people."""
 
     paths: Collection[str] = ()  # of the frames' files and masks
     subjects: Collection[str] = ()  # the names that the frames were listed under
@@ -20,7 +20,10 @@ class Departure(NamedTuple):
 
     @classmethod
     def from_frames(cls, leaving: pd.DataFrame, staying_folders: set[str]) -> "Departure":
-        """`leaving` has a row for each lost frame. `staying_folders` are the `folder_keys` of the rest."""
+        """Find the folders of the frames that are `leaving`, which is a table with a row for each frame.
+
+        `staying_folders` are the `folder_keys` of the frames that stay.
+        """
         if leaving.empty:
             return cls()
         paths = {*leaving["path"], *leaving["mask"]}

@@ -112,9 +112,10 @@ def _methods_by_name(methods: MethodsArgument) -> dict[str, Any]:
 
 
 def with_moved_paths(job: Job, out: Path) -> Job:
-    """Return a recorded job whose output folder is now at `out`, with its other paths brought up to date.
+    """Return a recorded job whose OUT has been moved to `out`, with its other paths brought up to date.
 
-    A path is changed if a file lies in the same place relative to `out` as it did to the old output folder.
+    A dataset or another file may have been moved along with the OUT. So a path is changed if something now
+    lies at the same place relative to `out` as the path had relative to the old OUT.
     """
     old_out = os.path.realpath(job.out or out)
 
@@ -165,13 +166,16 @@ def _with_absolute_paths(job: Job, folder: Path) -> Job:
         return table and table.model_copy(update={key: absolute(getattr(table, key)) for key in keys})
 
     def method_with_paths(table: Any) -> Any:
-        """Make a method's paths absolute, and its function's too if the module lies in `folder`."""
+        """Make the paths in a method's table absolute. So too its function's, if that lies in `folder`."""
         if isinstance(table.function, str) and _holds_module(folder, table.function):
             table = table.model_copy(update={"function": str(folder / table.function)})
         return with_absolute(table, "masks", "model")
 
     def dataset_with_paths(dataset: Dataset) -> Any:
-        """A table of events may lie beside the job file, or else in the dataset, as a manifest does."""
+        """Make the paths in a dataset's table absolute.
+
+        `events` stays relative unless it lies beside the job file, since it may also lie within the dataset.
+        """
         is_beside = (
             dataset.events and "://" not in dataset.events and Path(absolute(dataset.events)).is_file()
         )

@@ -17,7 +17,7 @@ from thermoseg.settings import Settings, unknown
 
 @dataclass(frozen=True)
 class Variant:
-    """A method with its parameters, as one job runs it. Each variant is a row of the result tables."""
+    """A method with its parameters, as one job runs it. A job may run one method as several variants."""
 
     method: Method[Any]
     params: Settings
@@ -86,7 +86,7 @@ def _lists_to_sweep(name: str, table: MethodTable) -> sweeps.ParameterLists:
 
 
 def _make_variant(job: Job, name: str, table: MethodTable, run_id: UUID) -> Variant:
-    """Return the variant for a table that has one value for each parameter.
+    """Return the `Variant` for a method's table in which no parameter is swept.
 
     Variants with the same `run_id` share the processes in which a user's function runs.
     """

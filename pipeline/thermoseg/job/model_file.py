@@ -175,9 +175,10 @@ def check_model(method: Method[Any], model: Model, given: Collection[str], file:
 
 
 def window_for(model: Model | None, given: Window | None, where: str) -> Window | None:
-    """Return the window to scale frames with for a model: the `given` one, or else the model's own.
+    """Return the range of values to scale frames by for a model: the `given` window, or else the model's.
 
-    A different window is allowed only if it lies wholly apart from the model's, as for frames in other units.
+    A window other than the model's is allowed only if the two do not overlap, which shows that the frames are
+    in another unit.
     """
     if model is None or model.window is None:
         return given
@@ -192,7 +193,7 @@ def window_for(model: Model | None, given: Window | None, where: str) -> Window 
 
 
 def check_units(values: NDArray[Any], window: Window) -> None:
-    """Refuse a frame with a face that a model's window would turn all black or all white."""
+    """Refuse a frame with a face if scaling by a model's window would make it all black or all white."""
     if not ((values > window[0]) & (values < window[1])).any():
         raise UsageError(
             f"the model was fitted with the window {list(window)}, and the frame has no value inside it: "

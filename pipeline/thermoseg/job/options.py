@@ -58,7 +58,7 @@ class Dataset(Layout, FrameReading, MaskReading, Measuring, Study):
 
     @property
     def measuring(self) -> Measuring:
-        """Only the settings that turn values into degrees and seconds, as a model that can key a cache."""
+        """Only the settings that turn values into degrees and seconds, for use in the keys of stored work."""
         return Measuring.model_construct(**{name: getattr(self, name) for name in Measuring.model_fields})
 
     @model_validator(mode="after")

@@ -30,7 +30,7 @@ def lists_in(keywords: Keywords, prefix: str = "") -> ParameterLists:
 
 
 def lists_named(lists: ParameterLists, names: Collection[str], where: str) -> ParameterLists:
-    """Return the lists that a method's `sweep` setting names. Refuse a name that is no list's."""
+    """Return those of a method's `lists` of values that its setting `sweep` names. Refuse any other name."""
     for name in names:
         if name not in lists:
             raise UsageError(f"{where}.sweep: {unknown('list', name, list(lists))}")
@@ -71,7 +71,11 @@ def _is_scalar(annotation: Any) -> bool:
 
 
 def candidates(keywords: Keywords, lists: ParameterLists, where: str) -> Iterator[tuple[Keywords, Keywords]]:
-    """Yield two dicts for each combination of the lists: its values by dotted name, and all the keywords."""
+    """Yield each combination of the values in `lists`, as two dicts.
+
+    The first has only the chosen values, by dotted names such as "contour.mu". The second is `keywords` with
+    those values in place of the lists.
+    """
     for name, values in lists.items():
         if not values:
             raise UsageError(f"{where}: {name}: is an empty list; give one value or more")

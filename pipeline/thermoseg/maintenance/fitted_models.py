@@ -29,7 +29,7 @@ def add_fitted_models(views: Callable[[], Iterator[View]], removal: Removal) -> 
 
 
 def _add_pinned_models(views: Iterator[View], removal: Removal) -> None:
-    """Add the store's copies of the model files that were fitted to a frame that is deleted.
+    """Add to a removal the store's copies of users' model files that were fitted to a deleted frame.
 
     The files themselves are the user's, so they stay, and a warning names their methods.
     """

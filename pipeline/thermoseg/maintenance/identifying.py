@@ -35,7 +35,7 @@ class DatasetFiles(NamedTuple):
 
 
 def thin_tables(tables: Iterable[pd.DataFrame], keep: RowFilter | None = None) -> pd.DataFrame:
-    """One small table with the rows that `keep` chooses, and with a row for every subject besides."""
+    """Join tables of files into a small one: the rows that `keep` chooses, and one row for each subject."""
     kept = []
     for table in tables:
         is_first = ~table["subject"].duplicated()
@@ -53,9 +53,10 @@ def recorded_files(view: View, keep: RowFilter | None = None) -> DatasetFiles:
 def identify_people(
     pool: Pool, removal: Removal, views: Callable[[], Iterator[View]], listed: Sequence[DatasetFiles]
 ) -> None:
-    """Fill in the files and frames of a removal's subjects, under any name or none, and however cropped.
+    """Find every file and frame of the people whom a removal names, and enter them in the removal.
 
-    `views()` goes through each dataset of each recorded run. `listed` are the datasets as they are now.
+    A frame counts even if some run had it under another subject, under none, or with another crop. `views()`
+    goes through each dataset of each recorded run. `listed` are the datasets as they are now.
     """
 
     def recorded(keep: Callable[[View, pd.DataFrame], pd.Series]) -> Iterator[DatasetFiles]:
@@ -103,9 +104,9 @@ def identify_people(
 
 
 def add_spellings(removal: Removal, datasets: Iterable[DatasetFiles]) -> None:
-    """Make a removal's names count in any letter case.
+    """Extend a removal so that its names count in any letter case.
 
-    The exception is a spelling that a dataset lists as a subject of its own, beside the forgotten subject.
+    A spelling is spared if a dataset lists it as a separate subject, as when ada and ADA are two people.
     """
     spellings, namesakes = set[str](), set(removal.namesakes)
     for dataset, _, table in datasets:

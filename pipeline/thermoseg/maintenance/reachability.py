@@ -17,7 +17,7 @@ POINTER_COLUMNS = [*POINTERS, *POINTERS.values()]
 
 
 def tables_of(store: Store, record: DatasetRecord) -> set[str]:
-    """The groups with the tables of one dataset of one run. The run is lost if one of them is."""
+    """The groups that hold the tables of one dataset of one run. Without any of them the run is unusable."""
     tables = {record.shards, record.skipped}
     for shard in read_shards(store, record):
         tables.update([shard.catalogue, shard.split], (scores.group for scores in shard.scores.values()))

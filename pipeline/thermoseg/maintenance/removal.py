@@ -56,9 +56,9 @@ def plan_removal(store: Store, removal: Removal) -> RemovalPlan:
 
 
 def _kept_attempts(store: Store, runs: list[Run], removal: Removal) -> set[str]:
-    """The groups of the attempts that stay.
+    """The groups of the records of unfinished runs that a removal keeps.
 
-    An attempt is deleted with the run before it, or with run 1 if no run came before.
+    Such a record is deleted together with the run before it, or with run 1 if no run came before.
     """
     named = {run.attempt for run in runs}
     attempts = stored_attempts(store)

@@ -1,4 +1,8 @@
-"""Rewriting a run's tables, so that they point at the smaller copies and lack the frames that leave."""
+"""Rewriting a run's tables for a `prune` or `forget`.
+
+A block of which only some frames stay is replaced by a smaller copy, and so is a group of masks. The tables
+must then point at the copies, and must lose the rows of forgotten frames.
+"""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -146,7 +150,7 @@ def rewrite_view(context: Context, view: View, rewriter: ShardRewriter) -> View 
 
 
 def _departure(view: View, rewriter: ShardRewriter) -> tuple[Departure, int]:
-    """Where the frames lay that a dataset loses, and the number of files that held those frames."""
+    """The folders from which a dataset loses frames, and the number of files that held those frames."""
     left, staying_folders = [], set[str]()
     for shard in view.filled:
         files, staying = (

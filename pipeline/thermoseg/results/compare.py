@@ -28,7 +28,7 @@ def mean(values: pd.Series) -> float | None:
 
 
 class Movement(NamedTuple):
-    """How a method's masks changed, on the frames that both runs have with the same reference."""
+    """How a method's masks changed between two runs, on the frames that both have with the same reference."""
 
     scored: int  # how many such frames have an E1 in both runs
     e1_change: float | None  # the mean change over those frames

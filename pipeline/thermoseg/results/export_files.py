@@ -35,7 +35,7 @@ _PART_FILE = re.compile(r"\.(png|zip|mp4)#\d{10,}$")  # as `Objects.put` names a
 
 
 def reach_destination(to: Objects, token: bytes) -> None:
-    """Raise unless this worker sees the token that the client has put in the destination."""
+    """Raise unless this worker sees the same destination as the client, which has put `token` there."""
     if not (is_remote(to.url) or Path(to.url).is_dir()) or bytes(to.get(TOKEN) or b"") != token:
         raise ThermosegError(f"cannot see {to.url}: export to a shared disk, or to S3")
 

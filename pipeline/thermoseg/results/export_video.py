@@ -41,7 +41,7 @@ Colour = tuple[int, ...]
 
 
 def export_videos(pool: Pool, view: View, to: Objects, folder: str) -> Counter[str]:
-    """Counts the videos that were written, and those that were there already."""
+    """Export a video of each recording, and count the videos that were written or were there already."""
     if find_spec("av") is None:
         raise UsageError(f"writing video needs PyAV: {install_command('av')}")
     if (recordings := study_table(view, "recordings")) is None:
@@ -73,7 +73,10 @@ def _export_video(view: View, recording: Row, to: Objects, path: str) -> bool:
 
 
 def _sealed(video: bytes, key: str) -> bytes:
-    """With a last box that players skip, and that no editor would keep true."""
+    """Append an MP4 box that players skip, with the key of the video's inputs and a hash of its bytes.
+
+    A later export can then tell whether the file is current, and whether somebody has edited it.
+    """
     box = f"free{SIGNATURE}{key} {sha256(video).hexdigest()}".encode()
     return video + (4 + len(box)).to_bytes(4, "big") + box
 
@@ -117,7 +120,7 @@ def _by_frame(faces: pd.DataFrame) -> dict[int, list[Row]]:
 
 
 def _draw_frame(frame: Picture, when: str, faces: list[Row]) -> Picture:
-    """The frame with its faces marked, and beside it their values. A face that is left out is grey."""
+    """Draw a frame with its faces marked, and their values beside it. An unusable face is marked in grey."""
     picture, zoom = np.dstack([frame] * 3), PICTURE_HEIGHT / len(frame)
     if faces:
         with_regions(picture, frame, [])

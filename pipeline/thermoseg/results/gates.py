@@ -27,7 +27,7 @@ Scored = tuple[NDArray[np.uint64], NDArray[np.float64]]
 def check_gates(
     context: Context, views: dict[str, View], fitted: dict[str, dict[str, Fitted]]
 ) -> list[dict[str, Any]]:
-    """A verdict for each bound on a method's figure, in each dataset. A missing figure fails."""
+    """Check each gate on a method's figure in each dataset. A gate on a missing figure fails."""
     gates = context.job.gates
     run = find_run(context.store, gates.baseline) if gates.baseline else None
     baseline = Results(context.store, run).views if run else {}
@@ -45,7 +45,7 @@ def check_gates(
 
 
 def check_health(job: Job, health: Health) -> list[dict[str, Any]]:
-    """A verdict for each bound on a figure of health, and on the absence of findings, in each dataset."""
+    """Check each dataset against the gates on figures of health, and against the gate on findings."""
     verdicts = []
     for name in job.datasets:
         where, figures = {"dataset": name, "method": None}, health.datasets.get(name, {})

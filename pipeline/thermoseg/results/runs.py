@@ -52,10 +52,10 @@ class Results:
 
     @classmethod
     def current(cls, store: Store, number: int | None = None) -> "Results":
-        """The run with this number, or else the run that the OUT's outputs should show.
+        """The run with this number, or else the run that the OUT's report and tables should show.
 
-        That is the latest run, unless it only ingested and changed nothing. Then it is the latest run with
-        masks.
+        That is the latest run. But if the latest run only ingested, and found the same frames as the latest
+        run with masks, it is the run with masks.
         """
         latest = cls.find(store, number)
         if number is None and latest.run.stage == "ingest":

@@ -63,7 +63,7 @@ def read_events(path: str, read_bytes: Callable[[str], bytes]) -> Events:
 
 
 def recording_key(path: str) -> str:
-    """A recording's path, without the ways in which people may differ when they type it."""
+    """A recording's path in one standard spelling, so that it matches however a person has typed it."""
     return fold(posixpath.normpath(path.replace("\\", "/")))
 
 
@@ -87,7 +87,10 @@ def bids_files_for(recording: str) -> list[str]:
 
 
 def parse_events(content: bytes, name: str) -> Events:
-    """Events without a duration or a `trial_type` mark a moment, as BIDS allows, and are passed over."""
+    """Parse a table of events, and return each recording's events.
+
+    An event without a duration or a `trial_type` marks a moment, as BIDS allows, and is passed over.
+    """
     events: Events = {}
     spellings: dict[str, str] = {}
     for row, cells, delimiter in _rows(content, name):

@@ -43,15 +43,18 @@ class Context:
         return Exclusions.from_removals(self.removals, dataset)
 
     def is_small(self, frames: int) -> bool:
-        """Whether the client can list a dataset of so many frames, and read its tables, without workers."""
+        """Whether a dataset has so few frames that the client lists it and reads its tables itself."""
         return frames <= SMALL_DATASET
 
     def effort_to_read_tables(self, frames: int) -> Effort:
-        """Return the effort of calls that only read the names or tables of so many frames."""
+        """Return the `Effort` of calls that read only the names or tables of `frames` frames."""
         return Effort.TINY if self.is_small(frames) else Effort.LIGHT
 
     def effort_to_compute(self, shards: int, reads_pixels: bool) -> Effort:
-        """Return the effort of computing on so many shards. The tables of one shard are not worth a task."""
+        """Return the `Effort` of calls that compute something from `shards` shards.
+
+        One shard's tables take less time than starting a task, so the client works on those itself.
+        """
         return Effort.TINY if shards == 1 and not reads_pixels else Effort.HEAVY
 
     def map_shards(

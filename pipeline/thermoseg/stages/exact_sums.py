@@ -10,11 +10,11 @@ HIGH, LOW = 1 << 20, 1 << 32  # `high` counts in units of 1 / HIGH, and `low` in
 
 
 def as_integers(values: NDArray[np.float64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Split each value into a high and a low integer. NaN counts as 0."""
+    """Turn each float into a fixed-point number, given as its high and its low digits. NaN counts as 0."""
     low, high = np.modf(np.nan_to_num(values) * HIGH)
     return high.astype(np.int64), np.rint(low * LOW).astype(np.int64)
 
 
 def exact_mean(high: int, low: int, count: int) -> float | None:
-    """Return the mean of `count` values from the sums of their two integers, or None of no values."""
+    """Return the mean of `count` floats from the sums of their `as_integers`, or None if `count` is 0."""
     return (high * LOW + low) / (count * HIGH * LOW) if count else None

@@ -51,11 +51,14 @@ class History:
 
     @property
     def keys(self) -> Collection[str]:
-        """The keys for which `shards_for` finds shards."""
+        """The keys of all shards in the latest runs. A shard's key is a hash of its files and settings."""
         return self._shards_by_key.keys()
 
     def shards_for(self, key: str) -> list[Shard] | None:
-        """Return what was made from the inputs with this key: a shard, or several from a long recording."""
+        """Return the earlier shards that were made from the files and settings with this key.
+
+        That is one shard, or several if the files were one long recording, or none.
+        """
         return self._shards_by_key.get(key)
 
     def scores_for(self, key: str) -> Scores | None:
@@ -70,7 +73,8 @@ class History:
     def near(self, name: str, path: str, first: str, last: str, origins: Iterable[str] = ()) -> list[Shard]:
         """Return the earlier shards that may hold the frames from path `first` to `last`, the newest first.
 
-        The shards whose catalogues are among `origins`, from which files have moved, follow at the end.
+        `name` and `path` identify the dataset. `origins` names the catalogues of further shards, in which
+        some of the files lay before they were moved. Those shards come last.
         """
         found = [
             shard for state in self.states_of(name, path) for shard in overlapping(state.filled, first, last)
@@ -80,9 +84,9 @@ class History:
         ]
 
     def replaced(self, keys: Collection[str]) -> list[Shard]:
-        """Return each dataset's latest shards whose keys are not among `keys`.
+        """Return the shards of the last run that this run does not reuse, given this run's shard `keys`.
 
-        A file that has moved since the last run was in one of those shards.
+        A file that has moved since the last run was in one of the returned shards.
         """
         latest = {state.name: state for state in reversed(self.states)}
         return [shard for state in latest.values() for shard in state.filled if shard.key not in keys]

@@ -30,9 +30,12 @@ class ShardResult(NamedTuple):
 class Reduction:
     """A way to compute one table from all shards of a dataset. A run computes only the changed shards.
 
-    A `ShardResult` must not say where pixels are stored, since `prune` moves pixels. Before `combine` gets a
-    shard's table, the table gains two columns, which `combine` may drop: `part`, the group that holds the
-    `ShardResult`, and `shard`, the shard's position among the shards that have frames.
+    `chunk` turns one shard into a `ShardResult`, `combine` merges several shards' tables into one, and
+    `finalise` is applied once to the merged table. Before `combine` gets a shard's table, the table gains two
+    columns, which `combine` may drop: `part`, the group that holds the `ShardResult`, and `shard`, the
+    shard's position among the shards that have frames.
+
+    A `ShardResult` must not say where pixels are stored, since `prune` moves pixels.
     """
 
     name: str  # begins the names of the stored groups
@@ -44,7 +47,7 @@ class Reduction:
     reads_pixels: bool = False  # if so, `chunk` always runs on a worker
 
     def compute(self, view: View, *arguments: Any) -> pd.DataFrame:
-        """Return the combined table without `finalise`, computed in this process and storing nothing."""
+        """Run the reduction on a view in this process, storing nothing and leaving out `finalise`."""
         combined: list[pd.DataFrame] = []  # one table, after the first shard
         for position, shard in enumerate(view.by_shard()):
             table = self.chunk(shard, *arguments).table.assign(part="", shard=position)
@@ -75,7 +78,7 @@ class _ShardRows(NamedTuple):
 
 
 class _Plan(NamedTuple):
-    """Where one request's results belong in the store."""
+    """The groups of the store that hold, or will hold, the results of one `Request`."""
 
     request: Request
     final_group: str
@@ -118,12 +121,12 @@ def reduce_together(
 
 
 def groups_of(reduced: Mapping[str, Reduced]) -> dict[str, str]:
-    """Return each reduction's group by its name, as a dataset's record lists reductions."""
+    """Return the group of each reduction's final table by the reduction's name, for the dataset's record."""
     return {name: result.group for name, result in reduced.items()}
 
 
 def _plan_request(view: View, request: Request, batches: list[_ShardRows]) -> _Plan:
-    """Name the groups of a request's results by their inputs, and look the final table up."""
+    """Work out the groups for a request's results, and whether the store has the final table already."""
     reduction, arguments, methods = request
     bases = [(name, view.record.methods[name].base, *MEASURES) for name in methods]
     settings = key_of(reduction.version, SCENE_VERSION, view.settings.window, bases, arguments)
@@ -173,7 +176,7 @@ def _read_or_compute_tables(
 
 
 def _combine_tables(reductions: list[Reduction], values: list[list[pd.DataFrame]]) -> list[pd.DataFrame]:
-    """Merge `values`, each of which has a table for every reduction, into one table for every reduction."""
+    """Merge the results of several tasks into one. A result is a list with a table for each reduction."""
     return [
         reduction.combine([tables[number] for tables in values])
         for number, reduction in enumerate(reductions)

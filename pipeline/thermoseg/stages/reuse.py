@@ -26,9 +26,10 @@ class Lookup(NamedTuple):
 
 
 def group_name(purpose: str | Kind, *inputs: object) -> str:
-    """Return the name of the group that holds the result of `inputs`, which count by their `repr`.
+    """Return the name of the group that holds the result of `inputs`: a hash of their `repr`.
 
-    `purpose` is a kind of group, or else a word, such as "fit", that begins the name of a derived group.
+    `purpose` is a `Kind` of group, such as `Kind.SCORES`. Or it is any word, such as "fit", with which the
+    name of a group in the store's folder derived/ then begins.
     """
     key = key_of(*inputs)
     return purpose.group(key) if isinstance(purpose, Kind) else Kind.DERIVED.group(f"{purpose}-{key}")

@@ -4,7 +4,10 @@ import pandas as pd
 
 
 def sessions_of(catalogue: pd.DataFrame) -> pd.Series:
-    """Return each frame's tag `session`, or else the key of the frame's recording, or else ""."""
+    """Return a text for each frame, which is the same for the frames of one sitting.
+
+    The text is the frame's tag `session`, or else the key of its recording's file, or else "".
+    """
     recordings = catalogue["content_key"].where(catalogue["count"] > 1, "")
     if "tag_session" not in catalogue:
         return recordings

@@ -15,7 +15,10 @@ _ABSENT = b64encode(np.full(_LENGTH, np.nan, "<f4").tobytes()).decode()
 
 
 class Sketches(NamedTuple):
-    """The sketches of some frames, with a row for each frame, in stored values. NaN means no sketch."""
+    """The sketches of some frames, with a row for each frame. A frame without a sketch has NaN.
+
+    The numbers are in the frames' own values. A cell is one square of a coarse grid over the frame.
+    """
 
     cells: NDArray[np.float32]  # the mean of each cell of a grid over the frame, row by row
     probes: NDArray[np.float32]  # the values of `PROBES` single pixels
@@ -23,7 +26,7 @@ class Sketches(NamedTuple):
 
     @property
     def contrast(self) -> NDArray[np.float32]:
-        """The difference between each frame's warmest and coolest cell."""
+        """The difference between the warmest and the coolest cell of the grid over each frame."""
         return np.asarray(np.ptp(self.cells, axis=1))
 
     @property
@@ -50,7 +53,10 @@ def sketch_of(frame: NDArray[Any]) -> str:
 
 
 def measure_edge_width(frame: NDArray[Any]) -> float:
-    """The pixels over which the strongest edges rise, along a dozen rows. NaN for a flat or tiny frame."""
+    """Measure a frame's blur: the width in pixels of the strongest edges along a dozen of its rows.
+
+    The result is NaN for a flat or tiny frame.
+    """
     rows, span = frame[:: max(1, len(frame) // 12)].astype(np.float32), max(4, max(frame.shape) // 12)
     if frame.shape[1] <= span:
         return np.nan

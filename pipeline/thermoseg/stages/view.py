@@ -26,7 +26,7 @@ SMALL_FACE = 0.35
 
 
 class Findings(NamedTuple):
-    """What a stage adds to a dataset's record."""
+    """The figures and stored groups that a stage adds to a dataset's record."""
 
     figures: Mapping[str, Any] = {}  # numbers for the report, by topic
     derived: Mapping[str, str] = {}  # stored groups, such as pictures, by purpose
@@ -75,18 +75,21 @@ class View:
         return View(self.store, self.name, self.settings, record, self.shards if shards is None else shards)
 
     def including(self, findings: Findings) -> "View":
-        """Return a view whose record also holds what a stage has found."""
+        """Return a view whose dataset's record also holds the figures and groups that a stage has made."""
         return self.changed(
             **{name: getattr(self.record, name) | dict(new) for name, new in findings._asdict().items()}
         )
 
     def stored(self) -> DatasetRecord:
-        """Store the list of shards, and return the dataset's record, which names that list."""
+        """Store the view's list of shards, and return the dataset's record, which points to that list."""
         shards = write_shards(self.store, self.shards)
         return self.record.model_copy(update={"shards": shards, "inline_shards": []})
 
     def of_shards(self, shards: list[Shard]) -> "View":
-        """Return a view of only these shards. Its record is cut down, so the view is cheap to send."""
+        """Return a view of only these shards, which is cheap to send to a task.
+
+        Of the dataset's record, the new view keeps only the methods.
+        """
         return View(self.store, self.name, self.settings, self._slim_record, shards)
 
     def fresh(self) -> "View":
@@ -103,14 +106,17 @@ class View:
         ]
 
     def narrowed(self, places: Sequence[FramePlace]) -> tuple["View", list[FramePlace]]:
-        """Return a view of only the shards that hold these frames, and the frames' places in that view."""
+        """Return a view of only the shards that hold some frames, and those frames' places in the new view.
+
+        A frame's place is the position of its shard in `filled`, and its row in that shard.
+        """
         needed = sorted({shard for shard, _ in places})
         new_position = {shard: position for position, shard in enumerate(needed)}
         view = self.of_shards([self.filled[shard] for shard in needed])
         return view, [(new_position[shard], row) for shard, row in places]
 
     def rows(self, places: Sequence[FramePlace]) -> "View":
-        """Return a view whose tables have rows for only these frames, in this order."""
+        """Return a view whose tables have rows for only some frames, each given by its shard and row."""
         return _ChosenFrames(self, places)
 
     @cached_property
@@ -171,7 +177,7 @@ class View:
 
     @property
     def stand_in(self) -> str:
-        """The method whose masks serve where there are no references."""
+        """The method whose masks are used in place of references where a dataset has none."""
         return self.face_finder or ("method2" if "method2" in self.methods else self.methods[0])
 
     @cached_property
@@ -196,7 +202,10 @@ class View:
         return pd.DataFrame(by_faces).where(faces >= 0, by_warmth)
 
     def where(self, chosen: pd.Series | NDArray[np.bool_]) -> Positions:
-        """Return the rows for which `chosen` is true, in an order that neither paths nor blocks affect."""
+        """Return the catalogue's rows for which `chosen` is true, sorted by the hash of the frames' pixels.
+
+        So the order stays the same when files are renamed, or when frames move within the store.
+        """
         order = self.catalogue.loc[chosen, ["frame_key", "subject"]].sort_values(["frame_key", "subject"])
         return np.asarray(order.index, np.intp)
 
@@ -236,7 +245,7 @@ class View:
         return [",".join(row) for row in zip(*keys, strict=True)]
 
     def _column_at(self, positions: Positions, method: str, column: str) -> list[Any]:
-        """Return a column's values at `positions`: from a method's scores, or for "" from the catalogue."""
+        """Return a column's values in some rows of a method's scores. The method "" means the catalogue."""
         if (method, column) not in self._columns:
             values = (self.scores(method) if method else self.catalogue)[column]
             if values.dtype == "str":  # equal strings then share their memory

@@ -34,7 +34,7 @@ class Attempt(Record):
         store.write(self.group, attributes=self.model_dump(mode="json"))
 
     def follows(self, run: Run) -> bool:
-        """Whether this attempt came after `run`, or is that run, stopped before its outputs were written."""
+        """Whether this attempt is newer than `run`, or is `run` itself, stopped before its outputs."""
         return self.after >= run.number or self.name == run.attempt
 
 
@@ -49,10 +49,10 @@ def stored_attempts(store: Store) -> list[Attempt]:
 
 
 def read_attempts(store: Store) -> list[Attempt]:
-    """The attempts with their true outcomes, the oldest first.
+    """The records of unfinished runs, the oldest first, with killed runs marked as killed.
 
-    An attempt that is stored as running counts as killed, unless it is the last such attempt and a writer
-    holds the store's lock.
+    A killed run's record still says "running". That is believed only of the last such record, and only while
+    a writer holds the store's lock.
     """
     attempts = stored_attempts(store)
     running = [attempt for attempt in attempts if attempt.outcome == "running"]

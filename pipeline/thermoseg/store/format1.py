@@ -1,4 +1,4 @@
-"""All that only stores of format 1 need. Each function gives what it reads in the shape of today's format.
+"""Reading stores of format 1, from thermoseg 0.1. Each function returns what today's format would hold.
 
 Such a store is never migrated. Its runs stay as they are until a `prune` or `forget` rewrites them.
 """
@@ -17,12 +17,12 @@ AFTER_EVERY_PATH = "\U0010ffff"
 
 
 def upgrade_run(run: dict[str, Any]) -> dict[str, Any]:
-    """A run's stored attributes, in which each dataset of format 1 has become one shard of any size."""
+    """Turn the record of a run of format 1 into today's form. Each dataset becomes a single shard."""
     return run | {"datasets": {name: _upgrade_dataset(record) for name, record in run["datasets"].items()}}
 
 
 def _upgrade_dataset(record: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 had one `catalogue` for a whole dataset, and one table of `scores` for each method."""
+    """Turn a dataset's record of format 1, which has one catalogue, into a record with a single shard."""
     if not (catalogue := record.get("catalogue")):
         return record
     figures = record["figures"]

@@ -71,7 +71,7 @@ class DamageError(ThermosegError):
 
 
 class Store:
-    """A handle on the store at a path or URL, which can be sent to a task. Every read checks a checksum."""
+    """The store at a path or URL. The object can be sent to a task, and every read checks a checksum."""
 
     def __init__(self, url: str) -> None:
         self.url = url

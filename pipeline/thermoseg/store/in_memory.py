@@ -1,4 +1,4 @@
-"""A store that lives in memory and keeps no pixels, with which a dry run writes nothing."""
+"""A store in memory that keeps no pixels. A dry run uses it, so that nothing is written to disk."""
 
 from thermoseg.store.groups import STACKS, Kind, Store
 

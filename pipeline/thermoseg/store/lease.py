@@ -26,7 +26,7 @@ Lease = dict[str, Any]
 
 
 def this_holder() -> str:
-    """This process, in the words that tell another user who holds the lock."""
+    """Describe this process, for the message that another user gets while this process holds the lock."""
     return f"process {os.getpid()} on {socket.gethostname()}, since {datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
@@ -88,7 +88,11 @@ class BucketLease:
             raise busy_error(self.objects.url, f"{lease['holder']}, whose lease has {left:.0f} s left")
 
     def _write(self, seconds: float, require: Callable[[Lease], None], patient: bool = True) -> None:
-        """Write a lease of so many seconds, unless `require` raises for the lease that is stored now."""
+        """Take or renew the lease for `seconds`.
+
+        `require` is called with the lease that is stored now, if any, and raises if that must not be
+        replaced.
+        """
         with self.turn, self.objects.trying_to("lock", patient) as bucket:
             # A refused put is a lost race, or the same put arriving twice: the lease tells which.
             for _ in range(3):

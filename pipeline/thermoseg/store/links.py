@@ -33,9 +33,10 @@ def canonical_place(url: str | Path) -> str:
 
 
 def links_of(store: Store, presumed: str | None = None) -> set[StoreLink]:
-    """The links that a store has recorded, or else the links that its runs imply.
+    """The places of a store's OUTs, each with the place that the store itself had at the time.
 
-    A run that names no store is taken to have used the store at `presumed`, if that is given.
+    A store of format 1 recorded no such list, so the list is then worked out from its runs' jobs. A job that
+    names no store is taken to have used the store at `presumed`, if that is given.
     """
     if (noted := (store.find("") or {}).get("links")) is not None:
         return {StoreLink(*pair) for pair in noted}
@@ -54,7 +55,7 @@ def note_link(store: Store, out: Path) -> None:
 
 
 def follow_store_pointer(out: Path, url: str) -> str:
-    """The store of an OUT whose pointer says `url`.
+    """Return where an OUT's store lies now, given the `url` in the OUT's pointer file.
 
     If the OUT was copied or moved together with its store, the result is the store's new place.
     """

@@ -47,7 +47,8 @@ def _connect(url: str, patient: bool, uploading: bool, settings: object) -> Obje
 def _write_atomically(path: Path, content: bytes) -> None:
     """Write a file under a temporary name, and rename the file once it is whole.
 
-    obstore does the same, but at the cost of its threads. It does not list names that end in # and digits.
+    obstore would do the same, but more slowly. The temporary name ends in # and digits, as obstore's own do,
+    so that obstore's listings leave the file out.
     """
     unfinished = path.with_name(f"{path.name}#{secrets.randbits(64)}")
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -101,7 +102,7 @@ class Objects:
                 objects.put(path, content, use_multipart=False)
 
     def children(self) -> list[str]:
-        """The paths of the files and folders directly inside, whole or not."""
+        """The names of the files and folders directly inside, even those that a crash left incomplete."""
         with self.trying_to("list") as objects:
             files, folders = children_of(objects, self.url)
             return sorted([*folders, *(item["path"] for item in files)])

@@ -58,7 +58,10 @@ def open_store(where: str | os.PathLike[str]) -> Store:
 
 
 def check_claim(out: Path, url: str | None) -> Store:
-    """The store that a run would write to. Raises if the store or the OUT holds somebody else's files."""
+    """Return the store that a run into `out` would write to, changing nothing.
+
+    Raises if the OUT or the store's place holds files that are not thermoseg's.
+    """
     names = _names_in(out)
     store = Store(url or store_url(out))
     if (
@@ -153,7 +156,7 @@ def _has_moved(store: Store, url: str) -> bool:
 
 
 def _is_thermoseg_store(store: Store, blank: bool) -> bool:
-    """Whether thermoseg made a store. `blank` also accepts an empty or half-made store."""
+    """Whether thermoseg made a store. With `blank`, an empty or half-made store counts too."""
     if not is_remote(store.url) and not Path(store.url).is_dir():
         return blank and not Path(store.url).exists()
     if attributes := store.find(""):

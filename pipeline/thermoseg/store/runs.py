@@ -15,7 +15,7 @@ STAGES: tuple[Stage, ...] = ("ingest", "segment", "evaluate", "report")
 
 
 class Record(BaseModel):
-    """The base of the models that are stored as a group's attributes."""
+    """The base of the pydantic models that are stored as a group's attributes."""
 
     model_config = ConfigDict(defer_build=True)
 

@@ -1,4 +1,4 @@
-"""Shards. A shard is a run of frames that are neighbours by path, and has one set of tables."""
+"""Shards. A shard is some frames that are neighbours by path, and has one set of tables."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -54,7 +54,7 @@ class Shard:
     scores: dict[str, Scores] = field(default_factory=dict)  # by the method's name, or a sweep's NAME/KEY
 
     def may_have(self, kind: str) -> bool:
-        """Whether the shard's count of a kind of frame, such as "labelled", is above zero or is unknown."""
+        """Whether the shard has frames of a kind, such as "labelled", or else has unknown counts."""
         return not self.counts or bool(self.counts.get(kind))
 
 

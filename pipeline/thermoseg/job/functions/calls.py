@@ -43,9 +43,9 @@ def call_fit(method: Declaration, sample: Arrays, keywords: Keywords) -> Arrays:
 
 
 def call_load(method: Declaration, model: Arrays | None, keywords: Keywords) -> list[Any]:
-    """Call the user's load function, if any, and return the arguments that follow a frame in `segment`.
+    """Call the user's load function, if any, and return the further arguments for the segment function.
 
-    The list holds what load returned, or else the model, or is empty if the method has neither.
+    The list holds what the load function returned, or else the model. It is empty if the method has neither.
     """
     given = [] if model is None else [{name: array.copy() for name, array in model.items()}]
     return [method.load(*given, **method.keywords_of("load", keywords))] if method.load else given

@@ -36,7 +36,7 @@ class Declaration:
         return str(getattr(self.segment, "__name__", "<lambda>"))
 
     def keywords_of(self, role: FunctionRole, keywords: Mapping[str, Any]) -> dict[str, Any]:
-        """Return the keywords that the function in this role names, or all if it takes `**keywords`."""
+        """Return those of `keywords` that the segment, load or fit function accepts, as `role` says."""
         if (function := getattr(self, role)) is None:
             return {}
         if (signature := _signature_or_none(function)) is None:
@@ -53,7 +53,10 @@ class Declaration:
         }
 
     def check(self, roles: tuple[FunctionRole, ...], keywords: Mapping[str, Any], where: str) -> None:
-        """Refuse keywords with which a function in one of `roles` cannot be called, or that none takes."""
+        """Refuse `keywords` if one that a user's function needs is missing, or if no function takes one.
+
+        `roles` says which of the segment, load and fit functions will be called.
+        """
         taken = {key for role in get_args(FunctionRole) for key in self.keywords_of(role, keywords)}
         used = {key for role in roles for key in self.keywords_of(role, keywords)}
         if "fit" not in roles and (only_for_fit := sorted(taken - used)):

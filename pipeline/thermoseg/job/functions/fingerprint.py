@@ -33,7 +33,7 @@ _INSTALLED = tuple(
 
 
 def is_users_module(module: ModuleType | None) -> bool:
-    """Whether a module is the user's own code, and not installed. None, an unloaded module, counts too."""
+    """Whether a module is the user's own code, and not installed. So is None, a module that is not loaded."""
     if module is None or module.__name__ == "__main__":
         return True
     return _is_users_file(vars(module).get("__file__") or "")
@@ -89,12 +89,15 @@ def _package_sources(module: ModuleType) -> list[bytes]:
 
 
 def _code_names(*names: object) -> bytes:
-    """Return names from the code as bytes, which `_CodeHasher` does not take for names of files."""
+    """Encode the names of variables or functions as bytes, since text would be looked up as a file's name."""
     return repr(names).encode()
 
 
 class _CodeHasher:
-    """Hashes a value with all that the value refers to, and notes the texts and imports that it meets."""
+    """Hashes a value with all that the value refers to, and collects the strings and imports in it.
+
+    The strings are collected because they may name files, such as a model's weights.
+    """
 
     def __init__(self, folders: Sequence[str]) -> None:
         self.folders = folders
@@ -149,7 +152,7 @@ class _CodeHasher:
         return (type(value),)
 
     def _definition_contents(self, value: FunctionType | type) -> Any:
-        """Return what decides a function or class: its code if it is the user's, and else its name."""
+        """Return what to hash for a function or class: its code if it is the user's, and else its name."""
         home = sys.modules.get(value.__module__)
         if isinstance(value, type):
             if not is_users_module(home):

@@ -51,7 +51,7 @@ class IsolatedMethod:
     run_id: UUID
 
     def segment(self, frames: NDArray[Any], model: Arrays | None, keywords: Keywords) -> FunctionMasks:
-        """Return the masks of a stack of frames, from this thread's process for the method."""
+        """Return the masks of a stack of frames. Each thread keeps a process of its own for the method."""
         if model and FIT_ERROR in model:
             raise FunctionError(model[FIT_ERROR].tobytes().decode())
         thread_and_method = threading.get_ident(), self.name
@@ -146,7 +146,11 @@ class _FunctionProcess:
         return self._exchange(model, request.timeout, *words) if reply is SEND_THE_MODEL else reply
 
     def _exchange(self, message: object, seconds: float, product: str, setting: str) -> Any:
-        """Send a message and return the reply. `product` and `setting` word the error after a timeout."""
+        """Send a message to the child process, and wait up to `seconds` for its reply.
+
+        After a timeout, the error says which `product` was awaited, such as a mask, and which `setting` to
+        raise.
+        """
         with suppress(EOFError, ConnectionError):
             self.connection.send(message)
             if self.connection.poll(seconds):

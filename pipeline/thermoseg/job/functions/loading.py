@@ -87,7 +87,10 @@ def method_of(
 def _segment_and_fit_versions(
     method: Declaration, fingerprints: dict[FunctionRole, Fingerprint]
 ) -> tuple[str, str]:
-    """Return one version for segmenting and one for fitting, so that an edit of one repeats only that."""
+    """Return a version for segmenting and one for fitting.
+
+    So after an edit of the user's segment function, the model need not be fitted again.
+    """
     segment, load, fit = (
         fingerprints[role].version if role in fingerprints else None for role in get_args(FunctionRole)
     )

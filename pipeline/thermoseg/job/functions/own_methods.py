@@ -16,7 +16,7 @@ _sampler = cache(Sampler)  # methods with the same sampler share a pass over the
 
 
 class KeywordSettings(Settings):
-    """The parameters of a user's method: any keywords, unchecked, in `model_extra`."""
+    """The parameters of a user's method. Any keyword is accepted, and is kept in `model_extra`."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -64,7 +64,7 @@ def in_this_process(
 
 
 class _MethodAdapter:
-    """Gives a runner the signatures that `Method` and `Trainer` call."""
+    """Wraps a `FunctionRunner` in functions with the arguments that `Method` and `Trainer` pass."""
 
     def __init__(self, runner: FunctionRunner, batched: bool) -> None:
         self.runner, self.batched = runner, batched

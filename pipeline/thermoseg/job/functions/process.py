@@ -56,7 +56,7 @@ class FitRequest(NamedTuple):
 
 
 class _SentModules(SourceLoader):
-    """Imports the user's modules as they were sent, whatever this machine's files and bytecode hold."""
+    """An import hook that loads the user's modules from the source that the client sent, not from disk."""
 
     def __init__(self, modules: dict[str, tuple[str, bytes]]) -> None:
         self.paths = {name: path for name, (path, _) in modules.items()}

@@ -18,7 +18,7 @@ from thermoseg.sources.names import fold
 
 @dataclass(frozen=True)
 class ZipArchive:
-    """The members of the zip archive that is called `name` within `holder`, read without unpacking."""
+    """The files in a zip archive, read without unpacking it. The archive is the file `name` in `holder`."""
 
     holder: ArchiveHolder
     name: str
@@ -44,10 +44,10 @@ class ZipArchive:
         return min(tops).rstrip("/").rpartition("/")[2] if len(tops) == 1 else ""
 
     def top_of(self, member: str) -> str | None:
-        """Return the leading folders of a member's path that are no part of its path in the dataset.
+        """Return the leading folders to remove from a member's path, to get its path within the dataset.
 
-        Those are `inner_folder`, and a top folder that bears the archive's name, as study/ in study.zip.
-        No other member has a say. The result is None for a hidden member, or one outside `inner_folder`.
+        Those are a top folder that bears the archive's name, as study/ in study.zip, and `inner_folder`. The
+        result depends on no other member. It is None for a hidden member, or one outside `inner_folder`.
         """
         if HIDDEN.search(member):
             return None

@@ -63,7 +63,7 @@ def _process_of_obstore() -> int:
 
 
 def is_forked() -> bool:
-    """Whether obstore's threads were left behind in a parent process, so that any request would hang."""
+    """Whether this process was forked after obstore was used, so that any request of obstore's would hang."""
     return _process_of_obstore() != os.getpid()
 
 
@@ -112,7 +112,10 @@ def open_bucket(url: str, patient: bool = True, uploading: bool = False) -> Obje
 
 
 def upload(uploading: ObjectStore, watching: ObjectStore, path: str, content: bytes) -> None:
-    """Put an object through `uploading`, however slowly, as long as the server still answers `watching`."""
+    """Upload an object with no time limit, but give up if the server stops answering.
+
+    `uploading` is a connection without a timeout. `watching` has one, and pings the server meanwhile.
+    """
 
     async def watched() -> None:
         sending = asyncio.ensure_future(uploading.put_async(path, content, use_multipart=False))

@@ -75,7 +75,7 @@ class LocalFolder:
         return found
 
     def top_folder(self, skip: Sequence[str]) -> Subfolder:
-        """Return the root as a `Subfolder`, with the folders in `skip` closed to the listing."""
+        """Return the dataset's own folder as a `Subfolder`. Listings below it leave out `skip`."""
         root = Path(self.root)
         # A link to a folder above itself would loop.
         closed = [root, *root.resolve().parents, *filter(Path.exists, map(Path, skip))]
@@ -84,7 +84,10 @@ class LocalFolder:
     def list_folder(
         self, folder: Subfolder, stamps: bool = True, most: float = math.inf
     ) -> tuple[Entries, list[Subfolder]]:
-        """List the files and folders directly inside a folder. Without `stamps`, files are `UNSTAMPED`."""
+        """List the files and folders directly inside a folder.
+
+        Without `stamps`, each file gets the placeholder `UNSTAMPED` for its size and stamp, which is quicker.
+        """
         below = list[Subfolder]()
         found = dict(islice(self._scan(folder, stamps, below), None if most == math.inf else int(most) + 1))
         if len(found) > most:

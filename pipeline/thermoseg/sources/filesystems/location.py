@@ -32,7 +32,10 @@ def is_absolute(path: str) -> bool:
 
 
 def folder_and_name(url: str) -> tuple[str, str]:
-    """Split a path or URL into its folder and its file's name. A signed link is its own folder."""
+    """Split a path or URL into its folder and its file's name.
+
+    A signed link gives access to one file only, so the whole link serves as the folder.
+    """
     if is_link(url):
         return url, file_name(url)
     if "://" not in url:
@@ -103,7 +106,10 @@ class Location:
         return entries
 
     def stream_entries(self, skip: Sequence[str] = ()) -> Iterator[Entries]:
-        """List the files a few thousand at a time, in any order. Local files come `UNSTAMPED`."""
+        """List the files a few thousand at a time, in any order.
+
+        For speed, a local file gets the placeholder `UNSTAMPED` for its size and stamp. See `with_stamps`.
+        """
         with self._reporting_unreachable():
             tree = self._tree()
             if isinstance(tree, LocalFolder | Bucket | ZipArchive):
@@ -123,7 +129,7 @@ class Location:
             return tree.dropped_folder() if isinstance(tree := self._tree(), ZipArchive) else ""
 
     def top_folder(self, skip: Sequence[str]) -> Subfolder | None:
-        """Return the folder to give `list_folder` first. None if only a whole listing is possible."""
+        """Return the dataset's own folder, for `list_folder`. None if only a whole listing is possible."""
         tree = self._tree()
         return tree.top_folder(skip) if isinstance(tree, LocalFolder | Bucket) else None
 

@@ -66,9 +66,9 @@ class Bucket:
         return self._as_entries(objects, {folder.prefix[:-1], *folders}), below
 
     def _objects_if_flat(self, folder: Subfolder, most: float) -> list[ObjectInfo] | None:
-        """Return a folder's objects, or None if the folder has sub-folders.
+        """Return the objects in a bucket's folder, or None if the folder has sub-folders.
 
-        Unlike `children_of`, this listing can stop early, which it does after `most` files.
+        The listing is given up after `most` files, which `children_of` cannot do.
         """
         direct, seen = list[ObjectInfo](), 0
         for portion in objects_below(self._store, self._url, folder.prefix[:-1]):
@@ -202,7 +202,7 @@ class _RangeReader(io.RawIOBase):
 
 
 def _as_file(reader: Any, size: int) -> BinaryIO:
-    """A large remote file is read by byte range, and a small one is downloaded whole."""
+    """Wrap a remote file's reader as a Python file. Only a small file is downloaded whole."""
     if size > trees.WHOLE_FILE_BYTES:
         return io.BufferedReader(_RangeReader(reader), 1 << 16)
     with reader:

@@ -43,7 +43,10 @@ class ZipDirectory:
         self._archive.fp = file
 
     def stream_entries(self) -> Iterator[dict[str, tuple[int, str]]]:
-        """List each member's size and checksum, `RECORDS` at a time. Of two namesakes, the later counts."""
+        """List each member's size and checksum, `RECORDS` at a time.
+
+        If two members have the same path, the later one counts.
+        """
         query = """SELECT path, file_size, CRC, max(rowid) FROM members WHERE path > ?
             GROUP BY path ORDER BY path LIMIT ?"""
         after = ""
@@ -102,7 +105,7 @@ def _path_of(info: zipfile.ZipInfo) -> str:
 
 
 def _archive_from_records(records: bytes) -> zipfile.ZipFile:
-    """Make an archive that holds only these directory records, so that zipfile parses the records."""
+    """Build an archive in memory from raw directory records alone, so that `zipfile` can parse them."""
     return zipfile.ZipFile(io.BytesIO(records + _END.pack(b"PK\5\6", len(records), 0)))
 
 

@@ -38,7 +38,11 @@ def _quarter_turns(values: Pixels, picture: Pixels) -> int:
 
 
 def _misfit(ranks: Pixels, colours: Pixels) -> float:
-    """Return the share of the ranks' variance that the colours do not explain, whatever the palette."""
+    """Measure how badly a JPEG's colours match its temperatures, from 0 to 1, whatever the palette.
+
+    `ranks` has each pixel's rank by temperature. The result is the share of the ranks' variance that is left
+    among pixels of the same colour.
+    """
     _, bins = np.unique((colours.reshape(-1, 3) >> 5) @ [64, 8, 1], return_inverse=True)
     means = np.bincount(bins, ranks.ravel()) / np.bincount(bins)
     return float(np.var(ranks.ravel() - means[bins]) / max(float(np.var(ranks)), 1))

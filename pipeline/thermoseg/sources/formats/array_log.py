@@ -1,4 +1,4 @@
-"""A sensor's log as one 2-D array in a NumPy or MATLAB file, read by the same rules as a log in text."""
+"""A sensor's log in a NumPy or MATLAB file: many small frames in one 2-D array. The rules are as for text."""
 
 import math
 from collections.abc import Callable
@@ -16,7 +16,7 @@ MOST_LOG_VALUES = 1 << 25  # since a log is loaded whole
 
 
 def is_log_of(frame_shape: FrameShape, array_shape: tuple[int, ...]) -> bool:
-    """Whether an array has such a frame on each row, or such frames stacked one below another."""
+    """Whether a 2-D array holds frames of `frame_shape`: one on each row, or stacked one below another."""
     if len(array_shape) != 2:
         return False
     (rows, columns), (height, width) = array_shape, frame_shape
@@ -52,7 +52,10 @@ def decode_array_log(array_shape: tuple[int, ...], load: Callable[[], Pixels], s
 
 
 def doubt_about_array(array_shape: tuple[int, ...], frame_shape: FrameShape | None) -> str:
-    """Return a refusal for an array that may be a log, unless `frame_size` says that the array is a frame."""
+    """Return a message that refuses a 2-D array which may be either one frame or a sensor's log, or "".
+
+    There is no doubt if the user's `frame_shape` is the array's own shape.
+    """
     if len(array_shape) != 2 or array_shape == frame_shape or not may_be_log(*array_shape):
         return ""
     rows, columns = array_shape

@@ -123,7 +123,11 @@ def _parse_floats(cells: str) -> Pixels:
 
 
 def _has_thousands(body: str, delimiter: str) -> bool:
-    """Whether a number like 8.681 may mean 8681: beside 998, in quotes among commas, or below 17."""
+    """Whether the dot or comma in numbers such as 8.681 may separate thousands, and not decimals.
+
+    That is so if every number in `body` has either three digits, or a small number before the mark and three
+    digits after it.
+    """
     units = r"\d\d?" if delimiter == "," and "," in body else "(?:[1-9]|1[0-6])"
     is_grouped = re.fullmatch(rf"(?:(?:{units}[.,]\d{{3}}|\d{{3}});)++", f"{body};")
     return bool(is_grouped and re.search("[.,]", body))

@@ -53,7 +53,10 @@ def to_levels(pixels: Pixels, palette: str | tuple[str, ...]) -> Pixels:
 
 
 def is_one_picture(planes: Pixels) -> bool:
-    """Whether three or four planes on the last axis are grey or false colour, and not that many frames."""
+    """Whether an array with three or four planes on its last axis is one grey or false-colour picture.
+
+    Otherwise the planes are taken to be three or four frames.
+    """
     if planes.shape[2] < 3 or _is_exactly_grey(planes):
         return True
     if planes.dtype != np.uint8:
@@ -147,7 +150,10 @@ def _squared_distances(colours: Pixels, others: Pixels) -> Pixels:
 
 
 def _with_length(colours: Pixels) -> Pixels:
-    """Return five terms for each colour: red, green, blue, the squared length of the colour, and 1."""
+    """Return five terms for each colour: red, green, blue, the sum of their squares, and 1.
+
+    With those terms, one matrix product gives the squared distances between colours.
+    """
     terms = np.ones((*colours.shape[:-1], 5), np.float32)
     terms[..., :3] = colours
     terms[..., 3] = terms[..., :3] ** 2 @ np.ones(3, np.float32)
@@ -171,7 +177,10 @@ def _commonest_colours(rgb: Pixels) -> tuple[Pixels, Pixels]:
 
 @lru_cache(maxsize=8)
 def _sample_positions(height: int, width: int) -> Pixels:
-    """Return flat indices, as (9, sample), of fixed random pixels in row 4 and their neighbours around."""
+    """Choose some pixels at random, the same each time, and return each one's 3x3 neighbourhood.
+
+    The result holds flat indices, with a column for each chosen pixel. Row 4 is the pixel itself.
+    """
     rows, columns = np.divmod(np.random.default_rng(0).integers(height * width, size=_SAMPLES), width)
     down, right = np.mgrid[-1:2, -1:2].reshape(2, 9, 1)
     return np.asarray(np.ravel_multi_index((rows + down, columns + right), (height, width), mode="clip"))
@@ -184,7 +193,7 @@ def _local_contrast(rgb: Pixels) -> Pixels:
 
 
 def _best_table(rgb: Pixels, palette: str | tuple[str, ...]) -> Pixels | None:
-    """Return the table nearest to a picture's colours, or None if no table could have made the picture."""
+    """Return the version of a palette that best fits a picture's colours, or None if no version fits."""
     colours, weights = _commonest_colours(rgb)
     tables = _likely_tables(palette, colours, weights)
     distances = _nearest_distances(tables, colours)
@@ -218,7 +227,10 @@ def _rival_limit(best_score: float) -> float:
 
 
 def _likely_tables(palette: str | tuple[str, ...], colours: Pixels, weights: Pixels) -> Pixels:
-    """Return a palette's tables without those that a few of their rows prove to be far from the best."""
+    """Return the versions of a palette that may fit the colours best.
+
+    The others are ruled out quickly, by comparing the colours with only a few of each version's 256 entries.
+    """
     rows, slack = _sparse_rows(palette)
     tables, at_most = palette_tables(palette), _nearest_distances(rows, colours)
     likeliest = tables[_mean_distances(at_most, weights).argmin()]
@@ -228,7 +240,10 @@ def _likely_tables(palette: str | tuple[str, ...], colours: Pixels, weights: Pix
 
 @lru_cache(maxsize=8)
 def _sparse_rows(palette: str | tuple[str, ...]) -> tuple[Pixels, Pixels]:
-    """Return every twelfth row of each table, and how far a table's other rows lie from those at most."""
+    """Return every twelfth colour of each version of a palette, and for each version a distance.
+
+    No colour of the version lies further than that distance from the nearest of the returned colours.
+    """
     tables = palette_tables(palette)
     rows = tables[:, 6::12]
     gaps = [_squared_distances(table, table[6::12]).min(axis=1).max() for table in tables]
@@ -242,7 +257,7 @@ def _run_opposite_ways(tables: Pixels, colours: Pixels) -> bool:
 
 
 def _fades_into(foreign: Pixels, rgb: Pixels) -> bool:
-    """Whether the picture runs smoothly into foreign colours, as it does under the wrong palette."""
+    """Whether the picture runs smoothly into colours that the palette lacks: a sign of a wrong palette."""
     if _marked_share(foreign) <= 0.01:
         return False
     square = np.ones((3, 3), np.uint8)
@@ -254,7 +269,10 @@ def _fades_into(foreign: Pixels, rgb: Pixels) -> bool:
 
 
 def _wraps_round(table: Pixels, levels: Pixels, rgb: Pixels) -> bool:
-    """Whether smooth colours leap from one end of the table to the other, as in a circle of hues."""
+    """Whether neighbouring pixels of like colour get levels from opposite ends of the palette's `table`.
+
+    That happens where a palette's two ends have similar colours, as in a circle of hues.
+    """
     if min(table[0, 0], table[-1, 0]) < 255:  # only a table that is red at both ends comes that close
         return False
     leaps = cv2.morphologyEx(levels, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 200
@@ -262,7 +280,7 @@ def _wraps_round(table: Pixels, levels: Pixels, rgb: Pixels) -> bool:
 
 
 class _InversePalette:
-    """A look-up from each 24-bit colour to a table's level, filled in as colours are first met."""
+    """Finds the level, 0 to 255, that a colour stands for in one palette. Each colour is worked out once."""
 
     _KNOWN, _FOREIGN = 0x100, 0x200
 

@@ -106,7 +106,10 @@ def _refuse_second_matrix(number: int) -> NoReturn:
 
 
 def _without_row_names(rows: list[Line], titles: list[Line]) -> tuple[list[Line], list[Line]]:
-    """Drop leading columns that are empty, count the rows in words, or name the frame once."""
+    """Drop the leading columns that hold no pixels, from both the rows and the titles above them.
+
+    Such a column is empty, or reads "Row 1", "Row 2" and so on, or has a name in its first row alone.
+    """
     while True:
         first_cells = [line.partition(";")[0] for _, line in rows]
         if sum(bool(NUMBER.fullmatch(cell)) for cell in first_cells) > 1 or any(
@@ -133,7 +136,7 @@ def _has_split_decimals(rows: list[Line], values: Pixels) -> bool:
 
 
 def _without_numbering(values: Pixels, titles: list[Line]) -> Pixels:
-    """Drop a first row and column that go in even steps; refuse a table whose columns have names."""
+    """Drop a first row or column of coordinates, which go in even steps. Refuse named columns."""
 
     def is_even(line: Pixels) -> bool:
         steps = np.diff(line[1:])

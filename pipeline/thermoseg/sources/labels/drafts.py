@@ -39,7 +39,7 @@ def find_tag(name: str) -> DraftTag | None:
 
 
 def draft_tag(drawing: Labelme | CocoImage) -> DraftTag | None:
-    """Return the tag of the draft that a drawing began as, or None if the drawing was made from scratch."""
+    """Return the tag in the name of a drawing that began as a draft, or None for any other drawing."""
     first_name = drawing.thermoseg.get("name", "") if isinstance(drawing, Labelme) else ""
     return find_tag(first_name) or find_tag(drawing.name)
 

@@ -63,7 +63,7 @@ def _centres_inside(polygon: Sequence[Point], shape: FrameShape) -> Mask:
 
 
 def _grid_points(start: NDArray[np.int64], end: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Return the x and y of a line's points on the fine grid, one for each step along the longer axis."""
+    """Return the x and y of the whole-numbered points along a line, one for each step on its longer axis."""
     longer = int(np.abs(end - start).argmax())
     if start[longer] > end[longer]:
         start, end = end, start

@@ -73,7 +73,7 @@ class Labelme(LabelFileModel):
         return {outline.label for outline in self.shapes if outline.has_area}
 
     def was_shown_upright(self, is_8_bit: bool) -> bool:
-        """Whether labelme turned the picture by its orientation tag, as it does with all but deep TIFFs."""
+        """Whether labelme turned the picture by its orientation tag: always, but for TIFFs over 8 bits."""
         return is_8_bit or not self.name.lower().endswith((".tif", ".tiff"))
 
     def corners(self) -> list[tuple[str, Point]]:

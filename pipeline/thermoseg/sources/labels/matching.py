@@ -30,20 +30,24 @@ _TITLE_END = 24  # characters; tools change a name's beginning
 
 
 def origin_key(content_key: str, number: int, crop: Crop | None) -> str:
-    """Return a key for a frame that outlasts a change of `palette` or `polarity`, unlike the frame's key.
+    """Return a key for a frame that stays the same when the settings `palette` or `polarity` change.
 
-    The key is made of the content of the frame's file, the frame's number in that file, and the crop.
+    The key is made of the content of the frame's file, the frame's number in that file, and the crop. A
+    `frame_key` would change, since it is a hash of the decoded pixels.
     """
     return hashlib.sha256(repr((content_key, number, crop and crop.model_dump())).encode()).hexdigest()[:16]
 
 
 def draft_keys(frame_key: str, origin: str) -> tuple[str, str]:
-    """Return the two keys by which a draft finds a frame under any name. `origin` is an `origin_key`."""
+    """Return the two keys by which a draft finds its frame, even if the frame's file has been renamed.
+
+    One is made from the frame's pixels, and the other from `origin`, which is an `origin_key`.
+    """
     return f"#{frame_key[:FRAME_DIGITS]}", f"#{origin}"
 
 
 def frame_keys(dataset_url: str, name: FrameName, frame_key: str, content_key: str) -> Iterator[str]:
-    """Yield the keys that a frame answers to, apart from its `draft_keys`."""
+    """Yield the keys by which a label may find a frame, apart from the frame's `draft_keys`."""
     yield f"#{frame_key[:FRAME_DIGITS]}{name.title[-_TITLE_END:]}"
     stem = _plain_path(name.stem)
     if name.is_in_recording:

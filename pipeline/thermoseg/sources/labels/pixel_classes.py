@@ -46,7 +46,11 @@ def face_and_void(
 
 
 def _default_void_labels(pixels: Pixels, colours: Pixels | None, wanted: PixelLabels) -> PixelLabels:
-    """Return Pascal VOC's void labels, unless one is named as face: a colour, and 255 among numbers."""
+    """Return the labels that mean "not scored" unless the user says otherwise, as in Pascal VOC's masks.
+
+    Those are VOC's cream colour, and 255 in a picture of class numbers. There are none if the user has named
+    either as face in `wanted`.
+    """
     if _VOC_VOID in wanted or _VOC_VOID_COLOUR in wanted:
         return ()
     are_numbered = bool(wanted) and all(
@@ -174,9 +178,10 @@ def _distinct_values(pixels: Pixels) -> tuple[Pixels, Pixels]:
 
 
 def _merge_shades(values: Pixels, rows: Pixels, lossy: bool) -> tuple[Pixels, Pixels]:
-    """Return the values that fill an area, and for each pixel the number of the one that it belongs to.
+    """Find the labels of a mask's picture whose soft edges or compression have added shades between them.
 
-    `values` and `rows` are from `_distinct_values`. The shades along a soft edge fill no area.
+    A label is a value that fills some area. Returns the labels, and for each pixel the number of the nearest
+    label. `values` and `rows` are from `_distinct_values`.
     """
     plane, square = rows.astype(np.float32), np.ones((5, 5) if lossy else (3, 3), np.uint8)
     areas = np.bincount(rows[cv2.erode(plane, square) == cv2.dilate(plane, square)], minlength=len(values))

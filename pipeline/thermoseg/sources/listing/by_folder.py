@@ -43,9 +43,10 @@ class _FolderSummary(NamedTuple):
 def plan_pages_by_folder(
     location: Location, layout: Layout, skip: Sequence[str], map_: Map
 ) -> list[ListingPage]:
-    """Return pages of whole folders, or no pages if the folders cannot divide the dataset.
+    """Return listing pages that each hold whole folders, or no pages if that is not possible.
 
-    They cannot in an archive, if one folder is huge, or if a manifest, a list or `masks` ties them together.
+    It is not possible in an archive, if one folder is huge, or if a manifest, a train or test list, or the
+    setting `masks` relates files in different folders.
     """
     if layout.manifest or layout.train_list or layout.test_list or layout.masks:
         return []
@@ -75,7 +76,10 @@ def _list_folders(
 
 
 def _visit_all_folders(location: Location, skip: Sequence[str], map_: Map) -> list[_FolderSummary]:
-    """Summarise the folders that hold files, one depth at a time. Return none if the visits are given up."""
+    """Summarise every folder that holds files, with a round of tasks for each depth of folders.
+
+    The result is empty if the dataset cannot be divided by folder, or has too many folders to hold.
+    """
     if (top := location.top_folder(skip)) is None:
         return []
     summaries, waiting, names_held = list[_FolderSummary](), [top], 0

@@ -25,10 +25,12 @@ def cut_into_ranges(
     max_weight: int,
     outer_ranks: tuple[int, int] = (DATASET_END, DATASET_END),
 ) -> list[tuple[int, int]]:
-    """Return the start and stop positions of ranges of the sorted paths, none heavier than `max_weight`.
+    """Cut sorted paths into ranges whose `weights` add up to at most `max_weight`.
 
-    A range that is too heavy is cut where the rank is lowest, so a new path moves no cut outside its own
-    range. If the paths come from a longer listing, `outer_ranks` are the ranks of the cuts around them.
+    Returns each range's start and stop. A range that is too heavy is cut where `rank_of_cut` is lowest, so a
+    new path moves no cut outside its own range.
+
+    If the paths are a part of a longer listing, `outer_ranks` are the ranks of the cuts at their two ends.
     Any cut that ranks below one of those is made too, as it would have been in the longer listing.
     """
     ranks = np.array([outer_ranks[0], *starmap(rank_of_cut, pairwise(paths)), outer_ranks[1]], np.int64)

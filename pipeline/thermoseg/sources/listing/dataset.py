@@ -17,7 +17,7 @@ from thermoseg.sources.options import Layout
 
 @dataclass(frozen=True)
 class Listing:
-    """The frames' files of a dataset, or of one page of a dataset, and why each other file is no frame."""
+    """The files of a dataset, or of one listing page, that hold frames, and why each other file does not."""
 
     files: pd.DataFrame  # path, size, stamp, mask, mask_size, mask_stamp, subject, split, artifacts, tag_*
     ignored: list[tuple[str, str]]  # the path and reason of each file that is simply no frame

@@ -17,7 +17,7 @@ Map = Callable[[Callable[..., Any], list[tuple[Any, ...]]], list[Any]]
 
 
 def map_in_this_process(function: Callable[..., Any], calls: list[tuple[Any, ...]]) -> list[Any]:
-    """The `Map` that needs no workers."""
+    """Make each call of a function in this process, where otherwise the workers would."""
     return list(starmap(function, calls))
 
 
@@ -39,7 +39,10 @@ class ListingPage(NamedTuple):
 
     @property
     def has_arbitrary_ends(self) -> bool:
-        """Whether the page ends after a count of files, so that one new file moves all later pages' ends."""
+        """Whether the page ends after a count of files, and not with a folder.
+
+        One new file then moves the ends of all later pages, so shards must not be cut at those ends.
+        """
         return bool(self.shelved_table)
 
     def range_starts(self, paths: Sequence[str]) -> list[int]:

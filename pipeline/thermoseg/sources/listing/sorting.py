@@ -50,7 +50,7 @@ class PageContext(NamedTuple):
     manifest_rows: tuple[list[str], list[tuple[int, FrameFields]]] | None = None  # as from `read_manifest`
 
     def owns(self, path: str) -> bool:
-        """Whether a path belongs to this page, and is not merely shown to the page."""
+        """Whether a path is this page's to list. A page also sees related files that other pages list."""
         return self.own_paths is None or self.own_paths[0] <= path <= self.own_paths[1]
 
 
@@ -218,7 +218,7 @@ class FileSorter:
             del self.frames[path]
 
     def _take_masks_beside(self, paths: list[str]) -> set[str]:
-        """Take files such as 0001_mask.png from `paths` for masks, and return the files taken.
+        """Treat files such as 0001_mask.png among `paths` as masks, and return those files.
 
         That happens only if the dataset has no folder of masks, and one such file lies beside its frame.
         """
@@ -231,7 +231,11 @@ class FileSorter:
         return set(self.masks)
 
     def _pair_masks(self) -> None:
-        """Give each frame the mask with its path, less one or all of the folders that are passed over."""
+        """Give each frame the mask that has the same path within the folder of masks.
+
+        If there is none, the frame's path is tried without the folders that name no subject, such as
+        thermal/: first without each of them, and then without all.
+        """
         for row in self.frames.values():
             row["mask"] = ""
         for skipped in dict.fromkeys([(), *zip(sorted(self.passed_over)), tuple(sorted(self.passed_over))]):

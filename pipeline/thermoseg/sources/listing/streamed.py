@@ -1,7 +1,8 @@
-"""Divide a dataset into pages where folders cannot: with a manifest, a flat folder or an archive.
+"""Divide a dataset into listing pages where folders cannot: with a manifest, a flat folder or an archive.
 
 One task streams all names, and the manifest's lines, through a database on its disk. For each page of the
-sorted paths it shelves a table of the files and lines that may concern the page. Other tasks list the pages.
+sorted paths, that task puts a table of the page's files and lines on a `TableShelf`. Other tasks then take
+the tables from the shelf and list the pages.
 """
 
 import json
@@ -50,9 +51,10 @@ _DELETE_FOLDERS = """DELETE FROM files WHERE size = 0 AND stamp != '' AND EXISTS
 def plan_streamed_pages(
     location: Location, layout: Layout, skip: Sequence[str], shelf: TableShelf
 ) -> list[ListingPage]:
-    """Return pages of sorted paths, or no pages if the dataset can only be listed whole.
+    """Return listing pages of sorted paths, or no pages if the dataset can only be listed whole.
 
-    That is so with train and test lists, and where only a whole listing can name a fault in the settings.
+    A dataset with train and test lists is listed whole. So is one whose settings are wrong, since the error's
+    message needs all files.
     """
     if layout.train_list or layout.test_list:
         return []
@@ -103,7 +105,10 @@ def _list_shelved_page(
 
 
 def _noting_file_kinds(stream: Iterable[Entries], file_kinds: set[str]) -> Iterator[Entries]:
-    """Pass the entries on, and add to `file_kinds` a path such as ada/*.png for each folder and suffix."""
+    """Yield the entries of `stream` unchanged, and add each folder and suffix to `file_kinds`.
+
+    They are added as one path, such as ada/*.png.
+    """
     for entries in stream:
         readable = (path for path, (size, _) in entries.items() if size >= 0)
         for folder, suffix in {(path.rpartition("/")[0], path.rpartition(".")[2]) for path in readable}:

@@ -1,4 +1,7 @@
-"""The errors of the scored frames by subject and by tag, and the intervals that follow from them."""
+"""The errors of the scored frames by subject and by tag, and confidence intervals over the subjects.
+
+In this file, a group is the frames that have one subject, or one value of a tag.
+"""
 
 import numpy as np
 import pandas as pd
@@ -19,11 +22,12 @@ _NO_LOWEST = np.iinfo(np.int64).max  # the `lowest` hash of a group without subj
 
 
 def _sum_by_group(view: View) -> ShardResult:
-    """Return one shard's sums, with a row for each value (`group`) of each column (`by`) that groups frames.
+    """Sum one shard's errors for each subject, and for each value of each tag.
 
-    `lowest` and `highest` are hashes of the group's subjects, and differ if the group has several. For each
-    measure and each method's number, such as "e1 0", three columns have the count of frames and the exact
-    sum.
+    In a row, `by` names the catalogue's column, such as "subject", and `group` is the value in that column.
+    `lowest` and `highest` are the extreme hashes of the frames' subjects, so they differ if the frames show
+    several people. Each measure and method has three columns, such as "e1 0 frames", "e1 0 high" and "e1 0
+    low" for the first method: a count, and an exact sum.
     """
     scored = view.catalogue["scored"].to_numpy()
     frames = view.catalogue[scored]
@@ -53,9 +57,10 @@ def _add_sums(tables: list[pd.DataFrame]) -> pd.DataFrame:
 
 
 def _keep_hardest(table: pd.DataFrame) -> pd.DataFrame:
-    """Sort the groups by falling E1, count each tag's `groups`, and keep `MOST_GROUPS` of each tag.
+    """Keep only the `MOST_GROUPS` values of each tag that have the highest mean E1, the highest first.
 
-    All subjects are kept, since the intervals need them.
+    The new column `groups` says how many values the tag had. All subjects are kept, since the confidence
+    intervals need them.
     """
     hardness = mean_errors(table).mean(axis=1)
     table = table.copy().assign(groups=table.groupby("by")["group"].transform("size"))
@@ -67,7 +72,10 @@ BREAKDOWN = Reduction("breakdown", version=1, chunk=_sum_by_group, combine=_add_
 
 
 def sums_of(table: pd.DataFrame, measure: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Return a measure's sums and counts from a table of `BREAKDOWN`, as arrays of methods by groups."""
+    """Return a measure's sums and counts of frames, with a row for each method and a column for each group.
+
+    `table` comes from the reduction `BREAKDOWN`.
+    """
     high, low, frames = (
         table.filter(regex=rf"^{measure} \d+ {part}$").to_numpy(np.float64).T
         for part in ("high", "low", "frames")
@@ -76,7 +84,7 @@ def sums_of(table: pd.DataFrame, measure: str) -> tuple[NDArray[np.float64], NDA
 
 
 def mean_errors(table: pd.DataFrame) -> NDArray[np.float64]:
-    """Return the mean E1 from a table of `BREAKDOWN`, as an array of groups by methods."""
+    """Return the mean E1 with a row for each group and a column for each method, from `BREAKDOWN`'s table."""
     sums, counts = sums_of(table, "e1")
     return np.asarray(sums / np.maximum(counts, 1)).T
 
@@ -95,7 +103,10 @@ WINS = Reduction("wins", version=1, chunk=_count_wins, combine=_add_wins)
 
 
 def resample(store: Store, group: str, subjects: pd.DataFrame) -> None:
-    """Resample the subjects' rows of `BREAKDOWN`, and store each measure's intervals by method number."""
+    """Compute each measure's confidence intervals by a bootstrap over subjects, and store them as `group`.
+
+    `subjects` has the rows of `BREAKDOWN`'s table that sum up one subject each.
+    """
     intervals = {}
     for measure in RESAMPLED:
         sums, counts = sums_of(subjects, measure)

@@ -5,7 +5,7 @@ from thermoseg.stages.view import View
 
 
 def count_mask_gaps(totals: Totals, method: str) -> dict[str, int]:
-    """Count the scored frames on which a method's mask `failed`, is `missing`, or is wrongly `empty`."""
+    """Count the scored frames on which a method `failed`, or whose mask is `missing` or wrongly `empty`."""
     return {gap: totals.count(f"{gap} and scored", method) for gap in ("failed", "missing", "empty")}
 
 

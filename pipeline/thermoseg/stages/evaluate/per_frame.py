@@ -35,7 +35,8 @@ def extra_columns(views: Collection[View]) -> dict[str, str]:
 def per_frame_rows(view: View, method: str, tags: dict[str, str], flagged: str) -> pd.DataFrame:
     """Return one method's rows of per_frame.csv. `method` is "" in a run without methods.
 
-    `tags` comes from `extra_columns`. `flagged` is the group of the table `FLAGGED`, or "" if there is none.
+    `tags` comes from `extra_columns`. `flagged` is the stored table of the frames that health's findings
+    count, or "" if there are no findings.
     """
     catalogue = view.catalogue
     columns = {
@@ -60,7 +61,10 @@ def per_frame_rows(view: View, method: str, tags: dict[str, str], flagged: str) 
 
 
 def _encode_shard(view: View, name: str, tags: dict[str, str], flagged: str) -> ShardResult:
-    """Encode one shard's rows, in one array for each method. `name`, the dataset's, only enters the key."""
+    """Encode one shard's rows of per_frame.csv as bytes, in one array for each method.
+
+    The dataset's `name` is an argument only so that renaming the dataset changes the stored result's key.
+    """
     parts = [encode_csv(per_frame_rows(view, method, tags, flagged)) for method in view.methods or [""]]
     files = {f"rows{number}": rows for number, (_, rows) in enumerate(parts)}
     return ShardResult(pd.DataFrame({"header": [parts[0][0]]}), files)

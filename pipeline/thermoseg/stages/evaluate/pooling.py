@@ -10,7 +10,7 @@ from thermoseg.stages.view import Findings, View
 
 
 def pool_folds(context: Context, view: View) -> Findings:
-    """Copy the stored intervals into each method's figures as `pooled`, if the dataset has several folds."""
+    """If a dataset has several folds, give each method the figure `pooled`: its intervals over all folds."""
     if not view.record.figures["split"]["folds"] or INTERVALS not in view.record.derived:
         return Findings()
     resampled = context.store.attributes(view.record.derived[INTERVALS])

@@ -1,4 +1,8 @@
-"""Validate every method's masks by eigenface recognition: on all frames, with artifacts and without."""
+"""Test each method's masks by how well eigenfaces recognise people in the masked frames.
+
+The test runs on up to three subsets: all frames, those with artifacts such as glasses, and those without. Its
+results have a row for each source of masks, and one for frames that are not masked.
+"""
 
 from typing import Any, NamedTuple
 
@@ -26,9 +30,10 @@ SHOWN_FROM = 400  # frames at most, which are enough for the report's picture
 
 
 def _make_face_vectors(view: View, masks: list[str], sample: Sample, version: str) -> ShardResult:
-    """Return the face vectors of one shard's sampled frames: one for each mask, and one for no mask.
+    """Return the face vectors of one shard's sampled frames: one for each of `masks`, and one unmasked.
 
-    `version` only enters the key of the stored result.
+    A face vector is the face cut out, scaled to a fixed size and flattened. `version` is an argument only so
+    that a new version changes the stored result's key.
     """
     positions, members = members_of(view, sample, masks, REFERENCE not in masks or view.catalogue["scored"])
     vectors = np.zeros((len(masks) + 1, len(positions), SIDE * SIDE), np.uint8)
@@ -41,7 +46,7 @@ VECTORS = Reduction("vectors", version=2, chunk=_make_face_vectors, combine=join
 
 
 class _ValidationTask(NamedTuple):
-    """One task's part of the validation: some rows of the results, on one subset of the frames."""
+    """What one task tests: some sources of masks, on one subset of the sampled frames."""
 
     parts: tuple[str, ...]  # the groups that hold the face vectors
     order: Positions  # each frame's position, when the vectors of `parts` are laid end to end
@@ -53,9 +58,10 @@ class _ValidationTask(NamedTuple):
 
 
 def recognise(context: Context, view: View, totals: Totals) -> Findings:
-    """Run the eigenface validation of a dataset, or say in the figure `recognition` why it was skipped.
+    """Test a dataset's masks by eigenface recognition, or say in the figure `recognition` why not.
 
-    That figure describes the experiment, and the derived group of the same name holds each method's results.
+    That figure describes the experiment. Each method's results are in the group that the dataset's record
+    lists under the purpose "recognition".
     """
     options, labelled = context.job.recognition, totals.count("scored") > 0
     frames = totals.by_subject("scored" if labelled else "frames")
@@ -94,7 +100,10 @@ def _skipped(reason: str) -> Findings:
 
 
 def _why_no_pairs(frames_by_subject: list[int]) -> str | None:
-    """Return why the subjects' frames lack genuine pairs or impostor pairs, or None if both exist."""
+    """Return why recognition cannot be tested, or None if it can.
+
+    The test needs two frames of one subject, and frames of two subjects.
+    """
     if len(frames_by_subject) < 2:
         return "it needs test frames of two subjects or more"
     return None if max(frames_by_subject) > 1 else "no subject has two test frames"
@@ -103,7 +112,10 @@ def _why_no_pairs(frames_by_subject: list[int]) -> str | None:
 def _validate(
     context: Context, view: View, members: Members, rows: list[str], gallery: str, settings: Eigenfaces
 ) -> str:
-    """Validate each of the masks in `rows` on each subset, and return the group that holds the figures."""
+    """Test each source of masks in `rows` on each subset, and return the group that holds the figures.
+
+    `gallery` is the source whose masks cut the frames that probes are compared with.
+    """
     artifacts = members.table["artifacts"].to_numpy()
     subsets = {ALL: np.arange(len(artifacts))} | {
         name: chosen for name, value in SUBSETS.items() if len(chosen := np.flatnonzero(artifacts == value))
@@ -147,7 +159,10 @@ def _validate(
 
 
 def _validate_rows(store: Store, group: str, task: _ValidationTask) -> None:
-    """Store the figures of one task's rows, and the first eigenfaces if the gallery's row is among them."""
+    """Test one task's sources of masks, and store their figures as `group`.
+
+    The task whose masks also cut the gallery stores the first eigenfaces too, for the report.
+    """
     needed = sorted({task.gallery_row, *task.rows})
 
     def read(part: str) -> NDArray[np.uint8]:

@@ -43,7 +43,7 @@ def describe(context: Context, view: View) -> Findings:
 
 
 def evaluate(context: Context, view: View) -> Findings:
-    """Run recognition on a dataset that `describe` has seen, and add the results to each method's figures."""
+    """Run recognition on a dataset, and add the results to the methods' figures that `describe` made."""
     found = recognise(context, view, Totals(view.reduced(TOTALS.name)))
     figures = deepcopy(view.record.figures) | dict(found.figures)
     if note := found.derived.get("recognition"):
@@ -68,7 +68,7 @@ def _why_not_ranked(figures: dict[str, Any]) -> str | None:
 
 
 def is_ranked(figures: dict[str, Any], method: str, subset: str = ALL) -> bool:
-    """Return whether a method's AUC and DEC count in the ranking, given a dataset's figures.
+    """Return whether a method's results in recognition count in the ranking, given a dataset's figures.
 
     Recognition must beat chance both with the method's masks and with the reference masks.
     """
@@ -89,9 +89,10 @@ def figures_of_row(figures: dict[str, Any], name: str) -> dict[str, Any]:
 
 
 def rank(datasets: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    """Return the papers' Wins and Rank of each method, by AUC and by DEC, from each dataset's figures.
+    """Rank the methods by recognition over all datasets, as the published papers do.
 
-    Only the datasets whose gallery was cut with reference masks count.
+    Each method gets its Wins and Rank by two figures: AUC, the area under the ROC curve, and DEC, the
+    decidability index. Only the datasets whose gallery was cut with reference masks count.
     """
     judged = {
         name: figures
@@ -146,7 +147,7 @@ def _method_figures(view: View, totals: Totals, method: str) -> dict[str, Any]:
 
 
 def _training_figures(totals: Totals, method: str) -> dict[str, Any] | None:
-    """Return a method's errors on the training frames that its model has not learnt from, if any."""
+    """Return a method's errors on the training frames, counting only those that its model did not see."""
     if not (scored := totals.count(TRAINING["e1"], method)):
         return None
     return {"scored": scored} | {name: totals.mean(column, method) for name, column in TRAINING.items()}

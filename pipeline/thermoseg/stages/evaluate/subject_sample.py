@@ -29,7 +29,7 @@ class Sample(NamedTuple):
 
     @classmethod
     def of(cls, frames_by_subject: Mapping[str, int], most: int) -> "Sample":
-        """Return the shares that take up to about `most` frames, given each subject's count of frames."""
+        """Return a sample that takes up to about `most` frames, given each subject's count of frames."""
         total = sum(frames_by_subject.values())
         if total <= most:
             return cls()
@@ -51,17 +51,18 @@ class Sample(NamedTuple):
         return np.asarray((taken & (subjects != ""))[subject_numbers])
 
     def takes_frames(self, catalogue: pd.DataFrame) -> NDArray[np.bool_]:
-        """Return whether each frame is in the sample, provided that the frame's subject is."""
+        """Return whether the sample would take each frame, if it takes the frame's subject."""
         return sample_by_share(as_numbers(catalogue["frame_key"].tolist()), self.frames)
 
 
 def members_of(
     view: View, sample: Sample, masks: Sequence[str], eligible: pd.Series | bool = True
 ) -> tuple[Positions, pd.DataFrame]:
-    """Return the positions of the frames that a sample takes from one shard, and a table of those frames.
+    """Return the catalogue's rows of the frames that a sample takes from one shard, and a table of them.
 
-    Only `eligible` frames are taken, in order of block. The column `content` is a key of the frame and its
-    `masks`. Rows with `NOT_TAKEN` follow, since a subject may have more sessions than the sample shows.
+    Only `eligible` frames are taken, in order of block. The table's column `content` is a key of the frame
+    and its `masks`. The table ends with a few of the sampled subjects' other frames, whose `row` is
+    `NOT_TAKEN`. Those show whether a subject has sessions that the sample missed.
     """
     catalogue = view.catalogue
     candidates = np.asarray(sample.takes_subjects(catalogue) & eligible)
@@ -76,7 +77,11 @@ def members_of(
 
 
 def joined_members(tables: list[pd.DataFrame]) -> pd.DataFrame:
-    """Join tables from `members_of`. Of the frames that are not taken, keep two sessions of each subject."""
+    """Join tables from `members_of`.
+
+    Of the rows marked `NOT_TAKEN`, two for each subject are kept, from different sessions. That is enough to
+    tell whether the subject has more than one session.
+    """
     table = joined(tables)
     others = table[table["row"] == NOT_TAKEN].drop_duplicates(["subject", "session"])
     return joined([table[table["row"] != NOT_TAKEN], others.groupby("subject").head(2)])

@@ -1,6 +1,7 @@
-"""The totals: a dataset's counts and sums, which are exact, so that no cut into shards affects them.
+"""The totals: one table of a dataset's counts and sums. The sums are exact, however the shards are cut.
 
-Each row of the table has a `quantity`, and where those apply a `method` and a `group`, such as a subject.
+Each row counts or sums one `quantity`, such as "frames" or "e1". A row may be for one `method`, and for one
+`group` of frames, such as a subject's.
 """
 
 from collections import Counter, defaultdict
@@ -24,7 +25,7 @@ _COLUMNS = {"quantity": "", "method": "", "group": "", "count": 0, "high": 0, "l
 
 
 def _sum_shard(view: View) -> ShardResult:
-    """Return one shard's counts of frames, the sums of each method's measures, and the signs of health."""
+    """Return one shard's rows of the totals: counts of frames, sums of measures, and the profile of signs."""
     catalogue, rows = view.catalogue, list[dict[str, Any]]()
 
     def count(quantity: str, chosen: Any, method: str = "") -> None:

@@ -1,4 +1,8 @@
-"""Run the SIFT verification experiment, for each source of masks, modality and configuration."""
+"""Test how well SIFT features tell whether a face is who it claims to be.
+
+The experiment runs for each source of masks, each modality (the whole head or the face alone), and each
+configuration of the matching.
+"""
 
 import math
 from functools import lru_cache
@@ -30,8 +34,8 @@ def _describe_crops(
 ) -> ShardResult:
     """Return the SIFT features of one shard's sampled frames, cropped by the masks of `source`.
 
-    With `labelled`, only frames with a reference are taken. `version` only enters the key of the stored
-    result.
+    With `labelled`, only frames with a reference are taken. `version` is an argument only so that a new
+    version changes the stored result's key.
     """
     eligible = not labelled or view.catalogue["reference"] != ""
     positions, members = members_of(view, sample, [source] if source else [], eligible)
@@ -100,7 +104,11 @@ def verify(context: Context, view: View) -> Findings:
 
 
 def _row_name(options: Verification, modality: str, name: str, source: str | None, first: str | None) -> str:
-    """Return a row's name, such as "face/cho/paper". The first masks and first configuration are left out."""
+    """Name one row of the results by modality, source of masks and configuration, as in "face/cho/paper".
+
+    The source is left out if it is the `first` source, and so is the configuration `name` if it is the job's
+    first.
+    """
     parts = [modality] if source == first else [modality, str(source)]
     # A method may be called 'paper' too, and must not take that configuration's row.
     if name != next(iter(options.chosen)) or (source != first and source in options.chosen):
@@ -126,7 +134,7 @@ def _mask_sources(view: View, options: Verification, totals: Totals) -> list[str
 def _run_experiment(
     context: Context, label: str, note: str, members: Members, matching: Matching, options: Verification
 ) -> None:
-    """Run each repeat of the experiment as a task, and store their summary in the group `note`."""
+    """Run each random split into gallery and probes as a task, and store the summary as the group `note`."""
     shared = (context.store, members.parts, members.order, members.subjects, members.sessions, options.seed)
     calls = [(*shared, repeat, matching) for repeat in range(options.repeats)]
     repeats = context.pool.map(f"{label}: verifying", _run_repeat, calls)

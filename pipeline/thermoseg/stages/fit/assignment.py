@@ -1,4 +1,4 @@
-"""Which model segments which frame. Folds, sweeps and models from elsewhere all come down to that."""
+"""Decide which model segments which frame, so that no frame is scored by a model that learnt from it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ NO_METHOD = -1
 
 
 class Routes(NamedTuple):
-    """For each of some frames, which fitted method segments the frame and which scores the frame gets."""
+    """For each of some frames: which method and model segment the frame, and whether the mask is scored."""
 
     gets_test_scores: NDArray[np.bool_]  # every measure
     gets_training_scores: NDArray[np.bool_]  # only the measures in `TRAINING`, which sweeps choose by
@@ -34,7 +34,7 @@ class Routes(NamedTuple):
     methods: Sequence[Fitted] = ()
 
     def at(self, positions: list[int]) -> "Routes":
-        """Return the routes of the frames at these positions alone."""
+        """Return the routes of only the frames at these positions."""
         return Routes(
             self.gets_test_scores[positions],
             self.gets_training_scores[positions],
@@ -49,7 +49,7 @@ class Routes(NamedTuple):
 
 
 def plain_routes(catalogue: pd.DataFrame) -> Routes:
-    """Return the routes of a shard's frames for one method that has learnt from none of the frames."""
+    """Return routes that give all of a shard's frames to one method, which has learnt from none of them."""
     return Routes(
         gets_test_scores=catalogue["scored"].to_numpy(),
         gets_training_scores=is_training(catalogue).to_numpy(),
@@ -84,7 +84,7 @@ class Assignment:
 
     @cached_property
     def key(self) -> str:
-        """A key that changes whenever a frame may get another model, or other kinds of scores."""
+        """A key that changes whenever a frame may get another model, or may be scored in another way."""
         by_group = sorted((group, method.key) for group, method in self.held_out.items())
         final = self.final and (self.final.key, self._final_learnt_from_dataset)
         groups_version = bool(by_group) and self.is_fine and GROUPS_VERSION
@@ -92,13 +92,13 @@ class Assignment:
 
     @property
     def _final_learnt_from_dataset(self) -> bool:
-        """Whether the final model was fitted to this dataset, and not pinned or taken from another."""
+        """Whether the final model was fitted to this dataset, and comes from no file or other dataset."""
         return bool(self.final and self.final.note and not self.final.frames)
 
     def routes(self, store: Store, catalogue: pd.DataFrame, plain: Routes) -> Routes:
-        """Return the routes of one shard's frames, given the shard's `plain_routes`.
+        """Decide which model segments each frame of a shard, starting from the shard's `plain_routes`.
 
-        No frame gets training scores from a model that has learnt from that frame.
+        A training frame is scored only if its model has not learnt from that frame.
         """
         gets_test_scores, gets_training_scores, method_numbers, _ = plain
         is_held_out = np.zeros(len(catalogue), bool)
@@ -119,7 +119,10 @@ class Assignment:
         return Routes(gets_test_scores, gets_training_scores, method_numbers, self.methods)
 
     def _held_out_method_numbers(self, catalogue: pd.DataFrame) -> NDArray[np.intp]:
-        """Return the position in `methods` of each frame's held-out model, or `NO_METHOD`."""
+        """For each frame, find the model that left the frame's training group out.
+
+        The result is a position in `methods`, or `NO_METHOD` if there is no such model.
+        """
         by_key = {method.key: number for number, method in enumerate(self.methods)}
         by_group = {group: by_key[method.key] for group, method in self.held_out.items()}
         groups = training_groups_of(catalogue, self.is_fine)
@@ -128,7 +131,7 @@ class Assignment:
         return np.array([by_group.get(group, NO_METHOD) for group in groups.tolist()])
 
     def record(self) -> MethodRecord:
-        """Return what the run's record says of the method and the models. A trial has no record."""
+        """Return the method and its models as the run's record stores them. A sweep's trial has none."""
         final = self.final
         assert final is not None
         return MethodRecord(
@@ -146,6 +149,6 @@ class Assignment:
         )
 
     def held_out_fits(self) -> list[str]:
-        """Return the groups in the store that hold the held-out models and the notes on their fitting."""
+        """Return the store's groups for the held-out models: each model, and the facts of its fitting."""
         fitted = [method for method in self.held_out.values() if method.note]
         return sorted({group for method in fitted for group in (method.model, method.note) if group})

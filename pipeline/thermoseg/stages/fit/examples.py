@@ -1,8 +1,9 @@
 """The examples: the labelled frames that models learn from.
 
 Each example is in one training group, and a model learns from whole training groups. Usually a training group
-is a fold. A sweep needs fine training groups, which cut each fold further by subject and by frame, so that
-any training set can be halved. A training group is a number, which stored tables have in the column `cell`.
+is a fold. A sweep must be able to halve any set of examples, so it uses fine training groups (`is_fine`),
+which cut each fold further by subject and by frame. A training group is known by a number, which stored
+tables have in the column `cell`.
 """
 
 from collections import Counter, defaultdict
@@ -127,9 +128,10 @@ class Examples:
         return sum(self._frames_by_group[group] for group in groups)
 
     def content_key(self, groups: TrainingGroups) -> str:
-        """Return a key of the frames and masks in some training groups, or of the teaching frames for none.
+        """Return a key of the frames and masks in some training groups.
 
-        Equal training sets have one key, and so share a model, however they are cut into training groups.
+        With no groups, it is the key of the teaching frames. Equal sets of frames have one key, and so share
+        a model, however they are cut into training groups.
         """
         if not groups:
             return _sum_keys(self.teaching_frames["frame_key"])

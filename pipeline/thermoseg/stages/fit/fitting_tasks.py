@@ -1,4 +1,8 @@
-"""The workers' part of fitting: summarise the frames of each shard, merge the summaries, and make models."""
+"""The workers' part of fitting: summarise the frames of each shard, merge the summaries, and make models.
+
+A summary is what a method needs to know of some labelled frames, such as histograms of their values. Training
+groups that the same models learn from share one summary, which is known by a number.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -40,9 +44,10 @@ def summarise_frames(
     is_fine: bool,
     teaching_rows: list[int] | None = None,
 ) -> Summaries:
-    """Summarise one shard's examples in the training groups of `summary_numbers`, a block at a time.
+    """Summarise one shard's labelled frames, a block at a time, and return the summaries by number.
 
-    With `teaching_rows`, summarise those unlabelled frames instead. Without a view, summarise phantoms.
+    `summary_numbers` says which summary each wanted training group goes into. With `teaching_rows`, those
+    unlabelled frames are summarised instead. Without a view, phantoms are.
     """
     if view is None:
         from thermoseg.phantoms import draw_phantom
@@ -71,7 +76,7 @@ def summarise_frames(
 
 
 def merge_summaries(merge: Merge, batches: Sequence[Summaries]) -> Summaries:
-    """Merge the summaries of several batches of frames, so that each number has one summary."""
+    """Merge what several tasks have summarised, so that one summary is left for each number."""
     by_number = defaultdict(list)
     for batch in batches:
         for number, summary in batch.items():
@@ -87,7 +92,10 @@ def finish_model(
     summary_numbers: list[int],
     frames: int,
 ) -> None:
-    """Make a model from the numbered summaries. Store the model, and then the `note` that names the model."""
+    """Make a model from the summaries that have the given numbers, and store the model.
+
+    Then the group `note` is written, which points to the model. A later run finds the model by that group.
+    """
     trainer = variant.method.trainer
     assert trainer is not None
     summary = trainer.merge([batch[n] for batch in batches for n in summary_numbers if n in batch])

@@ -15,7 +15,7 @@ STAND_INS = (PRETRAINED, PHANTOMS)  # what a model is fitted to when there are n
 
 
 class Fitted(NamedTuple):
-    """One method with chosen parameters and a model: all that decides a frame's mask, beside the frame."""
+    """A method with its parameters and its model. Equal `Fitted`s give a frame the same mask."""
 
     variant: Variant  # the method and the parameters
     window: Window | None  # the range of values that becomes grey levels, if that range is fixed

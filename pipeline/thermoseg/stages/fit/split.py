@@ -31,11 +31,11 @@ NOT_SCORED = "not scored: "  # begins the reason for a leaked frame, in the list
 
 
 def with_split(context: Context, view: View, seen: Sequence[Hashes] = (), is_stored: bool = False) -> View:
-    """Return the view with a split table for each shard, and with the rule of the split in words.
+    """Return the view with a split table for each shard, and with the split's rule described in words.
 
-    `seen` holds the frames that models from elsewhere were fitted to. No method is scored on those frames, so
-    that all methods are compared on the same ones. `is_stored` says that the view comes from an earlier run:
-    such a view keeps its split, unless the job asks for another.
+    `seen` holds the hashes of the frames that pinned models, or another dataset's models, were fitted to. No
+    method is scored on those frames, so that all methods are compared on the same ones. `is_stored` says that
+    the view comes from an earlier run: such a view keeps its split, unless the job asks for another.
     """
     seen_frames = sort_distinct([as_numbers([]), *seen])
     asked = view.settings.folds, view.settings.train_on, len(seen_frames) and key_of_array(seen_frames)
@@ -56,7 +56,7 @@ def with_split(context: Context, view: View, seen: Sequence[Hashes] = (), is_sto
 
 
 def _find_earlier_split(context: Context, view: View) -> tuple[list[Shard], str] | None:
-    """Return the split shards and the rule's text from an earlier run with the same shards and settings."""
+    """Find an earlier run with the same shards and settings, and return its split shards and rule's text."""
     inputs = [(shard.digest, shard.split_key) for shard in view.shards]
     for state in context.history.states_of(view.name, view.settings.path):
         if [(shard.digest, shard.split_key) for shard in state.shards] == inputs:
@@ -66,7 +66,10 @@ def _find_earlier_split(context: Context, view: View) -> tuple[list[Shard], str]
 
 
 def _split_anew(context: Context, view: View, seen: Hashes) -> tuple[list[Shard], str]:
-    """Choose a rule, find the leaked frames, and write each shard's table. Return the shards and the text."""
+    """Choose a rule, find the leaked frames, and write each shard's split table.
+
+    Returns the shards with their tables, and the rule described in words.
+    """
     counts = sum((count_sides(view.store, shard) for shard in view.filled), Counter[str]())
     if not (counts["train"] or counts["test"] or counts["labelled"]):
         return view.shards, "none, since there are no reference masks"
@@ -86,7 +89,7 @@ def _split_anew(context: Context, view: View, seen: Hashes) -> tuple[list[Shard]
 
 
 def _list_leaked_frames(view: View, reason: str) -> pd.DataFrame:
-    """Return a row for each leaked frame, for the list of skipped files."""
+    """Return a row for the list of skipped files for each test frame whose pixels were also trained on."""
     tables = [table_of([], SKIPPED)]
     for catalogue in (view.of_shards([shard]).catalogue for shard in view.shards if shard.leaked):
         leaked = catalogue.loc[catalogue["leaked"], ["path", "subject"]]
@@ -95,7 +98,10 @@ def _list_leaked_frames(view: View, reason: str) -> pd.DataFrame:
 
 
 def _hash_frames_with_sides(view: View, rule: SplitRule) -> tuple[Hashes, NDArray[np.int32]]:
-    """Return the hashes of a shard's frames that have a side, and for each the fold, or -1 for training."""
+    """Return the pixel hashes of a shard's training and test frames, and each frame's fold.
+
+    A training frame has the fold -1.
+    """
     catalogue = view.fresh().catalogue
     split, folds = rule.apply(catalogue)
     sides = np.where(split == "train", -1, folds).astype(np.int32)
@@ -104,7 +110,7 @@ def _hash_frames_with_sides(view: View, rule: SplitRule) -> tuple[Hashes, NDArra
 
 
 def _frames_on_several_sides(by_shard: list[tuple[Hashes, NDArray[np.int32]]]) -> Hashes:
-    """Return the hashes of the frames that have copies on the other side, or in another fold."""
+    """Return the hashes of the pixels that occur in both training and test frames, or in two folds."""
     hashes = np.concatenate([hashes for hashes, _ in by_shard])
     sides = np.concatenate([sides for _, sides in by_shard])
     order = np.argsort(hashes)

@@ -1,7 +1,8 @@
 """Choose the rule that puts each labelled frame of a dataset on a side of the split, and into a fold.
 
-A rule keeps whole units together: subjects where there are enough, or else sittings. The choice needs the
-whole dataset, of which the client sees one 64-bit hash for each unit.
+A unit is a set of frames that must stay together: a subject's frames where there are enough subjects, or else
+the frames of one sitting. The choice needs the whole dataset, of which the client sees one 64-bit hash for
+each unit.
 """
 
 from collections import Counter
@@ -51,7 +52,7 @@ def sort_distinct(hashes: Sequence[Hashes]) -> Hashes:
 
 
 class SplitRule(NamedTuple):
-    """How one dataset is split: by the sides that the dataset gives, or by the hashes of whole units."""
+    """How one dataset is split: as the dataset itself says, or by the hash of each subject or sitting."""
 
     text: str  # the rule in words, for the summary and the report
     side_of_others: str = ""  # with given sides: the side of the labelled frames that are given none
@@ -61,7 +62,11 @@ class SplitRule(NamedTuple):
     ] = ()  # the lowest hash of each fold; units with lower hashes are for training
 
     def apply(self, catalogue: pd.DataFrame) -> tuple[pd.Series, NDArray[np.int64]]:
-        """Return each frame's side ("train", "test" or "") and fold. A frame without a unit has no side."""
+        """Return each frame's side ("train", "test" or "") and fold.
+
+        A frame has no side if the rule cannot place it, as when the rule goes by subject and the frame has
+        none.
+        """
         given, is_labelled = catalogue["split"], catalogue["reference"] != ""
         if self.units_of is None:
             return given.mask(is_labelled & (given == ""), self.side_of_others), np.zeros(
@@ -106,9 +111,10 @@ def _rule_for_given_sides(counts: Counter[str]) -> SplitRule | None:
 
 
 def _rule_for_halves(context: Context, view: View) -> SplitRule:
-    """Return the rule that trains on half of the units and tests on the other half.
+    """Return the rule that trains on half of the subjects or sittings, and tests on the other half.
 
-    The test half is the only fold, so that the final model learns from every label, for one more fitting.
+    The test half is made the only fold. So it is scored with a model of the training half, and the final
+    model can still learn from every label.
     """
     subjects, remark = _hash_labelled_subjects(context, view)
     if 1 < len(subjects) < FEWEST_SUBJECTS:
@@ -126,7 +132,7 @@ def _rule_for_halves(context: Context, view: View) -> SplitRule:
 
 
 def _rule_for_folds(context: Context, view: View, folds: int | str) -> SplitRule:
-    """Return the rule for the dataset's setting `folds`: a number, or a word that asks for one a subject."""
+    """Return the rule for the dataset's setting `folds`: a number of folds, or a fold for each subject."""
     subjects, remark = _hash_labelled_subjects(context, view)
     if len(subjects) > 1:
         if isinstance(folds, int) and folds < len(subjects):
@@ -149,7 +155,10 @@ def _rule_for_folds(context: Context, view: View, folds: int | str) -> SplitRule
 
 
 def _cut_into_folds(units_of: UnitsOf, units: Hashes, folds: int, how: str) -> SplitRule:
-    """Return the rule that cuts the sorted hashes of the units into folds with about as many units each."""
+    """Return the rule that deals the subjects or sittings into folds of about equal numbers.
+
+    `units` holds their sorted hashes, and `units_of` names the subject or sitting of each frame.
+    """
     starts = units[np.arange(folds) * len(units) // folds]
     text = f"{folds} folds, {how}; {ALL_LABELS}"
     return SplitRule(text, units_of=units_of, fold_starts=tuple(starts.tolist()))
@@ -164,7 +173,7 @@ def _hash_labelled_subjects(context: Context, view: View) -> tuple[Hashes, str]:
 
 
 def _hash_labelled_units(context: Context, view: View, units_of: UnitsOf) -> Hashes:
-    """Return the distinct hashes of the units of a dataset's labelled frames, in rising order."""
+    """Return the distinct, sorted hashes of the names that `units_of` gives a dataset's labelled frames."""
     calls = [(shard, units_of) for shard in view.by_shard()]
     effort = context.effort_to_read_tables(view.frames)
     return sort_distinct(context.pool.map(f"{view.name}: splitting", _hash_units_in_shard, calls, effort))

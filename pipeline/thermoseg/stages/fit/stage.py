@@ -42,9 +42,10 @@ class Fitter:
         self._to_fit: dict[Summariser, dict[str, _ModelToFit]] = defaultdict(dict)  # each by its note's group
 
     def request(self, name: str, variant: Variant, groups: TrainingGroups) -> Callable[[], Fitted]:
-        """Ask for a method fitted to some training groups. Call the result after `fit` to get that method.
+        """Ask for a method that is fitted to some training groups.
 
-        Without training groups, the model learns from the teaching frames, or else from phantoms.
+        Returns a function that gives the fitted method, and that may be called once `fit` has run. Without
+        training groups, the model learns from the teaching frames, or else from phantoms.
         """
         store, trainer = self.context.store, variant.method.trainer
         window = window_for(variant.pinned, self.view.settings.window, name)
@@ -80,7 +81,7 @@ class Fitter:
                 self._fit_together(*self._to_fit.popitem())
 
     def _fit_together(self, summariser: Summariser, models: dict[str, _ModelToFit]) -> None:
-        """Summarise each example once, however many of the models learn from it, and then make each model."""
+        """Fit several models of one kind, and read each labelled frame only once for all of them."""
         view, examples, store = self.view, self.examples, self.context.store
         summary_numbers = _number_summaries({model.groups for model in models.values()})
         calls: list[tuple[Any, ...]] = [
@@ -111,7 +112,10 @@ class Fitter:
 
 
 def _number_summaries(training_sets: Iterable[TrainingGroups]) -> dict[TrainingGroup, int]:
-    """Give each training group the number of a summary. Groups in the same training sets share one."""
+    """Number the training groups, so that those which exactly the same models learn from share a number.
+
+    The frames with one number are summarised together. `training_sets` has each model's training groups.
+    """
     memberships: dict[TrainingGroup, int] = defaultdict(int)  # a bit for each training set
     for bit, groups in enumerate(training_sets):
         for group in groups:
@@ -121,6 +125,6 @@ def _number_summaries(training_sets: Iterable[TrainingGroups]) -> dict[TrainingG
 
 
 def _is_fitted(store: Store, facts: dict[str, Any]) -> bool:
-    """Return whether the store has the model that a note's `facts` name. A failed fitting does not count."""
+    """Return whether the store has a usable model, given the stored `facts` that `finish_model` wrote."""
     model = facts and store.find(facts["model"])
     return bool(model and FIT_ERROR not in model.get("variables", ()))

@@ -21,7 +21,7 @@ TEACHING_FRAMES = 256
 
 
 class Tested(NamedTuple):
-    """What identifies a dataset's scored frames, as hashes from `hash_names`."""
+    """Hashes of the names that identify a dataset's scored frames, which no teaching frame may share."""
 
     frames: tuple[int, ...] = ()  # of the frames' keys
     owners: tuple[int, ...] = ()  # of the frames' subjects, or of their sittings where they have no subject
@@ -49,7 +49,7 @@ def teaching_frame_hashes(view: View) -> Hashes:
 
 
 def _identify_scored(view: View) -> Tested:
-    """Return what identifies the scored frames of one shard."""
+    """Return the `Tested` hashes of one shard's scored frames."""
     catalogue = view.fresh().catalogue
     scored = catalogue[catalogue["scored"]]
     frames = hash_names(scored["frame_key"])
@@ -73,7 +73,7 @@ def _sample_unrelated_frames(view: View, tested: Tested) -> ShardResult:
 
 
 def _sample_frames(tables: list[pd.DataFrame]) -> pd.DataFrame:
-    """Keep one row for each of the `TEACHING_FRAMES` frames of lowest hash, in order of hash."""
+    """Merge tables of possible teaching frames, and keep the `TEACHING_FRAMES` frames of lowest hash."""
     table = joined(tables).drop_duplicates("frame_key")
     chosen = sample_by_count(table["frame_key"].tolist(), TEACHING_FRAMES)
     return table[table["frame_key"].isin(chosen)].sort_values("frame_key", ignore_index=True)

@@ -1,6 +1,7 @@
-"""Which frames arrived and which left between two states of a dataset. Only changed shards are searched.
+"""Find which frames arrived and which left between two runs of a dataset. Only changed shards are searched.
 
-The client sees one 64-bit hash of each such frame's pixels, which tells a frame that moved from a lost one.
+The client sees one 64-bit hash of the pixels of each frame that is new or missing at its path. That is enough
+to tell a frame that moved from a lost one.
 """
 
 from collections.abc import Sequence
@@ -33,7 +34,7 @@ class Selection(NamedTuple):
 
 
 class _Unmatched(NamedTuple):
-    """The frames of one shard that the dataset's other state does not have at the same path and number."""
+    """The frames of one shard that the other of the two runs lacks at the same path and frame number."""
 
     rows: Positions
     pixel_hashes: Hashes
@@ -70,7 +71,10 @@ def find_changes(context: Context, before: View, now: View) -> tuple[list[Select
 def _keep_chosen(
     shards: list[Shard], unmatched: list[_Unmatched], chosen: list[Flags]
 ) -> dict[str, _Unmatched]:
-    """Return the chosen frames by their shard's digest, for the shards that have any."""
+    """Cut each shard's unmatched frames down to those that are `chosen`.
+
+    The result is by the shard's digest, and lacks the shards that have no chosen frame.
+    """
     return {
         shard.digest: _Unmatched(frames.rows[keep], frames.pixel_hashes[keep], frames.is_overwritten[keep])
         for shard, frames, keep in zip(shards, unmatched, chosen, strict=True)
@@ -97,7 +101,10 @@ def _find_unmatched(store: Store, catalogue: str, other_catalogues: list[str]) -
 
 
 def _pair_by_pixels(frames: Sequence[_Unmatched], partners: Sequence[_Unmatched]) -> list[Flags]:
-    """Return, by shard, whether each frame has a partner with the same pixels. A partner serves one frame."""
+    """Pair `frames` one to one with `partners` of the same pixels, as when a file was moved.
+
+    Returns, for each shard of `frames`, whether each frame found a partner.
+    """
     hashes = _join_hashes([shard.pixel_hashes for shard in frames])
     partner_hashes = np.sort(_join_hashes([shard.pixel_hashes for shard in partners]))
     partner_counts = match_hashes(hashes, partner_hashes).counts
@@ -106,7 +113,11 @@ def _pair_by_pixels(frames: Sequence[_Unmatched], partners: Sequence[_Unmatched]
 
 
 def _select_with_copies(context: Context, view: View, chosen: dict[str, _Unmatched]) -> list[Selection]:
-    """Return the chosen frames as selections, and mark those that repeat a chosen frame or a nearby one."""
+    """Return a `Selection` of the chosen frames for each shard that has any.
+
+    A frame is marked as a copy if an earlier chosen frame, or any frame in a nearby shard, has the same
+    pixels.
+    """
     if not chosen:
         return []
     shards = view.filled
@@ -129,7 +140,7 @@ def _select_with_copies(context: Context, view: View, chosen: dict[str, _Unmatch
 
 
 def _nearest_shards(shards: list[Shard], positions: Positions) -> list[Shard]:
-    """Return the `NEIGHBOURS` shards that lie nearest to any of some rising positions, the nearest first."""
+    """Return the `NEIGHBOURS` shards that lie nearest in the list to any of `positions`, nearest first."""
     everywhere = np.arange(len(shards))
     following = np.minimum(np.searchsorted(positions, everywhere), len(positions) - 1)
     preceding = np.maximum(following - 1, 0)

@@ -50,7 +50,7 @@ class DatasetCheck:
         self._to_show: list[tuple[Finding, Selection]] = []  # each with the shard that has most odd frames
 
     def judge(self, before: EarlierDataset | None, accept: bool) -> Self:
-        """Compare the dataset with an earlier state, if any. With `accept`, old findings are not repeated."""
+        """Compare the dataset with an earlier run's, if any. With `accept`, old findings are not repeated."""
         standing: list[Finding] = []
         if before is None:
             self._judge_first_run()
@@ -84,7 +84,10 @@ class DatasetCheck:
         return finding
 
     def _judge_first_run(self) -> None:
-        """Judge all frames by the profile in the totals, which also says which shards have odd frames."""
+        """Judge all frames against the signs' fixed ranges, since there is no archive to compare with.
+
+        The totals already hold each shard's profile, so only shards with odd frames are read.
+        """
         profile = profile_in_totals(self.view.reduced(TOTALS.name))
         figures, oddities = compare_profiles(profile, profile[:0], is_first_run=True)
         self.figures |= figures
@@ -118,7 +121,7 @@ class DatasetCheck:
         self._store_flagged_frames(arrived)
 
     def _store_flagged_frames(self, judged: list[Selection]) -> None:
-        """Store which of the judged frames each finding counts, for per_frame.csv."""
+        """Store which of the `judged` frames are odd by each finding, for per_frame.csv's column `health`."""
         if usual := [(finding.kind, finding.usual) for finding in self.findings]:
             tables = self._map(
                 "listing odd frames", tasks.flag_frames, [(*frames, usual) for frames in judged]
@@ -127,7 +130,11 @@ class DatasetCheck:
             self.derived[FLAGGED] = write_table(self.context.store, Kind.DERIVED, table)
 
     def _judge_losses(self, gone: list[Selection], before: EarlierDataset) -> None:
-        """Report subjects and frames that are gone. To delete the frames of an earlier finding is no loss."""
+        """Report the subjects and frames that are gone.
+
+        Frames that the earlier run found to be odd do not count, since the user may have deleted them for
+        that.
+        """
         usual = [usual_range for finding in before.findings for usual_range in finding.usual]
         calls = [(*frames, usual) for frames in gone]
         losses = joined(self._map("checking what left", tasks.count_losses, calls))
@@ -146,7 +153,7 @@ class DatasetCheck:
             self._add_finding("lost_frames", sentence, count, examples=paths)
 
     def _repeat_findings(self, before: EarlierDataset) -> None:
-        """Take over the earlier run's findings: with the same frames, a second try must not pass.
+        """Repeat the earlier run's findings, so that running again on the same frames cannot clear them.
 
         A finding of new faults is dropped, since the faults are now known and the exit status tells of them.
         That finding stays only if the earlier run stopped at an earlier stage than this run.

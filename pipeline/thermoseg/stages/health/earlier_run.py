@@ -34,10 +34,11 @@ class EarlierDataset(NamedTuple):
 
 
 def find_earlier_datasets(store: Store, run: Run, names: list[str]) -> dict[str, EarlierDataset]:
-    """Return the latest finished state of each named dataset that has one. A renamed one is known by path.
+    """Return each named dataset as the latest finished run left it, if any run had the dataset.
 
-    Jobs may share a store, so runs into the same OUT come first. A run into another OUT counts only if no job
-    uses that OUT any more, since the OUT may be this run's own from before a move.
+    A dataset that was renamed is recognised by its path. Jobs may share a store, so runs into this job's OUT
+    come first. A run into another OUT counts only if no job uses that OUT any more, since that may be this
+    job's own OUT from before a move.
     """
     same_out, moved_out = dict[str, EarlierDataset](), dict[str, EarlierDataset]()
     cut_short, out = unfinished_names(store), run.job["out"]

@@ -16,9 +16,10 @@ _ZERO_FIGURES: HealthFigures = dict.fromkeys(
 
 
 def judge_health(context: Context, run: Run, views: dict[str, View], accept: bool = False) -> Health:
-    """Return the findings and figures of a run's datasets, and enter their pictures in the views' records.
+    """Return the findings and figures of health of a run's datasets.
 
-    While no frame comes or goes, the last run's findings stand. With `accept` they stand no longer.
+    The groups with the findings' thumbnails are added to each view's record. As long as no frame is added or
+    removed, the last run's findings are repeated, unless `accept` is set.
     """
     health = Health()
     earlier_datasets = find_earlier_datasets(context.store, run, list(views))

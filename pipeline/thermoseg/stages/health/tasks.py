@@ -1,4 +1,8 @@
-"""The health tasks that look at some frames of one shard. Each takes the fields of a `Selection` first."""
+"""The tasks of the health stage, each of which looks at some frames of one shard.
+
+Every task takes a `view` of the shard, the frames' `rows` in its catalogue, and the `copy_rows` among those,
+whose pixels repeat another frame's.
+"""
 
 from collections import Counter, defaultdict
 
@@ -24,7 +28,10 @@ def profile_frames(view: View, rows: Positions, copy_rows: Positions) -> tuple[p
 
 
 def count_losses(view: View, rows: Positions, copy_rows: Positions, usual: list[Range]) -> pd.DataFrame:
-    """Count the selected frames by `subject`, without the odd ones. `path` is that of the first frame."""
+    """Count some lost frames by subject, leaving out those that lie outside a `usual` range.
+
+    The result has the columns `subject`, `frames`, and the `path` of the subject's first lost frame.
+    """
     view = view.fresh()
     if usual:
         rows = np.setdiff1d(rows, _find_odd_rows(view, rows, copy_rows, usual))
@@ -33,7 +40,10 @@ def count_losses(view: View, rows: Positions, copy_rows: Positions, usual: list[
 
 
 def choose_examples(view: View, rows: Positions, copy_rows: Positions, usual: list[Range]) -> pd.DataFrame:
-    """Return the `row`, `caption` and `content` key of a few odd frames, evenly spread over all odd ones."""
+    """Choose a few frames that lie outside the `usual` ranges, evenly spread over all such frames.
+
+    The result has each frame's `row`, its `caption`, and in `content` a key of its pixels.
+    """
     view = view.fresh()
     odd_rows = _find_odd_rows(view, rows, copy_rows, usual)
     chosen = odd_rows[np.linspace(0, len(odd_rows) - 1, min(len(odd_rows), EXAMPLES)).astype(int)]
@@ -45,7 +55,10 @@ def choose_examples(view: View, rows: Positions, copy_rows: Positions, usual: li
 def flag_frames(
     view: View, rows: Positions, copy_rows: Positions, usual_by_kind: list[tuple[str, list[Range]]]
 ) -> pd.DataFrame:
-    """Return the rows of `FLAGGED` for the selected frames, given each finding's kind and ranges."""
+    """List which of the frames are odd by each finding, as rows of the stored table `FLAGGED`.
+
+    `usual_by_kind` pairs each finding's kind with the ranges outside which a frame counts.
+    """
     view, kinds_by_row = view.fresh(), defaultdict[int, set[str]](set)
     sign_values = read_signs(view, rows, copy_rows)
     for kind, usual in usual_by_kind:

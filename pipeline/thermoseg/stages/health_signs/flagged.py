@@ -14,7 +14,7 @@ FLAGGED = f"{PICTURES}frames"  # among a dataset's derived groups; kept as long 
 
 
 def frame_hashes(catalogue: pd.DataFrame) -> Hashes:
-    """Return a hash of each frame's path, number and pixels. Pixels alone would not tell a copy apart."""
+    """Return a hash of each frame's path, number and pixels, so that two copies of one picture differ."""
     return np.asarray(pd.util.hash_pandas_object(catalogue[["path", "number", "frame_key"]], index=False))
 
 

@@ -27,7 +27,7 @@ class Judgement(NamedTuple):
 
 
 class Histogram:
-    """How many frames of a profile have each value, for one sign and one source."""
+    """How many frames have each value of one sign, among the frames whose values have one source."""
 
     def __init__(self, profile: pd.DataFrame, sign: str, source: str) -> None:
         self.sign, self.source = sign, source
@@ -65,10 +65,10 @@ class SignHistory:
     is_first_run: bool
 
     def histograms(self) -> Iterator[tuple[Histogram, Histogram]]:
-        """Yield the new frames' histogram and the archive's, for each source that the new frames have."""
+        """Yield a pair of histograms, of the new frames and of the archive, for each source of new values."""
         for source in self.arrived.loc[self.arrived["sign"] == self.sign, "source"].unique():
             yield Histogram(self.arrived, self.sign, source), Histogram(self.before, self.sign, source)
 
     def out_of_all(self, count: int) -> str:
-        """Return the words for so many of the frames that arrived, such as "3 of 40 new frames"."""
+        """Return a text such as "3 of 40 new frames", in which `count` is the first number."""
         return f"{count:,} of {counted(self.arrived_frames, 'frame' if self.is_first_run else 'new frame')}"

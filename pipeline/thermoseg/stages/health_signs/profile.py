@@ -1,4 +1,7 @@
-"""Profiles: tables that count frames by `sign`, `source` and `value`. All that health judges is in them."""
+"""Profiles: tables that count how many frames have each `value` of each `sign`, from each `source`.
+
+A source is what gave a value, such as a method or a unit. The rules of health see only profiles.
+"""
 
 from collections.abc import Sequence
 
@@ -44,7 +47,7 @@ def profile_of(sign_values: pd.DataFrame) -> pd.DataFrame:
 
 
 def profile_rows_for_totals(view: View) -> list[Row]:
-    """Return one shard's profile as rows of the dataset's totals, so that health needs no pass of its own."""
+    """Return one shard's profile as rows of the dataset's totals, so that health need not read the shard."""
     profile = profile_of(read_signs(view, np.arange(view.frames)))
     rows = rows_of(profile)
     signs, values, counts = (profile[column].to_numpy() for column in ("sign", "value", "count"))
@@ -69,9 +72,10 @@ def profile_in_totals(totals: pd.DataFrame) -> pd.DataFrame:
 
 
 def count_suspects_by_shard(profile: pd.DataFrame, sign: Sign) -> pd.Series:
-    """Return, by a shard's digest, how many frames lie outside the sign's fixed range, where any do.
+    """Count, in each shard, the frames that lie outside a sign's `fixed_range`.
 
-    `profile` comes from `profile_in_totals`.
+    The result is indexed by the shards' digests, and lacks the shards that have no such frame. `profile`
+    comes from `profile_in_totals`.
     """
     rows = profile[(profile["sign"] == _SUSPECTS) & (profile["value"] == list(SIGNS).index(sign.name))]
     return rows.set_index("source")["count"]
@@ -80,7 +84,10 @@ def count_suspects_by_shard(profile: pd.DataFrame, sign: Sign) -> pd.Series:
 def compare_profiles(
     arrived: pd.DataFrame, before: pd.DataFrame, is_first_run: bool
 ) -> tuple[HealthFigures, list[tuple[Sign, Oddity]]]:
-    """Return the figures and oddities that the rules find in the new frames' profile, given the archive's."""
+    """Apply each sign's rule to the profiles of the new frames and of the archive.
+
+    Returns the rules' figures by name, and each `Oddity` that a rule found, with its sign.
+    """
     frames = int(arrived.loc[arrived["sign"] == "frame_size", "count"].sum())  # every frame has one size
     figures: HealthFigures = {"arrived": frames}
     oddities = []

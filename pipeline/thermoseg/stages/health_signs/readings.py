@@ -14,7 +14,7 @@ _MEDIAN = COLUMNS.index("median")
 
 
 def read_frozen(frames: ShardFrames) -> SignValues:
-    """Flag the frames that lie in a row of frames in which nothing moves."""
+    """Flag the frames that belong to a series of consecutive frames in which nothing moves."""
     return SignValues(frames.is_frozen)
 
 
@@ -28,7 +28,10 @@ def read_repeated(frames: ShardFrames) -> SignValues:
 
 
 def read_no_face(frames: ShardFrames) -> SignValues:
-    """Flag the frames of every shot in which no frame has a face. People leave the view within a shot."""
+    """Flag the frames of every shot in which no frame has a face.
+
+    A single faceless frame is not flagged, since a person may just have stepped out of view.
+    """
     shots = frames.shot_numbers
     return SignValues(
         ~np.isin(shots, shots[frames.has_face]), "faces" if frames.view.face_finder else "warmth"
@@ -36,7 +39,10 @@ def read_no_face(frames: ShardFrames) -> SignValues:
 
 
 def read_frame_size(frames: ShardFrames) -> SignValues:
-    """Give each frame the value 1. The source is the frame's size and type, such as "160x120 uint16"."""
+    """Give each frame the value 1, with its size and type as the source, such as "160x120 uint16".
+
+    So the profile counts the frames of each size.
+    """
     catalogue = frames.view.catalogue
     sizes = zip(*(catalogue[name].tolist() for name in ("width", "height", "dtype")), strict=True)
     sources = np.array([f"{width}x{height} {dtype}" for width, height, dtype in sizes])
@@ -52,7 +58,7 @@ def read_confidence(frames: ShardFrames) -> SignValues:
 
 
 def read_face_size(frames: ShardFrames) -> SignValues:
-    """Give each frame the root of the face's area, as a share of the frame's shorter side."""
+    """Give each frame the square root of the face's area, as a share of the frame's shorter side."""
     view = frames.view
     method = _method_for_faces(view)
     scores = view.scores(method)
@@ -63,7 +69,7 @@ def read_face_size(frames: ShardFrames) -> SignValues:
 
 
 def read_edge_width(frames: ShardFrames) -> SignValues:
-    """Give each frame the width of its edges in pixels. Only frames of one size compare."""
+    """Give each frame the width of its edges in pixels. Only frames of one size are compared."""
     catalogue = frames.view.catalogue
     sizes = catalogue["width"].astype(str) + "x" + catalogue["height"].astype(str)
     return SignValues(frames.median_by_shot(catalogue["edge_width"].to_numpy()), sizes.to_numpy(str))
@@ -75,7 +81,7 @@ def read_balance(frames: ShardFrames) -> SignValues:
 
 
 def read_temperature(frames: ShardFrames) -> SignValues:
-    """Give each frame the median temperature of the largest face, or else that of the warmest part."""
+    """Give each frame the median temperature of its largest face, or else that of its warmest area."""
     warmth = np.where(_is_read_on_face(frames), _largest_face_medians(frames.view), frames.sketches.peak)
     scale_numbers, scales = pd.factorize(pd.Series(frames.scales, dtype=object))
     for number, scale in enumerate(scales):
@@ -85,7 +91,7 @@ def read_temperature(frames: ShardFrames) -> SignValues:
 
 
 def read_contrast(frames: ShardFrames) -> SignValues:
-    """Give each frame the range of the sketch's cells, under the same sources as `read_temperature`."""
+    """Give each frame the difference between its warmest and coolest areas, in `read_temperature`'s unit."""
     contrast = frames.sketches.contrast.astype(float)
     return SignValues(frames.median_by_shot(contrast), _temperature_sources(frames))
 
@@ -96,7 +102,7 @@ def has_built_in_method(view: View) -> bool:
 
 
 def _method_for_faces(view: View) -> str:
-    """Return the built-in method whose masks the signs go by: `pretrained`, if the run has it."""
+    """Return the built-in method whose masks show the signs where a face is: `pretrained`, if it ran."""
     built_in = [name for name, method in view.record.methods.items() if method.base]
     return view.stand_in if view.stand_in in built_in else built_in[0]
 
@@ -116,5 +122,5 @@ def _is_read_on_face(frames: ShardFrames) -> Flags:
 
 
 def _temperature_sources(frames: ShardFrames) -> NDArray[np.str_]:
-    """Return each frame's unit and the part that is read, such as "C face" or "levels peak"."""
+    """Return the source of each frame's temperature: its unit and what was read, such as "C face"."""
     return np.char.add(frames.units, np.where(_is_read_on_face(frames), " face", " peak"))

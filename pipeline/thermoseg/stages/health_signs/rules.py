@@ -50,7 +50,10 @@ def judge_confidence(history: SignHistory) -> Judgement:
 
 
 def judge_balance(history: SignHistory) -> Judgement:
-    """Find whether too many new frames are warmer at the other end. The figure is their count."""
+    """Find whether too many new frames seem upside down. The figure is their count.
+
+    A frame seems so if its top is warmer where the archive's frames have a warmer bottom, or the reverse.
+    """
     count, oddities = 0, []
     for new, old in history.histograms():
         if old.frames < FEWEST_KNOWN or abs(median := old.quantile(0.5)) < CLEAR_BALANCE:
@@ -139,7 +142,10 @@ def judge_temperature(history: SignHistory) -> Judgement:
 
 
 def widen_to_archive(archive: Histogram, low: float, high: float | None) -> Range:
-    """Return the range from `low` to `high`, widened to hold all of the archive but the two tails."""
+    """Widen the range from `low` to `high` until it holds nearly all of the archive's values.
+
+    The lowest and the highest share `TAIL` of the values may stay outside.
+    """
     widened_high = None if high is None else max(high, archive.quantile(1 - TAIL))
     return archive.usual_range(min(low, archive.quantile(TAIL)), widened_high)
 

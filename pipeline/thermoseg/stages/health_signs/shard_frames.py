@@ -109,10 +109,11 @@ class ShardFrames:
         return np.asarray(is_in_frozen_window & ~self.is_flat)
 
     def median_by_shot(self, values: NDArray[Any], digits: int = 2) -> Values:
-        """Give each judged frame with a face the median value of the frame's shot, and other frames NaN.
+        """Replace each frame's value by the median over the frame's shot.
 
-        A head that turns away, or walks off, hardly moves that median. The median is rounded to `digits`
-        significant digits, which keeps a profile small in any unit.
+        A frame that has no face, or is not being judged, gets NaN. A head that turns away, or walks off,
+        hardly moves the median. The median is rounded to `digits` significant digits, which keeps a profile
+        small in any unit.
         """
         rows = self.judged_rows
         with_face = pd.Series(np.where(self.has_face, values, np.nan)[rows])

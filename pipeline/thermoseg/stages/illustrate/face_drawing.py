@@ -24,7 +24,10 @@ POINT, TEXT = (255, 40, 40), (255, 255, 255)
 
 
 def with_regions(picture: NDArray[Any], frame: Frame, labels: Sequence[str]) -> None:
-    """Draw on an RGB picture of the frame, in place. `labels` go above the faces, the largest first."""
+    """Draw the faces that `pretrained` finds in `frame` on its RGB `picture`, in place.
+
+    `labels` are written above the faces, the first above the largest.
+    """
     faces = find_faces(frame, shipped())  # again, since only the regions' values are stored
     for face in faces:
         _draw(picture, face)
@@ -37,7 +40,7 @@ def with_regions(picture: NDArray[Any], frame: Frame, labels: Sequence[str]) -> 
 
 
 def close_up(frame: Frame, side: int) -> NDArray[Any]:
-    """The largest face with its regions, or the whole frame if it has none."""
+    """Draw a frame's largest face with its regions, or the whole frame if it shows no face."""
     picture, faces = np.dstack([frame] * 3), find_faces(frame, shipped())
     if not faces:
         return cv2.resize(picture, (side, side))

@@ -1,7 +1,8 @@
-"""The highlights: the few frames that the report lists or shows, for each of several purposes.
+"""The highlights: the few frames that the report lists or shows, such as a method's worst frames.
 
-Each shard offers its best frames, and the best of all offers are kept. Ties go by the hashes of the frames'
-pixels, so that a frame which is shown stays the same when files are moved.
+Each such use is called a purpose. Each shard offers its best frames for each purpose, and the best of all
+offers are kept. Ties go by the hashes of the frames' pixels, so that a frame which is shown stays the same
+when files are moved.
 """
 
 from collections.abc import Iterator
@@ -30,7 +31,7 @@ VARIED_FRAMES, WORST_FRAMES, LISTED_FRAMES, ABSENT_MASKS = 12, 6, 200, 1000
 
 
 class _Offer(NamedTuple):
-    """The frames of one shard that may serve one purpose."""
+    """The frames that one shard proposes for one purpose, such as a method's worst frames."""
 
     purpose: str
     rows: Positions
@@ -69,9 +70,10 @@ def _choose_in_shard(view: View, advised: str | None, drafting: Drafting | None)
 
 
 def _tabulate_offers(view: View, offers: list[_Offer], doubt: NDArray[np.float64]) -> pd.DataFrame:
-    """Return a row for each offered frame. Of the rows with one purpose and `identity`, one will be kept.
+    """Turn one shard's offers into a table, with a row for each purpose and frame.
 
-    The identity is the key of the frame's pixels, or for an absent mask the frame's path and number.
+    The column `identity` lets `_keep_best` drop duplicates within a purpose. It is the key of the frame's
+    pixels, or in a list of absent masks the frame's path and number.
     """
     purposes, rows_by_offer, ranks, most = zip(*offers, strict=True)
     sizes, rows = list(map(len, rows_by_offer)), np.concatenate(rows_by_offer)
@@ -119,7 +121,7 @@ def _offer_frames(view: View, advised: str | None) -> Iterator[_Offer]:
 
 
 def _keep_best(tables: list[pd.DataFrame]) -> pd.DataFrame:
-    """Keep the best rows for each purpose. The best of a dataset are among the best of their own shards."""
+    """Merge tables of offered frames, and keep only the best rows for each purpose."""
     table = (
         joined(tables).sort_values(["rank", "identity", "subject"]).drop_duplicates(["purpose", "identity"])
     )
@@ -130,7 +132,10 @@ def _keep_best(tables: list[pd.DataFrame]) -> pd.DataFrame:
 
 
 def with_frames_to_label(table: pd.DataFrame) -> pd.DataFrame:
-    """Return the highlights with rows for the purpose `TO_LABEL`, which are chosen now if there are none."""
+    """Add the frames that are best labelled next to a table of highlights, unless it has them already.
+
+    They are chosen among the rows with the purpose `CANDIDATE`, and get the purpose `TO_LABEL`.
+    """
     purposes = table["purpose"]
     if (purposes == TO_LABEL).any() or not (purposes == CANDIDATE).any():
         return table
@@ -151,7 +156,10 @@ HIGHLIGHTS = Reduction(
 
 
 def gather_label_candidates(pool: Pool, view: View, drafting: Drafting) -> pd.DataFrame:
-    """Return highlights for other `drafting` than the run's, such as another method's. Nothing is stored."""
+    """Sample a dataset's frames for labelling anew, as `drafting` says, and store nothing.
+
+    `label` needs this when the run's stored highlights do not suit it, as for another method's masks.
+    """
     calls = [(shard, position, drafting) for position, shard in enumerate(view.by_shard())]
     if len(calls) == 1:  # which takes less time than starting a cluster
         return _offer_for_labelling(*calls[0])

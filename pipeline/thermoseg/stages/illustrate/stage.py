@@ -48,7 +48,7 @@ def illustrate(context: Context, view: View) -> Findings:
 
 
 def _store_intervals(context: Context, view: View, breakdown: pd.DataFrame) -> str:
-    """Have a worker resample the subjects in a table of `BREAKDOWN`. Return the intervals' group."""
+    """Have a worker compute confidence intervals from the errors by subject, and return their group."""
     sums_by_subject = breakdown[breakdown["by"] == "subject"].sort_values("group").filter(regex=r" \d+ ")
     group = group_name(INTERVALS, key_of_array(sums_by_subject.to_numpy()), VERSION)
     compute_missing(context, f"{view.name}: resampling subjects", resample, {group: (sums_by_subject,)})
@@ -67,7 +67,10 @@ def chosen_frames(view: View) -> dict[str, pd.DataFrame]:
 
 
 def choose_sheets(view: View) -> dict[str, ThumbnailSheet]:
-    """Return the report's sheets by purpose. The report calls this function again, for the captions."""
+    """Decide which frames and masks each sheet of thumbnails shows, and return the sheets by purpose.
+
+    The report calls this function again, to write the captions.
+    """
     chosen, methods, sheets = chosen_frames(view), view.methods, {}
     if methods and len(chosen[highlights.SCORED]):
         sheets[GALLERY] = ThumbnailSheet(
@@ -97,7 +100,7 @@ def choose_sheets(view: View) -> dict[str, ThumbnailSheet]:
 
 
 def advised_method(view: View) -> str | None:
-    """Return the method whose masks the report recommends, or None if some frame is scored.
+    """Return the method that the report recommends for a dataset without scored frames, or else None.
 
     That method is a `unet` that has learnt from labels, or else `pretrained` if the run has it.
     """
@@ -116,7 +119,7 @@ def drafting_method(view: View) -> str:
     """Return the method whose masks are the best drafts for labelling: the one with the lowest E1.
 
     A method with missing masks is passed over, since another program may have made masks for the test frames
-    alone. Without scores, the advised method or the stand-in serves.
+    alone. Without scores, the result is the `advised_method`, or else `View.stand_in`.
     """
     rows = view.record.figures["methods"]
     errors = {name: row["e1"] for name, row in rows.items() if row["scored"] and not row["missing"]}

@@ -1,4 +1,4 @@
-"""Cut a listing into the files of each shard, and key each shard by its files."""
+"""Cut a dataset's listing into the files of each shard, and give each shard a key made from its files."""
 
 from collections.abc import Collection
 from typing import NamedTuple, TypeAlias
@@ -59,11 +59,17 @@ class ShardFiles(NamedTuple):
 
     @property
     def key_with_decoders(self) -> str:
-        """The key of a shard that refused some files, since other versions of the decoders may read them."""
+        """The shard's key combined with the versions of the decoding libraries.
+
+        A shard that could not read some files is stored under this key, so that an upgrade tries them again.
+        """
         return key_of(self.key, decoder_versions())
 
     def left_in_store(self, store: Store, unchanged_keys: Collection[str]) -> "ShardFiles":
-        """Return a copy whose rows are in the store, or are dropped if the shard exists already."""
+        """Return a copy that is small enough for the client to hold, since its `rows` are no table any more.
+
+        The table is put in the store for a later task, or is dropped if the shard is among `unchanged_keys`.
+        """
         is_unchanged = self.key in unchanged_keys or self.key_with_decoders in unchanged_keys
         return self._replace(rows="" if is_unchanged else leave_rows(store, self.key, self.rows))
 
@@ -74,7 +80,11 @@ def cut_into_shards(
     exclusions: Exclusions,
     outer_ranks: tuple[int, int] = (DATASET_END, DATASET_END),
 ) -> list[ShardFiles]:
-    """Cut neighbouring rows of a listing into shards. See `cut_into_ranges` for `outer_ranks`."""
+    """Cut consecutive rows of a listing into shards.
+
+    If the rows are only a part of the listing, `outer_ranks` describes the cuts at their two ends, as
+    `cut_into_ranges` explains.
+    """
     settings = dataset.model_dump_json(
         include={"path", *FrameReading.model_fields, *MaskReading.model_fields}
     )

@@ -1,4 +1,4 @@
-"""What ingest tells the user about a dataset: the files that were refused, and settings that look wrong."""
+"""What ingest tells the user about a dataset: the files that it refused, and settings that look wrong."""
 
 from collections import Counter
 
@@ -32,7 +32,10 @@ def read_refusals(store: Store, shards: list[Shard]) -> pd.DataFrame:
 
 
 def describe_refusals(refused: pd.DataFrame) -> pd.DataFrame:
-    """Turn refusals into notes with the columns `SKIPPED`, saying which frames of a recording are meant."""
+    """Turn the shards' rows on refused files and frames into rows for the user's list of skipped files.
+
+    If only some frames of a recording were refused, the reason says which.
+    """
     # A truncated recording has a reason of its own, for when `every` steps over its last frame.
     last_is_bad = refused["fault"] & (refused["number"] >= 0) & (refused["number"] == refused["count"] - 1)
     refused = refused[(refused["reason"] != CUT_SHORT) | ~refused["path"].isin(refused["path"][last_is_bad])]

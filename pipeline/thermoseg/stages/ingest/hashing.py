@@ -64,7 +64,11 @@ def hash_batch(store: Store, task: IngestTask, index: int, count: int, only_reco
 
 
 def _find_faceless_files(dataset: Dataset, files: list[Row]) -> tuple[frozenset[str], frozenset[str]]:
-    """Return the content keys of the files that are no frames, and those of all files that show no face."""
+    """Decode some files, to find those that show nobody. Returns two sets of content keys.
+
+    The first has the files that hold no frames at all. The second also has the files whose frames show no
+    face.
+    """
     from thermoseg.segmentation.scene import prepare  # late: the client needs no numba
 
     not_frames, faceless = set[str](), set[str]()

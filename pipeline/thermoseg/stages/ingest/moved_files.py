@@ -20,9 +20,10 @@ _PAIRS_THAT_SHARE_A_FILE = """SELECT DISTINCT new.shard, old.shard FROM new JOIN
 def find_origins(
     context: Context, name: str, unseen_by_shard: Sequence[Hashes], replaced: list[Shard]
 ) -> list[list[Shard]]:
-    """Return, for each new shard, the `replaced` shards that held some of its files under other paths.
+    """Return, for each new shard, the earlier shards that held some of its files under other paths.
 
-    `unseen_by_shard` has each new shard's content keys that no earlier shard near its paths knows.
+    `replaced` are the last run's shards that this run does not reuse. `unseen_by_shard` has, for each new
+    shard, the content keys of the files that were not found at or near their present paths.
     """
     origins: list[list[Shard]] = [[] for _ in unseen_by_shard]
     if not replaced or not any(map(len, unseen_by_shard)):

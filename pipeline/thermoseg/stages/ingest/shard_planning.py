@@ -28,7 +28,7 @@ UnchangedKeys = Callable[[str, str], Collection[str]]
 
 
 class ShardPlan(NamedTuple):
-    """What the listing of a dataset, or of one page, says should be read."""
+    """The files of each shard, and the skipped files, from the listing of a dataset or of one page."""
 
     shards: list[ShardFiles]  # in the order of their paths
     notes: pd.DataFrame  # why each other file is no frame, with the columns `SKIPPED`
@@ -62,7 +62,10 @@ class StoreShelf:
 
 
 class _PageBoundary(NamedTuple):
-    """Shards at the ends of neighbouring pages, whose files must be joined and cut again."""
+    """The shards at the end of one listing page and at the start of the next.
+
+    A page ends at an arbitrary file, so the files of these shards must be joined and cut again.
+    """
 
     shards: list[ShardFiles]
     outer_ranks: tuple[int, int]  # of the cuts before the first of the shards and after the last
@@ -76,7 +79,7 @@ class ShardPlanner(NamedTuple):
     store: Store | None  # where workers leave the shards' rows; None keeps a small dataset's in memory
 
     def plan(self, pages: Sequence[ListingPage], map_: Map, unchanged_keys: UnchangedKeys) -> ShardPlan:
-        """List and cut each page by `map_`, and join the results."""
+        """List each page and cut its files into shards, and join the results. `map_` runs the tasks."""
         temporary_groups = {page.shelved_table for page in pages if page.shelved_table}
         try:
             calls = [(page, set[str]().union(*starmap(unchanged_keys, page.path_ranges))) for page in pages]
@@ -118,7 +121,7 @@ class ShardPlanner(NamedTuple):
     def _recut_boundaries(
         self, boundaries: list[_PageBoundary], map_: Map, unchanged_keys: UnchangedKeys
     ) -> list[ShardFiles]:
-        """Cut the files around page boundaries as one listing of the whole dataset would have."""
+        """Cut the files near the ends of pages into shards again, as if there were only one page."""
         calls = [(one, unchanged_keys(one.shards[0].first, one.shards[-1].last)) for one in boundaries]
         return [shard for shards in map_(self._recut_boundary, calls) for shard in shards]
 
@@ -130,7 +133,7 @@ class ShardPlanner(NamedTuple):
 
 
 def _find_boundaries(shards_by_page: list[list[ShardFiles]]) -> Iterator[_PageBoundary]:
-    """Group each page's last shard with the next page's first. Cuts inside a page are right already."""
+    """Yield the shards that meet where one page ends and the next begins. Other shards need no new cut."""
     waiting, rank_before = list[ShardFiles](), DATASET_END
     for shards in shards_by_page:
         waiting.append(shards[0])

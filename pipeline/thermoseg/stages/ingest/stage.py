@@ -135,7 +135,7 @@ def _make_shards(context: Context, name: str, plan: ShardPlan, replaced: list[Sh
 
 
 def _with_common_key(shards: list[Shard]) -> list[Shard]:
-    """Give all shards of one recording the same key, so that a later run reuses all of them or none."""
+    """Give the shards of one long recording the same key, so that a later run reuses all of them or none."""
     keys = {shard.key for shard in shards}
     if len(keys) == 1:
         return shards

@@ -82,7 +82,10 @@ def _hash_shards(
 
 
 def _divide_recording(task: IngestTask, recording_frames: int) -> list[IngestTask]:
-    """Return a task for each shard of a long recording. Any other task has 0 frames here, and stays whole."""
+    """Cut the task for a long recording into one task for each shard.
+
+    `recording_frames` is the recording's length. It is 0 for any other task, which is returned as it is.
+    """
     numbers = range(0, recording_frames, task.settings.dataset.every)
     size = max(cutting.SHARD_FRAMES, math.ceil(len(numbers) / MOST_SHARDS_OF_A_RECORDING))
     by_shard = [numbers[start : start + size] for start in range(0, len(numbers), size)]

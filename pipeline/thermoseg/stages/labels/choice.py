@@ -37,7 +37,7 @@ class Drafting(NamedTuple):
 
     @classmethod
     def for_dataset(cls, view: View, method: str, candidates: int = CANDIDATES) -> "Drafting":
-        """Return a plan under which a bounded number of faces is looked at, however large the dataset."""
+        """Return a plan that samples a bounded number of faces, however large the dataset is."""
         figures = view.record.figures
         labelled = figures["labelled"]
         unlabelled = figures["frames"] - figures["flags"]["no_face"] - labelled
@@ -64,7 +64,8 @@ class Drafting(NamedTuple):
 def doubts(view: View, positions: Positions, method: str) -> FloatPerFrame:
     """Return how doubtful a method's mask is for each of some frames, from 0 to 1.
 
-    The doubt is one minus the method's confidence, or without a confidence how much all methods disagree.
+    The doubt is one minus the method's confidence. For a method that gives no confidence, it is how much the
+    masks of all methods disagree.
     """
     doubt = np.array(1 - view.scores(method)["confidence"], np.float64)
     without_confidence = positions[np.isnan(doubt[positions])]
@@ -75,7 +76,10 @@ def doubts(view: View, positions: Positions, method: str) -> FloatPerFrame:
 
 
 def sampling_ranks(view: View, positions: Positions, doubt: FloatPerFrame) -> FloatPerFrame:
-    """Return a number for each frame, seeded by its key. The lowest make a sample weighted by `doubt`."""
+    """Return a random number for each frame, seeded by the frame's pixels.
+
+    Taking the frames with the lowest numbers gives a sample in which more doubtful frames are likelier.
+    """
     hashes = as_numbers(view.catalogue["frame_key"].iloc[positions].tolist())
     return np.asarray(-np.log((hashes + 1.0) / 2.0**64) / np.maximum(doubt, LEAST_DOUBT))
 
@@ -141,7 +145,7 @@ def _look(frame: Frame, mask: Mask) -> str:
 
 
 def _disagreement(view: View, block: Positions) -> FloatPerFrame:
-    """Return for each frame one minus the Dice overlap, pooled over all pairs of the masks that it has."""
+    """Return how much the methods' masks differ in each frame of a block: one minus their Dice overlap."""
     # A method at a time, so that only one block of masks is ever unpacked.
     pointers = view.picks(block, view.methods).masks.values()
     samples = [[_subsample_mask(mask) for mask in view.store.pictures(*entry)] for entry in pointers]

@@ -1,4 +1,8 @@
-"""Find and read a job's labelme and COCO files, and store their drawings where tasks can get at them."""
+"""Find and read a job's labelme and COCO files, and store their drawings where tasks can get at them.
+
+A drawing is all the outlines on one picture. The index lists each drawing with the keys by which it finds its
+frame (see `sources/labels/matching.py`).
+"""
 
 import base64
 import io
@@ -46,7 +50,10 @@ class LabelSource(NamedTuple):
 
 
 def source_from_setting(labels: str, datasets: list[str]) -> LabelSource:
-    """Return the files in the folder, archive or file `labels`, which the named datasets share."""
+    """Return the label files that a `labels` setting names: a folder, an archive or one file.
+
+    `datasets` names the datasets that have this setting.
+    """
     try:
         location, entries = _list_label_files(labels)
     except ThermosegError as error:
@@ -78,7 +85,10 @@ def size_and_stamp(location: Location, path: str) -> tuple[int, str]:
 
 
 def source_in_dataset(name: str, dataset: Dataset, left_out: Iterable[str]) -> LabelSource:
-    """Return the JSON files that may be COCO files, among the paths that are neither frames nor masks."""
+    """Return the JSON files within a dataset that may be COCO files.
+
+    `left_out` has the dataset's paths that are neither frames nor masks.
+    """
     location, is_excluded = Location(dataset.path), names.matcher(dataset.exclude)
     paths = sorted(
         path
@@ -102,7 +112,7 @@ def is_in_labels_setting(dataset: Dataset, path: str) -> bool:
 
 
 class LabelIndex(NamedTuple):
-    """The tables that the client keeps of a job's labels. The drawings themselves stay in the store."""
+    """The client's tables of a job's labels and of their keys. The drawings themselves stay in the store."""
 
     group: str  # in the store, where tasks find the keys and the drawings
     labels: pd.DataFrame  # a label's number is its row
@@ -148,16 +158,18 @@ def write_index(store: Store, group: str, sources: Sequence[LabelSource]) -> Lab
 
 
 def hashed_key(key: str) -> str:
-    """Return a label's or frame's key as the index stores it: the first character, and a hash of the key.
+    """Return a key by which labels find frames, as the index stores it: its first character and a hash.
 
-    The index holds no path, since a killed run leaves it in the store, and a path may name a forgotten
-    person.
+    A key may hold a path, and so a forgotten person's name. A killed run leaves the index in the store.
     """
     return key[0] + key_of(key)
 
 
 def _without_names(drawing: Drawing) -> Drawing:
-    """Return a drawing whose picture's name is cut down to what decides the mask: the tag and the suffix."""
+    """Return a drawing without any text that could name a person.
+
+    Of its picture's name, only what affects the mask is kept: a draft's `_ts` tag, and the suffix.
+    """
     tag, suffix = draft_tag(drawing), names.suffix(drawing.name)
     name = f"_ts{tag.frame}{tag.corners}" if tag else ""
     if suffix in FRAME_SUFFIXES:
@@ -167,7 +179,7 @@ def _without_names(drawing: Drawing) -> Drawing:
 
 
 def _refuse_other_formats(source: LabelSource, notes: list[Row]) -> None:
-    """Stop the run if `labels` holds files, none of which is a label or a damaged label."""
+    """Stop the run if the `labels` setting names files, but none is a labelme or COCO file."""
     if (source.entries or source.other_files) and not any(note.get("fault") for note in notes):
         cause = f"its first JSON file: {notes[0]['reason']}" if notes else "it holds no JSON file"
         raise UsageError(

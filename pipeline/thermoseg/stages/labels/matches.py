@@ -72,9 +72,11 @@ class LabelMatches(NamedTuple):
 def match_labels(
     context: Context, index: LabelIndex, sources: Sequence[LabelSource], shards: Mapping[str, list[Shard]]
 ) -> LabelMatches:
-    """Give each label to the frame that answers to the label's surest key. `shards` are by dataset name.
+    """Find the frame that each label was drawn on. `shards` are by dataset name.
 
-    A label is not used if its name fits several frames, or if a different label claims the same frame.
+    A label has several keys, such as its picture's hash and its picture's path. The most reliable key that
+    any frame has decides. A label is not used if that key fits several frames, or if a different label claims
+    the same frame.
     """
     with scratch_database() as database:
         database.executescript(_TABLES)
@@ -129,7 +131,7 @@ def _answers_by_shard(
 
 
 def _answering_frames(store: Store, index_group: str, dataset: Dataset, catalogue: str) -> pd.DataFrame:
-    """Return the frames of one shard that answer to the labels' keys, as a table of `_ANSWERS`.
+    """Return the frames of one shard that have one of the labels' keys, with the columns `_ANSWERS`.
 
     At most two frames are listed for a key, which is enough to show that the key is ambiguous.
     """

@@ -55,7 +55,7 @@ def with_labels(context: Context, datasets: Mapping[str, IngestedDataset]) -> di
     settings = [label_settings(context.job.datasets[name]) for name in datasets]
 
     def look_up_notes(shards: dict[str, list[Shard]]) -> Lookup:
-        """Look up the group of notes on the labels, whose presence marks them as applied to `shards`."""
+        """Look up the stored notes on unused labels. They exist only if `shards` have these labels."""
         digests = {name: [shard.digest for shard in own] for name, own in shards.items()}
         return look_up(context.store, "labels", sources, settings, digests, redo_if_damaged=True)
 
@@ -95,7 +95,10 @@ def _warn_of_dropped_labels(context: Context) -> None:
 def _label_sources(
     settings: Mapping[str, Dataset], datasets: Mapping[str, IngestedDataset]
 ) -> list[LabelSource]:
-    """Return the files of each `labels` setting, and then each dataset's own. An earlier source wins."""
+    """Return the files of each `labels` setting, and then the label files within each dataset.
+
+    Where two sources label the same frame, the earlier source wins.
+    """
     datasets_by_setting = defaultdict(list)
     for name in datasets:
         if labels := settings[name].labels:
@@ -111,7 +114,10 @@ def _label_sources(
 def _merged_notes(
     context: Context, name: str, listed: pd.DataFrame, sources: list[LabelSource], notes: pd.DataFrame
 ) -> pd.DataFrame:
-    """Return a dataset's notes from the listing, less those on label files, and then the notes on labels."""
+    """Return a dataset's table of skipped files, with notes on the labels that were not used.
+
+    `listed` is the table so far. Its rows for JSON files that were since read as labels are dropped.
+    """
     dataset = context.job.datasets[name]
     read = {
         path
@@ -132,7 +138,10 @@ def _merged_notes(
 def _apply_labels(
     context: Context, sources: list[LabelSource], shards: dict[str, list[Shard]], group: str
 ) -> tuple[dict[str, list[Shard]], pd.DataFrame]:
-    """Return the shards with their labels, and notes on the labels. `group` holds the drawings meanwhile."""
+    """Read, match and draw the labels. Return the relabelled shards, and notes on the unused labels.
+
+    The drawings are kept in the store as `group` while the tasks need them.
+    """
     frames = sum(shard.frames for shard in chain.from_iterable(shards.values()))
     (index,) = context.pool.map(
         "reading labels",
@@ -161,7 +170,7 @@ def _apply_labels(
 def _notes_on_unused_sources(
     sources: list[LabelSource], index: LabelIndex, problems: dict[int, Row]
 ) -> list[Row]:
-    """Return a fault for each `labels` setting that has labels, of which not one became a reference."""
+    """Return a fault for each `labels` setting whose labels were all left unused."""
     used = set(index.labels["source"].drop(list(problems)))
     reason = "none of its labels could be used; a label needs its frame's whole path, or its picture with it"
     return [

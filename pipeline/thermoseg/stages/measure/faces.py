@@ -1,4 +1,4 @@
-"""What a dataset's tables say of each frame and face, before anybody is followed."""
+"""What a dataset's tables say of each frame and face, before the faces are joined into tracks."""
 
 from typing import Any
 

@@ -19,7 +19,7 @@ CSV_PARTS_AT_ONCE = 16  # of faces.csv, on the client
 
 
 def study_table(view: View, name: str) -> pd.DataFrame | None:
-    """One of the tables of `summarise_batches`, or None if it would have no rows."""
+    """One of the study's stored tables, such as "recordings", or None if the table would have no rows."""
     group = view.record.reductions.get(STUDY)
     if group is None or name not in view.store.attributes(group)["variables"]:
         return None
@@ -27,7 +27,10 @@ def study_table(view: View, name: str) -> pd.DataFrame | None:
 
 
 def followed_batches(view: View) -> list[str]:
-    """The groups of the batches that have faces. A run of an older release has none."""
+    """The store's groups that hold the faces' tracks, one for each batch of recordings that has faces.
+
+    A run of a release before 0.3 has none.
+    """
     if STUDY not in view.record.reductions:
         return []
     batches = view.reduced(STUDY)
@@ -46,9 +49,9 @@ def followed_batches_by_shard(view: View) -> dict[int, list[str]]:
 
 
 def read_verdicts(store: Store, batches: list[str]) -> pd.DataFrame:
-    """Read what following the recordings decided about each face in the groups `batches`.
+    """Read each face's track, quality, condition and blackbody `correction` from the groups `batches`.
 
-    A row has the face's `FACE_KEY`, its track, quality and condition, and the blackbody's `correction`.
+    The columns `FACE_KEY` say which face a row is about.
     """
     return joined(store.map_requests(lambda batch: read_table(store, batch, name="verdicts"), batches))
 

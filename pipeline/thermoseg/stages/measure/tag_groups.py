@@ -1,4 +1,4 @@
-"""temperatures.csv: the main regions by subject, recording, track and tag."""
+"""The rows of temperatures.csv: the main regions' temperatures by subject, recording, track and tag."""
 
 import pandas as pd
 
@@ -15,10 +15,11 @@ _TOO_MANY = "\0"  # as a tag's only value: it has too many to group by
 
 
 def sum_by_tag(frames: pd.DataFrame, faces: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
-    """Sum the main regions' usable values for each track, as a whole and for each value of each tag.
+    """Sum the main regions' temperatures for each track, and again for each value of each tag within it.
 
-    `faces` and their `usable_values` are indexed by their rows in `frames`. A group counts its frames whether
-    they show a face or not, except where a recording has several tracks.
+    `values` has the faces' temperatures, of which only those of good quality count. `faces` and `values` are
+    indexed by their rows in `frames`. The column `frames` counts faceless frames too, unless the recording
+    has several tracks.
     """
     is_usable = faces["quality"] == OK
     ticks = (values.loc[is_usable, list(SUMMARISED)] * TICKS).round()

@@ -31,9 +31,10 @@ def comparison_key(frame: Row, mask: Row) -> ComparisonKey:
 
 
 def keep_scores_of_methods(shards: Sequence[Shard], method_keys: set[str]) -> list[Shard]:
-    """Return the shards with only their tables that hold masks of `method_keys`, and each table only once.
+    """Cut earlier shards down to the tables of scores in which a task may find masks to reuse.
 
-    A shard that has no such table is left out.
+    Those are the tables with masks by one of `method_keys`. A table that several shards share is kept once,
+    and a shard with no such table is left out.
     """
     kept, groups_seen = [], set[str]()
     for shard in shards:

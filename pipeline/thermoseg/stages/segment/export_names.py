@@ -49,9 +49,10 @@ def names_changed_by_other_shards(view: View) -> dict[int, dict[int, str]]:
 
 
 def frames_with_name_groups(database: sqlite3.Connection, view: View) -> Iterator[pd.DataFrame]:
-    """For each filled shard, yield its frames with all frames of the same name groups, in order.
+    """Yield a table for each shard: its frames, and those of other shards whose names may clash with them.
 
-    The yielded tables have the columns `shard` and `NAMED_BY`. The database gains a table called `frames`.
+    Names may clash if they are in one name group. The tables have the columns `shard` and `NAMED_BY`, in the
+    dataset's order. The database gains a table called `frames`.
     """
     name_group_of = make_name_grouper()
     database.execute("CREATE TABLE frames (shard INTEGER, name_group TEXT, path TEXT, number, count)")

@@ -72,9 +72,10 @@ class BlockScorer:
         return rows
 
     def _copy_earlier_measures(self, rows: list[Row], routes: Routes) -> dict[int, dict[str, str]]:
-        """Fill in the measures that earlier tables hold.
+        """Copy into `rows` the measures that earlier tables of scores hold.
 
-        Return the positions that are still to be measured, each with the column for every measure's name.
+        Returns the positions of the rows that must still be measured. With each comes a dict from the name of
+        a measure to the column that it goes in, since training frames have columns of their own.
         """
         unmeasured, test_columns = {}, {name: name for name in MEASURES}
         for position in np.flatnonzero(routes.gets_test_scores | routes.gets_training_scores).tolist():

@@ -1,7 +1,7 @@
-"""Choose among a method's candidates by their E1 on training frames. No frame has a say in its own score.
+"""Choose among a method's candidates by their E1 on training frames. No test frame affects the choice.
 
-A candidate is the method with one combination of the swept values. A trial runs one candidate on the training
-frames that choose for one fold.
+A candidate is the method with one combination of the swept values. A trial runs one candidate on the frames
+by which one fold's candidate is chosen.
 """
 
 from collections import defaultdict
@@ -101,9 +101,10 @@ def check_sweeps(context: Context, view: View, variants: dict[str, Variant]) -> 
 
 
 def _choosing_groups_by_fold(examples: Examples) -> dict[int, TrainingGroups]:
-    """Return, for each fold, the training groups whose errors choose the fold's candidate.
+    """Return, for each fold, the training groups on which the fold's best candidate is chosen.
 
-    A training side makes one choice for all frames. Without one, the other folds choose for each fold.
+    If the dataset has training frames, they make one choice for all frames, given as fold 0. Otherwise each
+    fold's choice is made on the other folds.
     """
     if training := examples.groups_in_fold(0):
         return {0: training}
@@ -123,7 +124,10 @@ def _best_candidate(errors: list[dict[str, Any]]) -> int:
 
 
 def _request_models(fitter: Fitter, name: str, candidate: Variant, groups: TrainingGroups) -> _TrialModels:
-    """Request a trial's models. A method that learns is fitted to each half, and scored on the other half."""
+    """Ask the fitter for one trial's models, each paired with the training groups to score it on.
+
+    A method that learns is fitted to each half of `groups`, and is scored on the other half.
+    """
     examples = fitter.examples
     if not candidate.needs_fitting:  # the masks are the same for every fold, so one trial serves all folds
         return [(examples.groups_in_fold(0) or examples.groups, fitter.request(name, candidate, groups))]

@@ -14,7 +14,7 @@ from thermoseg.store.tables import joined
 
 
 def _sum_errors(view: View, is_fine: bool) -> ShardResult:
-    """Sum one shard's training measures exactly, for each trial's number and each training group (`cell`)."""
+    """Sum the errors on one shard's training frames, with a row for each trial and training group."""
     groups, tables = training_groups_of(view.catalogue, is_fine), []
     for number, trial in enumerate(view.methods):
         scores = view.scores(trial).reindex(columns=["error", *TRAINING.values()])
