@@ -22,6 +22,7 @@ from thermoseg.measures.study.quality import LEAST_CONFIDENCE
 from thermoseg.phantoms import study as phantom
 from thermoseg.results import export_files
 from thermoseg.results.export import export_pictures
+from thermoseg.stages.measure import recordings
 from thermoseg.store.objects import Objects
 
 
@@ -147,6 +148,17 @@ def test_nothing_depends_on_the_cut_into_shards(run, folder, sessions, monkeypat
     as_if_large(monkeypatch, shard_frames=4)
     several, cut = outputs()
     assert one == 1 < several and cut == whole
+
+
+def test_nothing_depends_on_how_the_glances_are_spread_over_tasks(run, folder, sessions, monkeypatch):
+    for number, frame in enumerate(sessions[0].frames[:9]):  # stills, which need no glance
+        tifffile.imwrite(folder / f"recordings/p5{'abcdefghi'[number]}_{number}.tif", frame)
+    whole = run(blackbody=None)
+    faces = whole.faces
+    monkeypatch.setattr(recordings, "FRAMES_IN_A_TASK", 3)
+    spread = run(blackbody=None)
+    assert [each.view(None).reduced("recordings")["part"].nunique() for each in (whole, spread)] == [1, 43]
+    assert spread.faces.equals(faces) and findings(spread) == findings(whole)
 
 
 def test_the_video_has_every_frame_and_never_replaces_the_users_own(run, folder):

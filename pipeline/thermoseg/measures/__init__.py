@@ -4,8 +4,8 @@
   follow from that list. `measure` defines the types, and `pixels` and `outlines` do the arithmetic.
 - `intervals` gives confidence intervals, `ranking` ranks methods across datasets, and `curves` turns
   recognition scores into error rates.
-- `faces` and `face_table` measure each face's temperatures, `scales` converts values to degrees, and `study`
-  follows people through recordings.
+- `faces`, `warmth` and `face_table` measure each face's temperatures, `scales` converts values to degrees,
+  and `study` follows people through recordings.
 """
 
 from thermoseg.measures.measure import Comparison, Measure

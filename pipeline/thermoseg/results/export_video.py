@@ -48,7 +48,7 @@ def export_videos(pool: Pool, view: View, to: Objects, folder: str) -> Counter[s
         raise UsageError(
             f"{view.name} has no followed recordings: run `thermoseg measure` first, and give stills an `fps`"
         )
-    shards_of = view.reduced(RECORDINGS.name).groupby("recording")["shard"].agg(list)
+    shards_of = view.reduced(RECORDINGS.name).groupby("recording")["shard"].unique()
     calls = []
     for recording in rows_of(recordings):
         name = recording["recording"]

@@ -25,6 +25,7 @@ LEAST_SEEN_OF = {"forehead": 0.6}
 
 _CELLS = 2  # to a millimetre, on the chart that places are looked up in
 _CHART_CORNER, _CHART_SIZE = np.array([-90, -110]), np.array([180, 240])  # x and y, in millimetres
+_TO_CELLS = np.column_stack([np.eye(2), -_CHART_CORNER]) * _CELLS
 
 
 def oval(x: float, y: float, half_width: float, half_height: float) -> Polygon:
@@ -74,33 +75,34 @@ class Atlas:
             _, first_cells, tiles = np.unique(
                 2 * tiles + chart.ravel(), return_index=True, return_inverse=True
             )
-        self._tiles = tiles.reshape(charts[0].shape).astype(np.float32)
+        self._tiles = tiles.reshape(charts[0].shape).astype(np.int32)
         self.members: Mask = charts.reshape(len(charts), -1)[:, first_cells]  # by region and tile
         areas = (charts & _chart_of((OUTLINE,))).sum(axis=(1, 2)) / _CELLS**2
         self._least_areas = areas * [
             LEAST_SEEN_OF.get(name, LEAST_SEEN) / len(each) for name, each in polygons.items()
         ]
+        self._shown_by = [(at, _SHOWN_BY[name]) for at, name in enumerate(polygons) if name in _SHOWN_BY]
 
-    def tiles_on(self, face: FoundFace, step: int = 1) -> NDArray[np.intp]:
+    def tiles_on(self, face: FoundFace, step: int = 1) -> NDArray[np.int32]:
         """The tile of every `step`th pixel of `face.area`. It means nothing outside `face.mask`."""
-        cells = cv2.transform(face.places(step), np.column_stack([np.eye(2), -_CHART_CORNER]) * _CELLS)
+        cells = cv2.transform(face.places(step), _TO_CELLS)
         tiles = cv2.remap(self._tiles, cells, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
-        return np.asarray(tiles, np.intp)
+        return np.asarray(tiles, np.int32)
 
-    def seen_on(self, face: FoundFace, skin_tiles: NDArray[np.intp], step: int = 1) -> Mask:
-        """Whether each region is in view, given the tile of each pixel of the face's skin."""
-        pixels = self.members @ np.bincount(skin_tiles, minlength=self.members.shape[1])
-        areas = pixels * (FACE_MILLIMETRES * step / face.width) ** 2
-        shown = [
-            name not in _SHOWN_BY or any(face.points[point] for point in _SHOWN_BY[name])
-            for name in self.polygons
-        ]
-        return np.asarray((areas > self._least_areas) & shown)
+    def seen_on(self, face: FoundFace, skin_by_tile: NDArray[Any], step: int = 1) -> Mask:
+        """Whether each region is in view, given how many pixels of the face's skin lie in each tile."""
+        areas = self.members @ skin_by_tile * (FACE_MILLIMETRES * step / face.width) ** 2
+        seen = areas > self._least_areas
+        for region, points in self._shown_by:
+            if not any(map(face.points.get, points)):
+                seen[region] = False
+        return np.asarray(seen)
 
     def masks_on(self, face: FoundFace) -> dict[str, Mask]:
         """Each region's pixels within `face.area` of the frame. A hidden region has none."""
         tiles = self.tiles_on(face)
-        members = self.members & self.seen_on(face, tiles[face.mask])[:, None]
+        skin_by_tile = np.bincount(tiles[face.mask], minlength=self.members.shape[1])
+        members = self.members & self.seen_on(face, skin_by_tile)[:, None]
         return {name: own[tiles] & face.mask for name, own in zip(self.polygons, members, strict=True)}
 
 

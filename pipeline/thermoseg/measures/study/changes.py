@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from thermoseg.measures.study.quality import OK, SHORTEST_FOR_REGION
+from thermoseg.measures.study.quality import OK, SHORTEST_FOR_REGION, face_lengths
 
 TICKS = 10_000  # in a degree; whole numbers add up alike however the shards are cut
 WHOLE_FACE = "face"  # the region that faces.csv calls `mean`
@@ -18,28 +19,39 @@ SUMS = ["frames", "sum", "squares"]
 
 def usable_values(faces: pd.DataFrame, regions: Sequence[str]) -> pd.DataFrame:
     """A column for the whole face and each region, with NaN for all that stays out of the summaries."""
-    values = faces[["mean", *regions]].rename(columns={"mean": WHOLE_FACE})
-    values[LENGTH] = faces[["width", "height"]].max(axis=1).astype(float)
-    for region in SHORTEST_FOR_REGION.keys() & set(regions):
-        values[region] = values[region].where(values[LENGTH] >= SHORTEST_FOR_REGION[region])
-    return values.where(faces["quality"] == OK)
+    lengths, is_ok = face_lengths(faces).astype(float), faces["quality"].to_numpy() == OK
+    columns = {WHOLE_FACE: faces["mean"], **{region: faces[region] for region in regions}, LENGTH: lengths}
+    usable = [
+        np.where(is_ok & (lengths >= SHORTEST_FOR_REGION.get(name, 0)), column, np.nan)
+        for name, column in columns.items()
+    ]
+    return pd.DataFrame(np.transpose(usable), faces.index, list(columns))
+
+
+def summands(values: NDArray[np.float64]) -> list[NDArray[np.float64]]:
+    """What each value adds to each of `SUMS`. NaN adds nothing."""
+    is_known = ~np.isnan(values)
+    ticks = np.where(is_known, np.round(values * TICKS), 0)
+    return [is_known.astype(float), ticks, ticks**2]
 
 
 def sum_values(values: pd.DataFrame, groups: pd.DataFrame) -> pd.DataFrame:
     """A row of `SUMS` for each group and region that has values. `groups` labels each row of `values`."""
-    ticks, by = (values * TICKS).round(), [groups[name] for name in groups]
-    grouped = ticks.groupby(by)
-    sums = dict(zip(SUMS, (grouped.count(), grouped.sum(), (ticks**2).groupby(by).sum()), strict=True))
-    table = pd.DataFrame({name: each.rename_axis(columns="region").stack() for name, each in sums.items()})
-    return table[table["frames"] > 0].reset_index()
+    by = [groups[name] for name in groups]
+    totals = pd.DataFrame(np.hstack(summands(values.to_numpy(float))), values.index).groupby(by).sum()
+    frames, sums, squares = np.hsplit(totals.to_numpy(), len(SUMS))
+    rows, regions = np.nonzero(frames)
+    labels = {name: totals.index.get_level_values(name)[rows] for name in groups}
+    summed = frames[rows, regions].astype(np.int64), sums[rows, regions], squares[rows, regions]
+    return pd.DataFrame(labels | {"region": values.columns[regions]} | dict(zip(SUMS, summed, strict=True)))
 
 
-def describe_sums(sums: pd.DataFrame) -> pd.DataFrame:
-    """Add the columns `mean` and `sd` (the sample's), in the frames' unit, to a table of `SUMS`."""
-    frames = sums["frames"]
-    mean = sums["sum"] / frames
-    variance = (sums["squares"] - frames * mean**2) / (frames - 1).where(frames > 1)
-    return sums.assign(mean=mean / TICKS, sd=variance.clip(lower=0) ** 0.5 / TICKS)
+def mean_and_sd(sums: pd.DataFrame) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The mean and the sample's SD of each row, in the frames' unit. The columns are the `SUMS`, in order."""
+    frames, total, squares = sums.to_numpy(float).T
+    mean = total / np.where(frames > 0, frames, np.nan)
+    variance = (squares - frames * mean**2) / np.where(frames > 1, frames - 1, np.nan)
+    return mean / TICKS, np.sqrt(variance.clip(min=0)) / TICKS
 
 
 def changes_from_baseline(sums: pd.DataFrame, baseline: str | None) -> pd.DataFrame:
@@ -48,13 +60,16 @@ def changes_from_baseline(sums: pd.DataFrame, baseline: str | None) -> pd.DataFr
     `sums` has a row for each `GROUP` and region. The baseline is that of the same track. A track without one
     takes that of its subject's other recordings.
     """
-    table = describe_sums(sums)
+    mean, sd = mean_and_sd(sums[SUMS])
+    table = sums.assign(mean=mean, sd=sd)
     own_name = table["recording"].where(
         table["is_participant"], table["recording"] + ", track " + table["track"].astype(str)
     )
     table["participant"] = table["subject"].where(
         table["is_participant"] & (table["subject"] != ""), own_name
     )
+    if baseline is None:
+        return table.assign(baseline=np.nan, change=np.nan)
     at_rest = table[["sum", "frames"]].where(table["condition"] == baseline, 0)
 
     def baseline_within(*keys: str) -> pd.Series:

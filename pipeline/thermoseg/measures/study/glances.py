@@ -52,10 +52,14 @@ def glance_at_frames(frames: Iterable[tuple[NDArray[Any], Scale]], blackbody: Bl
 
 
 def _cell_means(values: NDArray[Any]) -> NDArray[np.float64]:
-    picture = values.astype(np.float32)
+    from thermoseg.measures.study.glance_kernels import average_bands  # a client needs no numba
+
+    picture = values if values.dtype in (np.uint8, np.uint16) else values.astype(np.float32)
     if values.dtype.kind == "f" and not (is_finite := np.isfinite(picture)).all():
         picture[~is_finite] = np.median(picture[is_finite]) if is_finite.any() else 0
-    return cv2.resize(picture, (GRID, GRID), interpolation=cv2.INTER_AREA).astype(np.float64)
+    bands = np.zeros((GRID, values.shape[1]), np.float32)
+    average_bands(np.ascontiguousarray(picture), bands)
+    return cv2.resize(bands, (GRID, GRID), interpolation=cv2.INTER_AREA).astype(np.float64)
 
 
 def _read_disc(values: NDArray[Any], scale: Scale, blackbody: Blackbody) -> tuple[float, float, float]:

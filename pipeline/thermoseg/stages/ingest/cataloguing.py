@@ -118,5 +118,6 @@ def count_frames_by_kind(frames: list[Row]) -> dict[str, int]:
     counts["labelled"] = len(labelled)
     counts["labelled_on_no_side"] = sum(not row["split"] for row in labelled)
     counts["labelled_with_a_face"] = sum(row["reference_area"] > 0 for row in labelled)
+    counts["recorded"] = sum(row["count"] > 1 for row in frames)
     counts["warm_shapes"] = sum(not row["no_face"] for row in frames)
     return dict(counts)

@@ -109,7 +109,7 @@ def _read_batch(view: View, batch: Batch, tags: dict[str, str]) -> BatchContent:
     """
     frames, faces, glances = list[pd.DataFrame](), list[pd.DataFrame](), list[Glances]()
     frame_count = glance_count = 0
-    for shard, group in zip(view.filled, batch.glances, strict=True):
+    for shard, groups in zip(view.filled, batch.glances, strict=True):
         own, is_first = view.of_shards([shard]), shard is view.filled[0]
         scales, recordings = scales_of(own), pd.array(recordings_of(own), str)
         table = own.catalogue[
@@ -124,7 +124,7 @@ def _read_batch(view: View, batch: Batch, tags: dict[str, str]) -> BatchContent:
         )
         if len(glanced := glanced_frames(own)):
             table.loc[glanced, "glance"] = glance_count + np.arange(len(glanced))
-            glances.append(read_glances(view.store, group))
+            glances += read_glances(view.store, groups)
             glance_count += len(glanced)
         is_wanted = np.asarray(recordings.isin(batch.recordings) & ((recordings != STILLS) | is_first))
         found = faces_of(own, tags)

@@ -1,5 +1,6 @@
 """Which recordings each shard holds, and the glances at their frames. Only this step reads pixels."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -7,35 +8,47 @@ import numpy as np
 import pandas as pd
 
 from thermoseg.measures.study.glances import Glances, glance_at_frames
+from thermoseg.stages.context import Context
 from thermoseg.stages.measure.faces import STILLS, recordings_of, scales_of
-from thermoseg.stages.reduction import Reduction, Request, ShardResult
+from thermoseg.stages.reduction import Reduced, Reduction, ShardResult, reduce_shards
 from thermoseg.stages.view import Positions, View
 from thermoseg.store.groups import Store
+
+FRAMES_IN_A_TASK = 512  # of a small dataset of recordings, whose few shards would leave workers idle
 
 
 class Batch(NamedTuple):
     """The recordings that begin in one shard, and that shard's stills."""
 
     recordings: list[str]
-    shards: list[
-        int
-    ]  # that hold their frames, by place among those with frames; the first is the batch's own
-    glances: list[str]  # the group of each of those shards
+    shards: list[int]  # that hold their frames, by place in `View.filled`; the first is the batch's own
+    glances: list[list[str]]  # the groups of each of those shards
 
 
-def recordings_request(view: View) -> Request:
+def glance_at_recordings(context: Context, view: View) -> Reduced:
+    """Run `RECORDINGS`, whose table has a row for each recording in each stored part of a shard."""
     settings = view.settings
-    return Request(RECORDINGS, (settings.measuring, settings.pattern, settings.blackbody))
+    is_spread = context.is_small(view.frames) and any(shard.counts.get("recorded") for shard in view.filled)
+    inputs = settings.measuring, settings.pattern, settings.blackbody
+    return reduce_shards(
+        context, view, RECORDINGS, *inputs, frames_in_a_batch=FRAMES_IN_A_TASK if is_spread else None
+    )
 
 
 def batches_in(recordings: pd.DataFrame) -> Iterator[Batch]:
     """Group the recordings in the table of `RECORDINGS` into batches, by the shard where each begins."""
-    first = recordings.groupby("recording")["shard"].transform("min")
-    beginnings = first.where(recordings["recording"] != STILLS, recordings["shard"]).to_numpy()
-    names, shards, parts = (recordings[column].to_numpy() for column in ("recording", "shard", "part"))
-    for _, rows in sorted(recordings.groupby(beginnings).indices.items()):
-        glances = dict(sorted(zip(shards[rows].tolist(), parts[rows], strict=True)))
-        yield Batch(sorted(set(names[rows])), list(glances), list(glances.values()))
+    shards_of, parts_of = defaultdict[str, list[int]](list), defaultdict[int, dict[str, None]](dict)
+    for name, shard, part in zip(
+        *(recordings[each].tolist() for each in ("recording", "shard", "part")), strict=True
+    ):
+        shards_of[name].append(shard)
+        parts_of[shard][part] = None  # a set that keeps its order
+    beginning_in = defaultdict(set, {shard: {STILLS} for shard in shards_of.pop(STILLS, ())})
+    for name, shards in shards_of.items():
+        beginning_in[min(shards)].add(name)
+    for first, names in sorted(beginning_in.items()):
+        shards = sorted({first}.union(*(shards_of[name] for name in names - {STILLS})))
+        yield Batch(sorted(names), shards, [list(parts_of[shard]) for shard in shards])
 
 
 def glanced_frames(view: View) -> Positions:
@@ -46,10 +59,12 @@ def glanced_frames(view: View) -> Positions:
     return np.flatnonzero((recordings_of(view) != STILLS) | (view.settings.blackbody is not None))
 
 
-def read_glances(store: Store, group: str) -> Glances:
-    """Read a shard's stored glances, which have a row for each of the shard's `glanced_frames`."""
-    room, cells, disc = (store.read(group, name) for name in Glances._fields)
-    return Glances(room, cells.view(np.float16), disc)
+def read_glances(store: Store, groups: list[str]) -> Iterator[Glances]:
+    """Read a shard's stored glances, which together have a row for each of the shard's `glanced_frames`."""
+    for group in groups:
+        if "cells" in store.attributes(group)["variables"]:
+            room, cells, disc = (store.read(group, name) for name in Glances._fields)
+            yield Glances(room, cells.view(np.float16), disc)
 
 
 def _glance_at_shard(view: View, *settings: object) -> ShardResult:
@@ -64,4 +79,4 @@ def _glance_at_shard(view: View, *settings: object) -> ShardResult:
     return ShardResult(table, glances._asdict() | {"cells": glances.cells.view(np.uint16)})
 
 
-RECORDINGS = Reduction("recordings", version=1, chunk=_glance_at_shard, reads_pixels=True)
+RECORDINGS = Reduction("recordings", version=2, chunk=_glance_at_shard, reads_pixels=True)

@@ -4,10 +4,9 @@ from thermoseg.stages.context import Context
 from thermoseg.stages.measure.batches import follow_batch
 from thermoseg.stages.measure.events import find_events
 from thermoseg.stages.measure.faces import STILLS
-from thermoseg.stages.measure.recordings import RECORDINGS, batches_in, recordings_request
+from thermoseg.stages.measure.recordings import RECORDINGS, batches_in, glance_at_recordings
 from thermoseg.stages.measure.results import STUDY
 from thermoseg.stages.measure.summary import summarise_batches
-from thermoseg.stages.reduction import reduce_together
 from thermoseg.stages.reuse import compute_missing, group_name, look_up
 from thermoseg.stages.view import Findings, View
 
@@ -22,7 +21,7 @@ def measure_study(context: Context, view: View, tags: dict[str, str]) -> Finding
     """
     if (finder := view.face_finder) is None:
         return Findings()
-    recordings = reduce_together(context, view, [recordings_request(view)])[RECORDINGS.name]
+    recordings = glance_at_recordings(context, view)
     names = [name for name in recordings.table["recording"].unique() if name != STILLS]
     schedules, problems = find_events(view, names)
 

@@ -48,7 +48,8 @@ def summarise_batches(
     for batch, attributes in about.items():
         for table in set(JOINED).intersection(attributes["variables"]):
             parts[table].append(read_table(store, batch, name=table).assign(batch=batch))
-        tag_sums = [add_groups([*tag_sums, read_table(store, batch, name="tag_sums")])]
+        own_sums = read_table(store, batch, name="tag_sums")
+        tag_sums = [add_groups([*tag_sums, own_sums]) if tag_sums else own_sums]
     if problems:
         parts["problems"].append(pd.DataFrame(problems))
     tables: Tables = {table: joined(each) for table, each in parts.items()}
@@ -58,8 +59,9 @@ def summarise_batches(
     conditions = pd.DataFrame(columns=CONDITIONS_COLUMNS)
     if "sums" in tables:
         tables["changes"] = changes = _changes(tables["sums"], settings.baseline, order)
-        tables["by_participant"] = changes_by_participant(changes)
-        tables["effects"] = estimate_effects(tables["by_participant"])
+        if settings.baseline is not None:
+            tables["by_participant"] = changes_by_participant(changes)
+            tables["effects"] = estimate_effects(tables["by_participant"])
         conditions = _rows_of_conditions_csv(changes, name)
     if "recordings" in tables:
         tables["recordings"] = _in_the_studys_order(tables["recordings"], tables.get("spans"), order)

@@ -1,8 +1,11 @@
 """The rows of temperatures.csv: the main regions' temperatures by subject, recording, track and tag."""
 
+from typing import Any
+
+import numpy as np
 import pandas as pd
 
-from thermoseg.measures.study.changes import TICKS, WHOLE_FACE, describe_sums
+from thermoseg.measures.study.changes import SUMS, WHOLE_FACE, mean_and_sd, summands
 from thermoseg.measures.study.quality import OK
 from thermoseg.segmentation.standard_face import MAIN_REGIONS
 from thermoseg.stages.measure.faces import STILLS
@@ -21,17 +24,26 @@ def sum_by_tag(frames: pd.DataFrame, faces: pd.DataFrame, values: pd.DataFrame) 
     indexed by their rows in `frames`. The column `frames` counts faceless frames too, unless the recording
     has several tracks.
     """
-    is_usable = faces["quality"] == OK
-    ticks = (values.loc[is_usable, list(SUMMARISED)] * TICKS).round()
-    sums = [ticks.notna().add_suffix(" frames"), ticks.add_suffix(" sum"), (ticks**2).add_suffix(" squares")]
-    usable = pd.concat([faces.loc[is_usable, "track"], *sums], axis=1)
-    rows = frames.join(usable).fillna(dict.fromkeys(usable, 0)).reset_index(drop=True)
-    tracks = rows["track"].where(rows["track"] > 0).groupby(rows["recording"])
-    rows["track"] = rows["track"].where(tracks.transform("nunique") > 1, tracks.transform("max").fillna(0))
-    rows = rows[(rows["track"] > 0) | (tracks.transform("nunique") == 0)]
-    rows["track"] = rows["track"].where(rows["recording"] != STILLS, 0)
+    is_usable = faces["quality"].to_numpy() == OK
+    usable_frames = faces.index.to_numpy()[is_usable]
+    # A row for each usable face, and one with no values for each frame that has no such face.
+    without_faces = np.setdiff1d(np.arange(len(frames)), usable_frames)
+    rows = frames.take(np.concatenate([usable_frames, without_faces])).reset_index(drop=True)
+    track, regions = np.zeros(len(rows)), np.full((len(rows), len(SUMMARISED)), np.nan)
+    track[: len(usable_frames)] = faces["track"].to_numpy()[is_usable]
+    regions[: len(usable_frames)] = values[list(SUMMARISED)].to_numpy()[is_usable]
 
-    table = rows[["subject", "recording", "unit"]].join(rows[list(usable)].astype(float)).assign(frames=1)
+    recordings, names = pd.factorize(rows["recording"])
+    lowest, highest = np.full(len(names), np.inf), np.zeros(len(names))
+    np.minimum.at(lowest, recordings[track > 0], track[track > 0])
+    np.maximum.at(highest, recordings, track)
+    has_several = (lowest < highest)[recordings]
+    is_counted = (track > 0) | ~has_several
+    track = np.where(rows["recording"] == STILLS, 0, np.where(has_several, track, highest[recordings]))
+
+    columns = ["track", *(f"{region} {each}" for each in SUMS for region in SUMMARISED)]
+    sums = pd.DataFrame(np.column_stack([track, *summands(regions)]), columns=columns)
+    table = pd.concat([rows[["subject", "recording", "unit"]], sums], axis=1).assign(frames=1)[is_counted]
     tags = {
         column.removeprefix("tag_"): column for column in frames if column.startswith(("tag_", "artifacts"))
     }
@@ -41,9 +53,14 @@ def sum_by_tag(frames: pd.DataFrame, faces: pd.DataFrame, values: pd.DataFrame) 
 
 def add_groups(tables: list[pd.DataFrame]) -> pd.DataFrame:
     table = joined(tables)
-    is_marked = table["tag"].isin(table.loc[table["value"] == _TOO_MANY, "tag"])
-    too_many = is_marked | (table.groupby("tag")["value"].transform("nunique") > MOST_TAG_VALUES)
-    table.loc[too_many, ["subject", "recording", "track", "value"]] = ["", "", 0, _TOO_MANY]
+    for tag, texts in table.groupby("tag")["value"]:
+        if len(distinct := set(texts.unique())) > MOST_TAG_VALUES or _TOO_MANY in distinct:
+            table.loc[table["tag"] == tag, ["subject", "recording", "track", "value"]] = [
+                "",
+                "",
+                0,
+                _TOO_MANY,
+            ]
     return table.groupby(GROUP, as_index=False).sum()
 
 
@@ -53,11 +70,9 @@ def describe_groups(sums: pd.DataFrame) -> pd.DataFrame:
     Tags with too many values are left out. The track is 0 for stills, which the report shows as empty.
     """
     sums = sums[sums["value"] != _TOO_MANY].reset_index(drop=True)
-    table = sums[[*(name for name in GROUP if name != "track"), "frames"]].copy()
+    columns: dict[str, Any] = {name: sums[name] for name in (*GROUP, "frames") if name != "track"}
     for region in SUMMARISED:
-        described = describe_sums(
-            pd.DataFrame({each: sums[f"{region} {each}"] for each in ("frames", "sum", "squares")})
-        )
-        table[f"{region} mean"], table[f"{region} SD"] = described["mean"].round(4), described["sd"].round(4)
-        table[f"{region} count"] = described["frames"].astype(int)
-    return table.assign(track=sums["track"].astype(int))
+        mean, sd = mean_and_sd(sums[[f"{region} {each}" for each in SUMS]])
+        columns[f"{region} mean"], columns[f"{region} SD"] = mean.round(4), sd.round(4)
+        columns[f"{region} count"] = sums[f"{region} frames"].astype(int)
+    return pd.DataFrame(columns | {"track": sums["track"].astype(int)})

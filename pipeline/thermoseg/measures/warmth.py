@@ -1,0 +1,103 @@
+"""How warm a face and its regions are, from the face's own pixels."""
+
+from math import isfinite
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from thermoseg.compiled import kernel
+from thermoseg.segmentation.method import FoundFace
+from thermoseg.segmentation.standard_face import Atlas
+
+SAMPLES = 72  # across a face's width, at least: a face of twice as many pixels is read on a grid
+STUCK = 5.0  # a pixel is stuck if it is this many of the face's SDs from the median of its neighbours
+MIXED = 0.02  # of the face's width, and at least a pixel: the rim in which skin mixes with its surroundings
+# The columns of a table by tile: its pixels of skin, and the count, sum and highest of those that are pure.
+SKIN, PURE, SUM, HIGHEST = range(4)
+
+Values = NDArray[Any]
+Flags = NDArray[np.uint8]
+
+
+def measure_warmth(values: Values, face: FoundFace, atlas: Atlas) -> dict[str, float]:
+    """The face's statistics and its regions' means, by column of faces.csv. What is hidden is left out."""
+    step = max(1, int(face.width / SAMPLES))
+    patch = values[face.area][::step, ::step].astype(np.float32, order="C")
+    skin = np.ascontiguousarray(face.mask[::step, ::step]).view(np.uint8)
+    sound = _sound(patch, skin)
+    rim = 2 * max(1, round(MIXED * face.width / step)) + 1
+    inner = np.asarray(cv2.erode(skin, np.ones((rim, rim), np.uint8)), np.uint8)
+    by_tile, under = np.empty((atlas.members.shape[1], 4)), np.empty(patch.size, np.float32)
+    under = under[: _gather_skin(patch, skin, sound, inner, atlas.tiles_on(face, step), by_tile, under)]
+    if not len(under):
+        return {}
+    mean, sd = (each.item() for each in cv2.meanStdDev(under))
+    under.sort()
+    median = (float(under[len(under) // 2]) + float(under[(len(under) - 1) // 2])) / 2
+    warmth = {"mean": mean, "median": median, "sd": sd, "max": float(under[-1])}
+    return warmth | _region_values(by_tile, atlas, atlas.seen_on(face, by_tile[:, SKIN], step))
+
+
+def _region_values(by_tile: NDArray[np.float64], atlas: Atlas, seen: Values) -> dict[str, float]:
+    """The values of the regions that are `seen`, from the table of `_gather_skin`."""
+    counts, sums = (atlas.members @ by_tile[:, PURE : SUM + 1]).T.tolist()
+    means = {
+        name: total / count
+        for name, total, count, is_seen in zip(atlas.polygons, sums, counts, seen.tolist(), strict=True)
+        if is_seen and count
+    }
+    if "canthus" in means:
+        in_canthus = atlas.members[list(atlas.polygons).index("canthus")]
+        means["canthus_max"] = float(by_tile[in_canthus, HIGHEST].max())
+    return means
+
+
+def _sound(patch: Values, skin: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """The skin without NaNs and stuck pixels. The NaNs of `patch` are filled in."""
+    if not isfinite(cv2.sumElems(patch)[0]):
+        finite = np.isfinite(patch)
+        skin = skin & finite
+        patch[~finite] = np.median(patch[skin > 0]) if skin.any() else 0
+    smooth = cv2.medianBlur(patch, 3)
+    spread = cv2.meanStdDev(smooth, mask=skin)[1].item()
+    return skin & (cv2.absdiff(patch, smooth) <= STUCK * spread)
+
+
+@kernel
+def _gather_skin(
+    patch: NDArray[np.float32],
+    skin: Flags,
+    sound: Flags,
+    inner: Flags,
+    tiles: NDArray[np.int32],
+    by_tile: NDArray[np.float64],
+    gathered: NDArray[np.float32],
+) -> int:
+    """Fill the table `by_tile`, copy the `sound` pixels to the start of `gathered`, and return their number.
+
+    A pixel is pure if it is both `sound` and `inner`.
+    """
+    for tile in range(len(by_tile)):
+        by_tile[tile, SKIN] = by_tile[tile, PURE] = by_tile[tile, SUM] = 0.0
+        by_tile[tile, HIGHEST] = -np.inf
+    count, (height, width) = 0, patch.shape
+    for y in range(height):
+        x = 0
+        while x < width:
+            # Neighbours mostly share a tile, and are summed in registers first.
+            tile, on_skin, pure, total, highest = tiles[y, x], 0, 0, 0.0, np.float32(-np.inf)
+            while x < width and tiles[y, x] == tile:
+                on_skin += skin[y, x]
+                if sound[y, x]:
+                    gathered[count] = value = patch[y, x]
+                    count += 1
+                    if inner[y, x]:
+                        pure, total, highest = pure + 1, total + value, max(highest, value)
+                x += 1
+            by_tile[tile, SKIN] += on_skin
+            by_tile[tile, PURE] += pure
+            by_tile[tile, SUM] += total
+            by_tile[tile, HIGHEST] = max(by_tile[tile, HIGHEST], highest)
+    return count
