@@ -35,10 +35,9 @@ def examples(data, name):
     for path in sorted((folder / "images").rglob("*.*")):
         inner = path.relative_to(folder / "images")
         mask = cv2.imread(folder / "masks" / inner.with_suffix(".png"), cv2.IMREAD_GRAYSCALE) > 127
-        row = rows.get(f"images/{inner}", {})
-        found.append(
-            Example(f"images/{inner}", to_grey(read_frame(path)), mask, inner.parts[0], row.get("split", ""))
-        )
+        image = f"images/{inner.as_posix()}"
+        split = rows.get(image, {}).get("split", "")
+        found.append(Example(image, to_grey(read_frame(path)), mask, inner.parts[0], split))
     return found
 
 

@@ -1,5 +1,6 @@
 import io
 import itertools
+import re
 import sys
 
 import av
@@ -165,7 +166,7 @@ def test_a_cut_video_is_reported(container):
 
 def test_without_pyav_the_message_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "av", None)
-    with pytest.raises(UnreadableError, match=f"run {sys.executable} -m pip install av"):
+    with pytest.raises(UnreadableError, match=re.escape(f"run {sys.executable} -m pip install av")):
         frames(b"RIFF", "a.avi")
 
 

@@ -18,7 +18,7 @@ CLOCK = pd.Timestamp("2024-03-01 23:59:58") + pd.to_timedelta(SECONDS, "s")
 
 def by_line(header=False, sep=",", decimal=".", **leading):
     table = pd.concat([pd.DataFrame(leading), PIXELS], axis=1)
-    return table.to_csv(index=False, header=header, sep=sep, decimal=decimal)
+    return table.to_csv(index=False, header=header, sep=sep, decimal=decimal, lineterminator="\n")
 
 
 def stacked(between="", stack=STACK):

@@ -1,7 +1,7 @@
 """formatN.zip is an OUT of store format N, which every later version must open whole. Never write one again.
 
 Each holds three runs on synthetic frames, the first with verification and a report, and a forgotten subject.
-The last has a gate against run 1.
+The last has a gate against run 1. format2-frames.zip has the files that run 1 of format 2 read.
 """
 
 import hashlib
@@ -20,8 +20,13 @@ from thermoseg.store.groups import FORMAT
 
 
 @pytest.fixture(params=[1, 2])
-def out(tmp_path, request):
-    shutil.unpack_archive(Path(__file__).with_name(f"format{request.param}.zip"), tmp_path)
+def version(request):
+    return request.param
+
+
+@pytest.fixture
+def out(tmp_path, version):
+    shutil.unpack_archive(Path(__file__).with_name(f"format{version}.zip"), tmp_path)
     return tmp_path / "out"
 
 
@@ -56,13 +61,15 @@ def test_it_can_be_cross_validated_from_the_store(out, scheduler):
     assert (found["split"]["folds"], found["methods"]["method1"]["scored"]) == (3, found["labelled"])
 
 
-def test_a_later_run_stores_no_frame_again_and_meets_its_baseline(out, tmp_path, scheduler):
+def test_a_later_run_stores_no_frame_again_and_meets_its_baseline(out, version, tmp_path, scheduler):
     opened, rows = thermoseg.open(out, run=1).load(), ["image,mask,subject,split"]
     for at in range(opened.sizes["frame"]):
         frame = opened.isel(frame=at)
         save(tmp_path / f"faces/images/{at}.png", frame["thermogram"].values)
         save(tmp_path / f"faces/masks/{at}.png", frame["reference"].values)
         rows.append(f"images/{at}.png,masks/{at}.png,{frame['subject'].item()},{frame['split'].item()}")
+    if version == 2:  # moved files are found by their bytes, and builds of Pillow write different ones
+        shutil.unpack_archive(Path(__file__).with_name("format2-frames.zip"), tmp_path / "faces/images")
     (tmp_path / "faces/manifest.csv").write_text("\n".join(rows))
     gates = {"baseline": 1, "require": [{"method": "cho", "measure": "e1", "within": 1}]}
     job = {"datasets": {"faces": {"path": tmp_path / "faces"}}, "methods": ["cho"], "gates": gates}

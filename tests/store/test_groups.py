@@ -42,7 +42,7 @@ def test_altered_attributes_are_damage(tmp_path):
 def test_every_group_of_a_run_opens_in_xarray(study):
     study.run(stage="report")
     root = study.out / "store.zarr"
-    groups = [str(path.parent.relative_to(root)) for path in root.glob("*/*/zarr.json")]
+    groups = [path.parent.relative_to(root).as_posix() for path in root.glob("*/*/zarr.json")]
     for group in groups:
         opened = xr.open_zarr(root, group=group, consolidated=False).load()
         assert set(opened) == set(opened.attrs.get("variables", ()))
