@@ -5,9 +5,6 @@ import math
 import sys
 from pathlib import Path
 
-# Under Wine, one raw EER of the demo lies 0.00015 from that on Linux. All other rates are the same.
-SIFT_TOLERANCE = 0.0005
-
 
 def numbers(value, place=""):
     """Every number in a summary, by its place."""
@@ -27,9 +24,7 @@ def main(*outs):
     differences = {
         place: (value, second[place])
         for place, value in first.items()
-        if not math.isclose(
-            value, second[place], rel_tol=1e-6, abs_tol=SIFT_TOLERANCE if "/verification/" in place else 1e-9
-        )
+        if not math.isclose(value, second[place], rel_tol=1e-9, abs_tol=1e-12)
     }
     assert not differences, differences
     print(f"All {len(first)} figures agree.")
