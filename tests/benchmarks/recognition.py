@@ -8,8 +8,9 @@ import numpy as np
 from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
 
+from tests.recognition.validation import validate
 from tests.reference.eigenfaces import fold_distances
-from thermoseg.recognition.eigenfaces import face_vector, validate
+from thermoseg.recognition.eigenfaces import face_vector
 from thermoseg.recognition.gallery import Gallery
 from thermoseg.recognition.options import Eigenfaces, Matching, Sift
 from thermoseg.recognition.sift import Features, describe

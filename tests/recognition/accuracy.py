@@ -13,6 +13,7 @@ import pandas as pd
 
 import thermoseg
 from tests.benchmarks.recognition import distinct_faces
+from tests.recognition.validation import validate
 from thermoseg.api import verifier
 from thermoseg.api.feature_recipe import FeatureRecipe
 from thermoseg.api.reading import read_frame
@@ -20,7 +21,7 @@ from thermoseg.job.options import Recognition
 from thermoseg.measures.curves import Curve
 from thermoseg.phantoms import draw_phantom
 from thermoseg.recognition.crops import crop
-from thermoseg.recognition.eigenfaces import face_vector, validate
+from thermoseg.recognition.eigenfaces import face_vector
 from thermoseg.recognition.experiment import FIGURES, run_repeat, split_halves, summarise
 from thermoseg.recognition.options import CONFIGURATIONS, Configuration, Eigenfaces
 from thermoseg.recognition.sift import describe

@@ -6,9 +6,10 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
+from tests.recognition.validation import validate
 from tests.reference import eigenfaces as reference
 from thermoseg.recognition import eigenfaces
-from thermoseg.recognition.eigenfaces import face_vector, leading_faces, validate
+from thermoseg.recognition.eigenfaces import face_vector, leading_faces
 from thermoseg.recognition.leave_one_out import leave_one_out
 from thermoseg.recognition.options import Eigenfaces
 

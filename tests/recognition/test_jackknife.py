@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import mannwhitneyu, t
 
-from thermoseg.recognition.eigenfaces import validate
+from tests.recognition.validation import validate
 from thermoseg.recognition.jackknife import Jackknife
 from thermoseg.recognition.options import Eigenfaces
 

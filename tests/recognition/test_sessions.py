@@ -4,8 +4,8 @@ from sklearn.metrics import roc_auc_score
 
 from tests.recognition.pictures import textured_face
 from tests.recognition.test_eigenfaces import EXACT, FOLDS, faces
+from tests.recognition.validation import validate
 from tests.reference import eigenfaces as reference
-from thermoseg.recognition.eigenfaces import validate
 from thermoseg.recognition.experiment import run_repeat, split_halves
 from thermoseg.recognition.options import Matching, Sift
 from thermoseg.recognition.sessions import number_sessions, subjects_with_several_sessions

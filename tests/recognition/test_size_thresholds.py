@@ -5,8 +5,8 @@ import pytest
 
 from tests.recognition.pictures import textured_face
 from tests.recognition.test_eigenfaces import EXACT, FOLDS, assert_distances_agree, faces
+from tests.recognition.validation import validate
 from thermoseg.recognition import calibration, components, experiment, folds, gallery, leave_one_out
-from thermoseg.recognition.eigenfaces import validate
 from thermoseg.recognition.geometry import agreement
 from thermoseg.recognition.options import Eigenfaces, Matching, Sift
 from thermoseg.recognition.sift import describe

@@ -6,7 +6,10 @@ import pytest
 import tifffile
 
 import thermoseg
-from tests.study import figures, phantom, save
+from tests.study import figures, lasting, phantom, save
+from thermoseg.cluster.pool import Pool
+from thermoseg.recognition import eigenfaces, leave_one_out
+from thermoseg.stages.evaluate import recognise
 
 
 def test_figures_are_means_over_the_test_frames_of_the_stored_masks(study):
@@ -34,6 +37,19 @@ def test_recognition_moves_to_folds_above_the_limit_and_says_so(study):
         "3-fold",
     )
     assert folded["reference"]["auc"] is not None
+
+
+@pytest.mark.parametrize("keeps_scores", [True, False])
+def test_sharing_out_leave_one_out_changes_no_figure(study, tmp_path, monkeypatch, keeps_scores):
+    monkeypatch.setattr(leave_one_out, "_PAIRS", 1)
+    monkeypatch.setattr(eigenfaces, "_KEEP_SCORES_UP_TO", 100 * keeps_scores)
+    monkeypatch.setattr(Pool, "capacity", 4)
+    whole = study.run(select=["cho"])
+    monkeypatch.setattr(recognise, "PAIRS_IN_A_SHARE", 1)
+    shared = study.run(tmp_path / "shared", select=["cho"])
+    assert shared.run.tasks == whole.run.tasks + 3
+    assert lasting(figures(shared)) == lasting(figures(whole))
+    assert 0 < figures(shared, "cho")["dec"] < np.inf
 
 
 def test_verification_has_a_row_for_each_crop_and_describes_once(study):

@@ -13,7 +13,7 @@ TASK_SECONDS = 20  # about the longest that a batch should take, at the pace so 
 LARGEST_FRACTION = 1 / 2  # a batch holds at most this much of one worker's part of the work that is left
 SMALLEST_FRACTION = 1 / 14  # a batch need not hold less than this much of one worker's part of all the work
 
-EVEN_BATCHES_PER_WORKER = 4
+EVEN_BATCHES_PER_WORKER = 8
 MOST_EVEN_BATCHES = 128  # unless there are more workers than this, or the batches would be too long
 MOST_CALLS_IN_AN_EVEN_BATCH = 64
 

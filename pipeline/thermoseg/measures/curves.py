@@ -1,7 +1,8 @@
 """Error curves of genuine against impostor scores. A higher score means more alike."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import reduce
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -67,6 +68,19 @@ class Curve:
         return type(self)(self.far[kept], self.frr[kept])
 
 
+class Moments(NamedTuple):
+    """The number of some scores, their mean, and the sum of their squared deviations from that mean."""
+
+    size: float = 0.0
+    mean: float = 0.0
+    squares: float = 0.0
+
+    def joined_with(self, other: "Moments") -> "Moments":
+        shift, share = other.mean - self.mean, other.size / (self.size + other.size)
+        squares = self.squares + other.squares + shift**2 * self.size * share
+        return Moments(self.size + other.size, self.mean + shift * share, squares)
+
+
 class ScoreCollector:
     """Gathers genuine or impostor scores batch by batch: all the scores, or a histogram in fixed memory."""
 
@@ -77,7 +91,7 @@ class ScoreCollector:
         self.scale = scale
         self.batches: list[Floats] = [np.empty(0)]
         self.histogram = np.zeros(self.BINS if scale else 0)
-        self.count = self.mean = self._squares = 0.0
+        self._moments_by_batch: list[Moments] = []
 
     def add(self, scores: Floats, weights: Floats | None = None) -> None:
         """Add scores. `weights` says how many pairs each sampled score stands for, and needs a histogram."""
@@ -92,15 +106,30 @@ class ScoreCollector:
             raise ValueError("weighted scores need a histogram")
         added = len(scores) if weights is None else float(weights.sum())
         mean = float(np.average(scores, weights=weights))
-        shift, share = mean - self.mean, added / (self.count + added)
-        self._squares += added * float(np.average((scores - mean) ** 2, weights=weights))
-        self._squares += shift**2 * self.count * share
-        self.mean += shift * share
-        self.count += added
+        squares = added * float(np.average((scores - mean) ** 2, weights=weights))
+        self._moments_by_batch.append(Moments(added, mean, squares))
+
+    def extend(self, later: Self) -> None:
+        """Add the batches of another collector of the same `scale`, as if they had been added here."""
+        self.batches += later.batches
+        self.histogram += later.histogram
+        self._moments_by_batch += later._moments_by_batch
+
+    @property
+    def count(self) -> float:
+        return self._moments.size
+
+    @property
+    def mean(self) -> float:
+        return self._moments.mean
 
     @property
     def variance(self) -> float:
-        return self._squares / self.count
+        return self._moments.squares / self.count
+
+    @property
+    def _moments(self) -> Moments:
+        return reduce(Moments.joined_with, self._moments_by_batch, Moments())
 
 
 def curve_of(genuine: ScoreCollector, impostor: ScoreCollector, missed: float = 0) -> Curve | None:

@@ -1,8 +1,8 @@
 """Recognises people from their faces, in two independent ways.
 
-Eigenface validation asks whether better masks give better recognition. Its entry is `eigenfaces.validate`,
-which measures distances with `leave_one_out` or `folds` (both built on `components`), and sums them up with
-`tally` and `jackknife`.
+Eigenface validation asks whether better masks give better recognition. Its entry is
+`eigenfaces.tally_pairs`, which measures distances with `leave_one_out` or `folds` (both built on
+`components`), and sums them up with `tally` and `jackknife`.
 
 SIFT verification checks a claimed identity. `crops` and `skin` cut the face out, `sift` describes it, and
 `gallery` matches it with the help of `tree` and `geometry`. `experiment` measures the error rates, and

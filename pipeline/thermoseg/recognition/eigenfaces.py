@@ -5,6 +5,7 @@ hold a set share of the variance, and an empty mask is a failure to acquire.
 """
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from functools import lru_cache
 from typing import Any
 
@@ -14,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from thermoseg.recognition.components import Floats, Vectors, principal_axes
 from thermoseg.recognition.folds import tally_folds
 from thermoseg.recognition.jackknife import Jackknife
-from thermoseg.recognition.leave_one_out import leave_one_out
+from thermoseg.recognition.leave_one_out import WHOLE, Share, leave_one_out
 from thermoseg.recognition.options import Eigenfaces
 from thermoseg.recognition.sessions import Indices, Owners
 from thermoseg.recognition.tally import Tally
@@ -50,20 +51,23 @@ def _averaging(length: int) -> NDArray[np.float32]:
     return (np.diff(before_edge, axis=0) * SIDE / length).astype(np.float32)
 
 
-def validate(
+def tally_pairs(
     gallery: Vectors,
     probes: Mapping[str, Vectors],
     subjects: ArrayLike,
     options: Eigenfaces,
     sessions: Indices | None = None,
-) -> dict[str, dict[str, Any]]:
-    """The recognition figures of each method: each of its face vectors is matched against the gallery.
+    share: Share = WHOLE,
+) -> dict[str, Tally]:
+    """Match each method's face vectors against the gallery, and return the tallies, for `figures_of`.
 
     `probes` has each method's vectors, and vector i shows the same frame as `gallery[i]`. A probe is not
     matched with its own frame, or with frames that share its number in `sessions` (see `number_sessions`).
 
     A zero vector is a failure as a probe, and is not enrolled in the gallery. One method's figures do not
     depend on the other methods, and are None where there are no pairs to support them.
+
+    Leave-one-out can be spread over tasks, each of which takes a `share` of the probes. Folds cannot.
     """
     owners = Owners.numbered(subjects, sessions)
     enrolled = np.asarray(gallery.any(axis=1))
@@ -72,17 +76,31 @@ def validate(
     exact = len(gallery) <= options.exact_limit
     typical = _typical_distance(gallery, members)
     scale = None if exact and len(gallery) <= _KEEP_SCORES_UP_TO else typical
+    protocol = "leave-one-out" if exact else f"{options.folds}-fold, sampled impostors"
     rows = [
-        (each, Tally(np.asarray(each.any(axis=1)), mates, scale, Jackknife(owners.subjects, typical)))
+        (
+            each,
+            Tally(protocol, np.asarray(each.any(axis=1)), mates, scale, Jackknife(owners.subjects, typical)),
+        )
         for each in probes.values()
     ]
     if rows and len(members) >= _FEWEST_FRAMES and mates.any():
         if exact:
-            _tally_exactly(gallery, enrolled, owners, rows, options.variance)
+            _tally_exactly(gallery, enrolled, owners, rows, options.variance, share)
         else:
             tally_folds(gallery, members, owners, rows, options)
-    protocol = "leave-one-out" if exact else f"{options.folds}-fold, sampled impostors"
-    return {name: tally.figures(protocol) for name, (_, tally) in zip(probes, rows, strict=True)}
+    return {name: tally for name, (_, tally) in zip(probes, rows, strict=True)}
+
+
+def figures_of(shares: Sequence[Mapping[str, Tally]]) -> dict[str, dict[str, Any]]:
+    """The recognition figures of each method, from the tallies of all shares of the probes, in order."""
+    figures = {}
+    for name, first in shares[0].items():
+        tally = deepcopy(first)
+        for later in shares[1:]:
+            tally.extend(later[name])
+        figures[name] = tally.figures()
+    return figures
 
 
 def leading_faces(gallery: Vectors, count: int) -> Floats:
@@ -108,10 +126,12 @@ def _tally_exactly(
     owners: Owners,
     rows: Sequence[tuple[Vectors, Tally]],
     variance: float,
+    share: Share,
 ) -> None:
     """Add the leave-one-out distances of all pairs to the tally of each method in `rows`."""
     members = np.flatnonzero(enrolled)
-    for frames, distances in leave_one_out(gallery, enrolled, [probes for probes, _ in rows], variance):
+    probes = [vectors for vectors, _ in rows]
+    for frames, distances in leave_one_out(gallery, enrolled, probes, variance, share):
         genuine, impostor = owners.pairs(frames, members)
         numbers = np.arange(len(gallery))[frames]
         for (_, tally), row in zip(rows, distances.swapaxes(0, 1), strict=True):

@@ -35,6 +35,11 @@ class Jackknife:
             other_groups, bins, (probe_groups != other_groups).astype(float)
         )[:_ALL]
 
+    def extend(self, other: "Jackknife") -> None:
+        """Count the pairs of another jackknife of the same frames too."""
+        self.genuine += other.genuine
+        self.impostor += other.impostor
+
     def margins(self, acquired: NDArray[np.bool_], mates: Indices) -> dict[str, float]:
         """The half widths of the 95% intervals, by "auc" and "dec". Empty with too few subjects.
 

@@ -14,13 +14,18 @@ class Tally:
     """The genuine and impostor distances of one method's probes, gathered batch by batch."""
 
     def __init__(
-        self, acquired: NDArray[np.bool_], mates: NDArray[np.intp], scale: float | None, jackknife: Jackknife
+        self,
+        protocol: str,
+        acquired: NDArray[np.bool_],
+        mates: NDArray[np.intp],
+        scale: float | None,
+        jackknife: Jackknife,
     ) -> None:
         """`acquired` says which probes have a face, and `mates` counts each probe's genuine pairs.
 
         With a `scale`, which is a typical distance, the distances go into histograms and are not all kept.
         """
-        self.acquired, self.mates, self.jackknife = acquired, mates, jackknife
+        self.protocol, self.acquired, self.mates, self.jackknife = protocol, acquired, mates, jackknife
         self.genuine, self.impostor = ScoreCollector(scale), ScoreCollector(scale)
         self.hits = self.ranked = 0
 
@@ -43,7 +48,14 @@ class Tally:
         self.hits += int(np.count_nonzero(counted & (genuine < impostor)))
         self.ranked += int(np.count_nonzero(counted))
 
-    def figures(self, protocol: str) -> dict[str, Any]:
+    def extend(self, later: "Tally") -> None:
+        """Add the pairs that another tally of the same method has gathered from later probes."""
+        self.genuine.extend(later.genuine)
+        self.impostor.extend(later.impostor)
+        self.jackknife.extend(later.jackknife)
+        self.hits, self.ranked = self.hits + later.hits, self.ranked + later.ranked
+
+    def figures(self) -> dict[str, Any]:
         """The method's row of recognition figures. A figure is None where no pairs support it."""
         curve = curve_of(self.genuine, self.impostor, missed=int(self.mates[~self.acquired].sum()))
         drawn = curve and curve.thinned()
@@ -62,7 +74,7 @@ class Tally:
             "rank1": rank1,
             "probes": len(self.acquired),
             "failures": int(np.count_nonzero(~self.acquired)),
-            "protocol": protocol,
+            "protocol": self.protocol,
             "roc": {
                 "far": drawn.far.tolist() if drawn else [],
                 "tar": (1 - drawn.frr).tolist() if drawn else [],

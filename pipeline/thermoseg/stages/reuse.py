@@ -8,7 +8,7 @@ which spares the client a request for each shard. And a task whose shard has cha
 and masks from the tables of earlier shards (`ingest/earlier.py` and `segment/earlier_masks.py`).
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 from thermoseg.cluster.pool import Arguments, Effort
@@ -58,7 +58,11 @@ def compute_missing(
     effort: Effort = Effort.HEAVY,
 ) -> None:
     """Run `write_group(store, group, *arguments)` for each group of `calls` that the store lacks."""
-    store = context.store
-    found = store.map_requests(store.find, calls)
-    missing = [group for group, attributes in zip(calls, found, strict=True) if attributes is None]
-    context.pool.map(label, write_group, [(store, group, *calls[group]) for group in missing], effort)
+    missing = missing_groups(context.store, calls)
+    context.pool.map(label, write_group, [(context.store, group, *calls[group]) for group in missing], effort)
+
+
+def missing_groups(store: Store, groups: Collection[str]) -> list[str]:
+    """Return those of `groups` that the store lacks."""
+    found = store.map_requests(store.find, groups)
+    return [group for group, attributes in zip(groups, found, strict=True) if attributes is None]

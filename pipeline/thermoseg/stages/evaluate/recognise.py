@@ -9,15 +9,25 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from thermoseg.cluster.pool import MapReduce
 from thermoseg.job.options import REFERENCE, UNSEGMENTED
-from thermoseg.recognition.eigenfaces import SIDE, VERSION, face_vector, leading_faces, validate
+from thermoseg.recognition.eigenfaces import (
+    SIDE,
+    VERSION,
+    face_vector,
+    figures_of,
+    leading_faces,
+    tally_pairs,
+)
+from thermoseg.recognition.leave_one_out import Share
 from thermoseg.recognition.options import Eigenfaces
+from thermoseg.recognition.tally import Tally
 from thermoseg.segmentation.method import SCENE_VERSION
 from thermoseg.stages.context import Context
 from thermoseg.stages.evaluate.subject_sample import Members, Sample, joined_members, members_of
 from thermoseg.stages.evaluate.totals import Totals
 from thermoseg.stages.reduction import Reduction, ShardResult, reduce_shards
-from thermoseg.stages.reuse import compute_missing, group_name, look_up
+from thermoseg.stages.reuse import group_name, look_up, missing_groups
 from thermoseg.stages.view import Findings, Positions, View
 from thermoseg.store.groups import Store
 from thermoseg.store.keys import key_of_array
@@ -25,6 +35,8 @@ from thermoseg.store.keys import key_of_array
 ALL = "all"  # the subset of all frames
 SUBSETS = {"with_artifacts": "yes", "without_artifacts": "no"}  # each with its value of `artifacts`
 VECTORS_IN_A_TASK = 80_000  # of a kilobyte each
+PAIRS_IN_A_SHARE = 1_000_000  # at least, since each share decomposes the gallery again
+MOST_TALLIES = 48  # of 5 MB each, that one task adds up
 EIGENFACES_SHOWN = 7
 SHOWN_FROM = 400  # frames at most, which are enough for the report's picture
 
@@ -55,6 +67,13 @@ class _ValidationTask(NamedTuple):
     gallery_row: int  # the number of the masks that cut the gallery's faces
     rows: list[int]  # the numbers of the masks to validate
     options: Eigenfaces
+
+
+class _TalliedShare(NamedTuple):
+    """What some of the probes of a `_ValidationTask` gave."""
+
+    tallies: dict[str, Tally]  # by row
+    pictures: dict[str, NDArray[np.float32]]  # the first eigenfaces, in the first share of the gallery's row
 
 
 def recognise(context: Context, view: View, totals: Totals) -> Findings:
@@ -131,9 +150,9 @@ def _validate(
     )
     if is_stored:
         return note
-    calls, groups = {}, {subset: list[str]() for subset in subsets}
+    tasks, groups = {}, {subset: list[str]() for subset in subsets}
     for subset, chosen in subsets.items():
-        # All rows share one decomposition, until the vectors would no longer fit a worker rows_in_a_task.
+        # All rows share one decomposition, until the vectors would no longer fit a worker.
         rows_in_a_task = (
             len(rows) if len(chosen) <= settings.exact_limit else 1 + VECTORS_IN_A_TASK // len(chosen)
         )
@@ -141,12 +160,11 @@ def _validate(
             task_rows = list(range(len(rows)))[start : start + rows_in_a_task]
             group = group_name("validation", inputs, key_of_array(chosen), task_rows)
             frames = members.order[chosen], members.subjects[chosen], members.sessions[chosen]
-            calls[group] = (
-                _ValidationTask(members.parts, *frames, rows.index(gallery), task_rows, settings),
-            )
+            tasks[group] = _ValidationTask(members.parts, *frames, rows.index(gallery), task_rows, settings)
             groups[subset].append(group)
-    compute_missing(context, f"{view.name}: validating with eigenfaces", _validate_rows, calls)
-    found = {group: context.store.attributes(group) for group in calls}
+    if plans := [_plan_task(context, group, tasks[group]) for group in missing_groups(context.store, tasks)]:
+        context.pool.reduce(f"{view.name}: validating with eigenfaces", plans)
+    found = {group: context.store.attributes(group) for group in tasks}
     figures = {
         subset: {
             rows[int(row)]: each for group in groups[subset] for row, each in found[group]["rows"].items()
@@ -158,11 +176,17 @@ def _validate(
     return note
 
 
-def _validate_rows(store: Store, group: str, task: _ValidationTask) -> None:
-    """Test one task's sources of masks, and store their figures as `group`.
+def _plan_task(context: Context, group: str, task: _ValidationTask) -> MapReduce:
+    """Plan the work for one group. Leave-one-out on many frames is shared out, which changes no figure."""
+    frames, shares = len(task.order), 1
+    if frames <= task.options.exact_limit:
+        shares = max(1, min(frames**2 // PAIRS_IN_A_SHARE, MOST_TALLIES // len(task.rows)))
+        shares = min(shares, context.pool.capacity)
+    calls = [(context.store, task, Share(number, shares)) for number in range(shares)]
+    return MapReduce(_tally_share, calls, _store_figures, [(context.store, group)])
 
-    The task whose masks also cut the gallery stores the first eigenfaces too, for the report.
-    """
+
+def _tally_share(store: Store, task: _ValidationTask, share: Share) -> _TalliedShare:
     needed = sorted({task.gallery_row, *task.rows})
 
     def read(part: str) -> NDArray[np.uint8]:
@@ -170,12 +194,13 @@ def _validate_rows(store: Store, group: str, task: _ValidationTask) -> None:
 
     stacked = np.concatenate(list(store.map_requests(read, task.parts)), axis=1)
     vectors = {row: each[task.order] for row, each in zip(needed, stacked, strict=True)}
-    gallery = vectors[task.gallery_row]
-    figures = validate(
-        gallery, {str(row): vectors[row] for row in task.rows}, task.subjects, task.options, task.sessions
-    )
-    faces = {}
-    if task.gallery_row in task.rows:
-        shown = gallery[:: len(gallery) // SHOWN_FROM + 1]
-        faces["faces"] = leading_faces(shown, EIGENFACES_SHOWN).astype("f4")
-    store.write(group, faces, {"rows": figures})
+    gallery, probes = vectors[task.gallery_row], {str(row): vectors[row] for row in task.rows}
+    tallies = tally_pairs(gallery, probes, task.subjects, task.options, task.sessions, share)
+    if share.number or task.gallery_row not in task.rows:
+        return _TalliedShare(tallies, {})
+    shown = gallery[:: len(gallery) // SHOWN_FROM + 1]
+    return _TalliedShare(tallies, {"faces": leading_faces(shown, EIGENFACES_SHOWN).astype("f4")})
+
+
+def _store_figures(shares: list[_TalliedShare], store: Store, group: str) -> None:
+    store.write(group, shares[0].pictures, {"rows": figures_of([share.tallies for share in shares])})
