@@ -1,4 +1,7 @@
-"""python -m tests.benchmarks.scale [PART ...] [--size SHARE]: large datasets of tiny synthetic frames."""
+"""python -m tests.benchmarks.scale [PART ...] [--size SHARE]: large datasets of tiny synthetic frames.
+
+Each part takes minutes, and all parts together most of an hour.
+"""
 
 import argparse
 import json

@@ -26,7 +26,9 @@ from thermoseg.cluster.pool import Effort, MapReduce, Pool
 from thermoseg.segmentation import PUBLISHED
 
 WORKERS, FRAMES, MEASURED_FRAMES = 256, 10_000_000, 10_000
+SAMPLED_FROM = 5001  # frames; with fewer, recognition would take all pairs, as it never does at full size
 WORKER_PROCESSES = 2
+ON_A_SAMPLE = ("fitting", "validating")  # in the labels of the reductions that do not grow with the dataset
 
 
 class Pass(NamedTuple):
@@ -74,7 +76,7 @@ def measured_run(folder, out, report=True):
             effort, stage = given.get("effort", Effort.HEAVY), getattr(owner, "pool", owner)._stage
             if not depth and len(calls) and effort is not Effort.TINY:
                 sizes = [len(cloudpickle.dumps(each)) // len(calls) for each in (calls, value)]
-                is_on_a_sample = (how, effort) == ("map", Effort.HEAVY) or "fitting" in label
+                is_on_a_sample = (how, effort) == ("map", Effort.HEAVY) or any(map(label.count, ON_A_SAMPLE))
                 seconds = time.monotonic() - start
                 passes.append(Pass(stage, how, effort, len(calls), seconds, *sizes, not is_on_a_sample))
                 inside += time.thread_time() - own
@@ -84,6 +86,9 @@ def measured_run(folder, out, report=True):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(context, "SMALL_DATASET", 100)
+        patch.setattr(
+            context.Context, "effort_to_compute", lambda *_, **__: Effort.HEAVY
+        )  # even on one shard
         patch.setattr(pages, "PAGE_FILES", 4096)
         # The share of a shard's frames that is weighed for labelling is that of the full size.
         patch.setattr(label_choice, "OVERSAMPLING", label_choice.OVERSAMPLING * MEASURED_FRAMES / FRAMES)
@@ -168,10 +173,12 @@ def replay(pool, each, growth):
 
 
 def simulate(scratch, size):
-    frames, measured, workers = int(FRAMES * size), max(2600, int(MEASURED_FRAMES * size)), WORKERS
+    frames, measured, workers = int(FRAMES * size), max(SAMPLED_FROM, int(MEASURED_FRAMES * size)), WORKERS
     folder = write(scratch / "real", range(measured), side=240, faces=1)
     passes, shards, fixed = measured_run(folder, scratch / "out")
+    yield f"{frames:,} frames of 320x240", f"{round(shards * frames / measured):,} shards", ""
     own = fixed + clients_own_time(scratch, size) * frames
+    yield "the client between passes", f"{own:.1f} s", ""
     # At full size, recognition's sample takes hardly any of a shard's frames: reading its tables remains.
     (tables,) = (each.seconds for each in passes if each.stage == "describe")
     passes = [
@@ -187,10 +194,8 @@ def simulate(scratch, size):
             elapsed[each.stage] += time.monotonic() - start
         cpu = time.process_time() - cpu
     total = sum(elapsed.values()) + own
-    yield f"{frames:,} frames of 320x240", f"{round(shards * frames / measured):,} shards", ""
     yield "a worker's time a frame", f"{work / frames * 1e3:.2f} ms", ""
     yield from ((stage, f"{seconds:.1f} s", "") for stage, seconds in elapsed.items())
-    yield "the client between passes", f"{own:.1f} s", ""
     yield "client and scheduler, CPU a frame", f"1/{work / (cpu + own):,.0f} of a worker's", "1/1,000"
     yield f"{workers} workers", f"{total:.0f} s, {work / workers / total:.0%} of ideal", "80%"
 
