@@ -44,6 +44,15 @@ def test_true_claims_pass_and_strangers_pass_no_more_often_than_chosen(verifier)
     assert 0.05 < np.mean(passed) <= 0.2
 
 
+def test_at_the_lowest_far_no_enrolled_frame_passes_for_another_person():
+    people = {f"p{subject}": [textured_face(subject, frame) for frame in range(6)] for subject in range(7)}
+    gallery = Verifier.enrol(people, modality="precropped")
+    false_claims = [
+        (frame, name) for own, frames in people.items() for frame in frames for name in people if name != own
+    ]
+    assert not any(gallery.verify(frame, name, far=0.05) for frame, name in false_claims)
+
+
 def test_a_far_that_cannot_be_calibrated_is_refused(verifier):
     with pytest.raises(UsageError, match=r"15 subjects .* at least 46 subjects"):
         verifier.threshold(0.001)

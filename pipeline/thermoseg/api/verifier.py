@@ -198,7 +198,8 @@ class Verifier:
         >>> 0 < verifier.threshold(far=0.1) < 1
         True
         """
-        return threshold_for(far, self._impostor_scores, len(self._numbers))
+        in_whole_pairs = self._recipe.generation > 1  # a gallery of 0.2.0 keeps the thresholds that it had
+        return threshold_for(far, self._impostor_scores, len(self._numbers), in_whole_pairs)
 
     def frr(self, far: float = 0.01) -> float:
         """Estimate the false reject rate: the share of true claims from a new session that would fail.

@@ -43,11 +43,14 @@ def true_claims(owners: Owners, random: np.random.Generator) -> list[tuple[int, 
     return [(int(probe[0]), np.flatnonzero(owners.pairs(probe, everyone)[0])) for probe in probes[:, None]]
 
 
-def threshold_for(far: float, impostor_scores: NDArray[np.float64], subjects: int) -> float:
+def threshold_for(
+    far: float, impostor_scores: NDArray[np.float64], subjects: int, in_whole_pairs: bool
+) -> float:
     """The score that a claim must exceed, so that at most the share `far` of false claims is accepted.
 
     Frames of the same two people score alike, so the evidence is counted in pairs of people. Raises a
-    UsageError if there are too few pairs for so low a rate.
+    UsageError if there are too few pairs for so low a rate. With `in_whole_pairs`, the share of the gallery's
+    own false claims that may pass is rounded down to whole pairs, which for a small gallery is none.
     """
     if not 0 < far < 1:
         raise UsageError(f"far must be a share between 0 and 1, such as 0.01 for 1%, not {far}")
@@ -60,4 +63,6 @@ def threshold_for(far: float, impostor_scores: NDArray[np.float64], subjects: in
     # The share p for which p + margin * sqrt(p) is the FAR.
     margin = _STANDARD_ERRORS / math.sqrt(evidence)
     share = ((math.sqrt(margin**2 + 4 * far) - margin) / 2) ** 2
+    if in_whole_pairs:
+        share = math.floor(share * evidence) / evidence
     return float(np.quantile(impostor_scores, 1 - share, method="higher"))
