@@ -76,7 +76,7 @@ def test_a_written_dataset_holds_the_drawn_phantoms(tmp_path, cast):
     write_dataset(tmp_path / "new", subjects=2, frames=3)
     rows = list(csv.DictReader((tmp_path / "new" / "manifest.csv").read_text().splitlines()))
     assert [row["subject"] for row in rows] == ["synthetic-01"] * 3 + ["synthetic-02"] * 3
-    assert [row["split"] for row in rows] == ["train", "test", "train"] * 2
+    assert [row["split"] for row in rows] == ["train"] * 3 + ["test"] * 3
     for row, key in zip(rows, np.ndindex(2, 3), strict=True):
         with Image.open(tmp_path / "new" / row["image"]) as image:
             assert np.array_equal(image, cast[key].frame)

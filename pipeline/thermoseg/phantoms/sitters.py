@@ -72,7 +72,7 @@ def draw_phantom(subject: int, frame: int, seed: int = 0, shape: tuple[int, int]
 
 
 def write_dataset(folder: Path, subjects: int = 12, frames: int = 10, seed: int = 0) -> None:
-    """Write images/, masks/ and manifest.csv. Each subject's frames go in turn to training and test."""
+    """Write images/, masks/ and manifest.csv. The subjects go in turn to training and test."""
     rows = []
     for subject, frame in np.ndindex(subjects, frames):
         phantom, name = draw_phantom(subject, frame, seed), f"synthetic-{subject + 1:02}"
@@ -80,7 +80,7 @@ def write_dataset(folder: Path, subjects: int = 12, frames: int = 10, seed: int 
         for path, pixels in ((image, phantom.frame), (mask, phantom.mask * np.uint8(255))):
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             Image.fromarray(pixels).save(folder / path, compress_level=1)
-        split = "test" if frame % 2 else "train"
+        split = "test" if subject % 2 else "train"
         rows.append({"image": image, "mask": mask, "subject": name, "split": split, **phantom.tags})
     with (folder / "manifest.csv").open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list(rows[0]))
