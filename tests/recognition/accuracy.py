@@ -190,7 +190,8 @@ def strangers(data):
     for enrolled, fars in ((10, [0.05]), (20, [0.05, 0.01]), (30, [0.01])):
         rates = 100 * np.array([strangers_and_members(data, enrolled, fars, seed) for seed in range(20, 50)])
         for far, (passed, failed) in zip(fars, rates.T, strict=True):
-            cells = f"{passed.mean():.2f} | {passed.max():.2f} | {(passed > 100 * far).sum()} | {failed.mean():.2f}"
+            above = (passed > 100 * far).sum()
+            cells = f"{passed.mean():.2f} | {passed.max():.2f} | {above} | {failed.mean():.2f}"
             print(f"| {enrolled} | {100 * far:g} | {cells} |", flush=True)
 
 
