@@ -45,6 +45,8 @@ def test_the_way_from_recordings_to_a_studys_result(tmp_path):
     assert "in 12 participants" in measured and "Health: ok" in measured
     assert "12 videos written" in exported
     assert float(breathing.split()[0]) == pytest.approx(BREATHS_A_MINUTE, abs=0.5)
+    example = blocks("temperatures.md")[0][1]
+    assert run(tmp_path, sys.executable, "-c", example).split()[:3] == ["time", "face", "unit"]
 
 
 def test_verifying_with_sessions_apart(tmp_path):
