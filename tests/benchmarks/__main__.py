@@ -21,6 +21,7 @@ PARTS = {
     "measure": lambda scratch: measuring_a_file.run(DATA, scratch),
     "start": lambda scratch: pipeline.start(DATA, scratch),
     "jpeg": lambda scratch: pipeline.jpeg(DATA, scratch),
+    "recording": lambda scratch: pipeline.recording(DATA, scratch),
     "run": lambda scratch: pipeline.throughput(DATA, scratch),
     "run-sizes": lambda scratch: pipeline.sizes(DATA, scratch),
     "scale": lambda scratch: pipeline.scale(DATA, scratch),

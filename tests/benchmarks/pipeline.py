@@ -1,10 +1,17 @@
-"""`thermoseg run` as users call it: wall time from start to exit, and the peak memory of each process."""
+"""`thermoseg run` as users call it: wall time from start to exit, and the peak memory of each process.
+
+`python -m tests.benchmarks.pipeline [FRAMES]` times the recording alone. PYTHONPATH may then name the
+`pipeline` folder of an older release.
+"""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
+from pathlib import Path
 from statistics import median
 from time import perf_counter
 from typing import NamedTuple
@@ -12,6 +19,7 @@ from typing import NamedTuple
 import psutil
 
 from tests.benchmarks.frames import SIZES, archive, unseen, yardstick
+from tests.benchmarks.measuring_a_file import FPS, write_recording
 from thermoseg.segmentation import DEFAULT, PUBLISHED
 
 
@@ -75,6 +83,18 @@ def jpeg(data, scratch):
         yield f"20,000 JPEG frames, {name}, per frame and core", measured, target
 
 
+def recording(data, scratch, count=60 * FPS):
+    (folder := scratch / f"recording-{count}").mkdir(parents=True, exist_ok=True)
+    write_recording(data, folder / "take.tif", count)
+    _, measured = per_frame_and_core(data, folder, scratch, count, methods=["pretrained"])
+    shutil.rmtree(folder)
+    yield (
+        f"a recording of {count:,} 640x480 16-bit frames, with pretrained, per frame and core",
+        measured,
+        "T/26",
+    )
+
+
 def throughput(data, scratch):
     folder = archive(data, scratch, 20_000)
     two, measured = per_frame_and_core(data, folder, scratch, 20_000)
@@ -108,3 +128,11 @@ def scale(data, scratch):
         yield f"{figures['frames']:,} labelled frames", measured, "linear; 1,000 MB, 600 MB"
     again = cost("run", folder, "--out", scratch / "out").seconds
     yield "the same again, unchanged", f"{again:.1f} s, {again / seconds:.1%}", "3%"
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        for row in recording(
+            Path(os.environ["THERMOSEG_TEST_DATA"]), Path(temporary), *map(int, sys.argv[1:])
+        ):
+            print(" | ".join(row))

@@ -62,7 +62,7 @@ def measure_edge_width(frame: NDArray[Any]) -> float:
         return np.nan
     rows[~np.isfinite(rows)] = np.nan
     slopes, heights = (
-        np.nan_to_num(np.fmax.reduce(np.abs(rows[:, step:] - rows[:, :-step]), axis=1)).astype(float)
+        np.fmax.reduce(np.abs(rows[:, step:] - rows[:, :-step]), axis=1, initial=0).astype(float)
         for step in (1, span)
     )
     # Each row weighs as much as its edge is high, so that rows of bare wall hardly count.
