@@ -72,7 +72,9 @@ def is_one_picture(planes: Pixels) -> bool:
 def _subsampled(rgb: Pixels) -> Pixels:
     """Return every nth pixel of a large picture, which is enough to tell its palette."""
     step = -(-max(rgb.shape) // _JUDGED_SIDE)
-    return np.ascontiguousarray(rgb[::step, ::step])
+    if step == 1:
+        return np.ascontiguousarray(rgb)
+    return cv2.merge([rgb[::step, ::step, channel] for channel in range(3)])  # NumPy copies triples slowly
 
 
 def _is_exactly_grey(pixels: Pixels) -> bool:
@@ -99,7 +101,8 @@ def _to_eight_bits(rgb: Pixels) -> Pixels:
 def _vivid_pixels(rgb: Pixels) -> Pixels:
     """Return the pixels that are clearly not grey: a part of `_coloured_pixels` that is quick to find."""
     smooth = cv2.blur(cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb), (3, 3))
-    return np.equal(cv2.inRange(smooth, np.array([0, 121, 121]), np.array([255, 135, 135])), 0)
+    _, red, blue = cv2.split(smooth)
+    return np.asarray((cv2.min(red, blue) < 121) | (cv2.max(red, blue) > 135))
 
 
 def _coloured_pixels(rgb: Pixels) -> Pixels:
@@ -145,8 +148,8 @@ def _squared_distances(colours: Pixels, others: Pixels) -> Pixels:
     """
     near, far = (_with_length(side) for side in (colours, others))
     far[:, :3] *= -2
-    distances: Pixels = near @ far.T[[0, 1, 2, 4, 3]]
-    return distances
+    distances: Pixels = near.reshape(-1, 5) @ far.T[[0, 1, 2, 4, 3]]
+    return distances.reshape(*near.shape[:-1], len(far))
 
 
 def _with_length(colours: Pixels) -> Pixels:
@@ -213,7 +216,7 @@ def _best_table(rgb: Pixels, palette: str | tuple[str, ...]) -> Pixels | None:
 
 def _nearest_distances(tables: Pixels, colours: Pixels) -> Pixels:
     """Return how far each colour lies from each table's nearest entry, with the axes (..., colour)."""
-    return np.asarray(np.sqrt(_squared_distances(tables, colours).min(axis=-2)))
+    return np.asarray(np.sqrt(_squared_distances(np.moveaxis(tables, -2, 0), colours).min(axis=0)))
 
 
 def _mean_distances(distances: Pixels, weights: Pixels) -> Pixels:

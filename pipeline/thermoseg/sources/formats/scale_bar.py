@@ -1,5 +1,7 @@
 """Find the colour scale that cameras draw at a picture's edge, whose hot end would look like skin."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -24,19 +26,18 @@ def scale_bars(levels: Pixels) -> Pixels:
 
 def _mark_upright_bars(levels: Pixels, marks: Pixels, widest: float) -> None:
     """Set `marks` to True over each vertical scale in `levels` that is at most `widest` pixels wide."""
-    spans_levels = np.ptp(levels, axis=0) >= _LEAST_RANGE
-    if not spans_levels.any():
+    spanning = np.flatnonzero(np.ptp(levels, axis=0) >= _LEAST_RANGE)
+    if not spanning.size:
         return
     reach = max(1, len(levels) // 16)  # long enough for a bar's rise to outweigh noise
     rise = np.subtract(levels[reach:], levels[:-reach], dtype=np.int16, order="C")
-    steepest = 2 * 255 * reach / (_SHORTEST * len(levels))
-    stroke = np.ones((int(_SHORTEST * len(levels)) - reach | 1, 1), np.uint8)
+    steepest = math.ceil(2 * 255 * reach / (_SHORTEST * len(levels)))
+    length = int(_SHORTEST * len(levels)) - reach | 1
     for slope in (rise, -rise):
-        is_steady = (slope > 2) & (slope < steepest)
-        centres = cv2.erode(is_steady.view(np.uint8), stroke)
-        if not centres.max(axis=0)[spans_levels].any():
+        centres = _whole_stretches((slope > 2) & (slope < steepest), length)
+        if not centres.any(axis=0)[spanning].any():
             continue
-        ramps = cv2.dilate(centres, stroke)
+        ramps = (~_whole_stretches(~centres, length)).view(np.uint8)
         for outline in cv2.findContours(ramps, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
             left, top, width, height = cv2.boundingRect(outline)
             right, bottom = left + width, top + height + reach
@@ -44,6 +45,19 @@ def _mark_upright_bars(levels: Pixels, marks: Pixels, widest: float) -> None:
                 marks[max(0, top - _BORDER) : bottom + _BORDER, max(0, left - _BORDER) : right + _BORDER] = (
                     True
                 )
+
+
+def _whole_stretches(marked: Pixels, length: int) -> Pixels:
+    """Return where a column is marked over an odd `length` of rows around, or as far as the column goes.
+
+    This is an erosion. Doubling the stretch takes a few passes, where OpenCV takes one for each row of it.
+    """
+    beyond = np.ones((length // 2, marked.shape[1]), bool)
+    whole, known = np.concatenate([beyond, marked, beyond]), 1
+    while known < length:
+        step = min(known, length - known)
+        whole, known = whole[:-step] & whole[step:], known + step
+    return whole
 
 
 def _is_even_ramp(line: Pixels) -> bool:
