@@ -11,7 +11,7 @@ import thermoseg
 from tests.report.jobs import DATASET, METHOD, SHAPE, save
 from thermoseg.phantoms import draw_phantom
 from thermoseg.stages.illustrate.highlights import WORST
-from thermoseg.stages.illustrate.stage import GALLERY, choose_sheets
+from thermoseg.stages.illustrate.stage import EXAMPLES, choose_sheets
 from thermoseg.stages.illustrate.thumbnails import colour_errors
 from thermoseg.stages.labels.choice import doubts
 
@@ -38,9 +38,9 @@ def test_the_worst_frames_are_shown_with_their_errors(rich):
         assert (np.abs(pixels[..., 0] - pixels[..., 2]) > 70).mean() == pytest.approx(error, abs=0.02)
 
 
-def test_the_gallery_takes_subjects_in_turn(rich):
+def test_the_examples_take_subjects_in_turn(rich):
     view = rich[2].views[DATASET]
-    frames = view.catalogue.iloc[choose_sheets(view)[GALLERY].positions]
+    frames = view.catalogue.iloc[choose_sheets(view)[EXAMPLES].positions]
     assert frames["subject"].nunique() == 5
     assert frames["scored"].all()
 

@@ -14,11 +14,11 @@ from thermoseg.settings import unknown
 
 MOST_CANDIDATES = 500
 SCALARS = (bool, int, float, str)
-Keywords = dict[str, Any]
+KeywordTable = dict[str, Any]
 ParameterLists = dict[str, list[Any]]  # by the parameter's name, such as "contour.mu"
 
 
-def lists_in(keywords: Keywords, prefix: str = "") -> ParameterLists:
+def lists_in(keywords: KeywordTable, prefix: str = "") -> ParameterLists:
     """Return every list among a method's keywords, also within nested tables, by its dotted name."""
     found: ParameterLists = {}
     for key, value in keywords.items():
@@ -70,7 +70,9 @@ def _is_scalar(annotation: Any) -> bool:
     return text.startswith("Literal[") or names <= {kind.__name__ for kind in SCALARS}
 
 
-def candidates(keywords: Keywords, lists: ParameterLists, where: str) -> Iterator[tuple[Keywords, Keywords]]:
+def candidates(
+    keywords: KeywordTable, lists: ParameterLists, where: str
+) -> Iterator[tuple[KeywordTable, KeywordTable]]:
     """Yield each combination of the values in `lists`, as two dicts.
 
     The first has only the chosen values, by dotted names such as "contour.mu". The second is `keywords` with
@@ -90,7 +92,7 @@ def candidates(keywords: Keywords, lists: ParameterLists, where: str) -> Iterato
         yield swept, _with_swept_values(keywords, swept)
 
 
-def _with_swept_values(keywords: Keywords, swept: Keywords, prefix: str = "") -> Keywords:
+def _with_swept_values(keywords: KeywordTable, swept: KeywordTable, prefix: str = "") -> KeywordTable:
     return {
         key: _with_swept_values(value, swept, f"{prefix}{key}.")
         if isinstance(value, dict)

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Floats = NDArray[np.float64]
+from thermoseg.array_types import Doubles
 
 
 @dataclass(frozen=True)
 class Curve:
     """The false accept and false reject rates as the threshold falls, from accepting nothing to all."""
 
-    far: Floats
-    frr: Floats
+    far: Doubles
+    frr: Doubles
 
     @classmethod
     def from_counts(cls, genuine: NDArray[Any], impostor: NDArray[Any], missed: float = 0) -> Self | None:
@@ -56,7 +56,7 @@ class Curve:
         around = slice(last, last + (1 if self.far[last] == self.frr[last] else 2))
         return float((self.far[around] + self.frr[around]).min() / 2)
 
-    def frr_at(self, far: ArrayLike) -> Floats:
+    def frr_at(self, far: ArrayLike) -> Doubles:
         """The lowest FRR of any threshold whose FAR is at most `far`."""
         return np.asarray(self.frr[np.searchsorted(self.far, far, side="right") - 1])
 
@@ -89,11 +89,11 @@ class ScoreCollector:
     def __init__(self, scale: float | None = None) -> None:
         """Keep every score or, given `scale`, a histogram. `scale` is the magnitude of a typical score."""
         self.scale = scale
-        self.batches: list[Floats] = [np.empty(0)]
+        self.batches: list[Doubles] = [np.empty(0)]
         self.histogram = np.zeros(self.BINS if scale else 0)
         self._moments_by_batch: list[Moments] = []
 
-    def add(self, scores: Floats, weights: Floats | None = None) -> None:
+    def add(self, scores: Doubles, weights: Doubles | None = None) -> None:
         """Add scores. `weights` says how many pairs each sampled score stands for, and needs a histogram."""
         if not len(scores):
             return

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from thermoseg.array_types import Values
 from thermoseg.segmentation.method import FoundFace
 from thermoseg.segmentation.standard_face import MAIN_REGIONS, POINTS, REGIONS, Atlas
 
@@ -23,8 +24,6 @@ COLUMNS = (
     *(name for name in REGIONS if name not in MAIN_REGIONS),
     "canthus_max",
 )
-
-Values = NDArray[Any]
 
 
 def columns_with(regions: Iterable[str]) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Values = NDArray[np.float64]
+from thermoseg.array_types import Doubles
 
 
 class Scale(NamedTuple):
@@ -18,9 +18,9 @@ class Scale(NamedTuple):
 
     unit: str  # "C", "counts" or "levels"
     origin: str = ""  # where the conversion comes from, in words
-    convert: Callable[[Values], Values] = np.asarray
+    convert: Callable[[Doubles], Doubles] = np.asarray
 
-    def mean_and_sd(self, mean: Values, sd: Values) -> tuple[Values, Values]:
+    def mean_and_sd(self, mean: Doubles, sd: Doubles) -> tuple[Doubles, Doubles]:
         """Convert a mean and a standard deviation of the frame's own values to the unit.
 
         The result is exact on a linear scale, and right to second order under Planck's law.

@@ -5,8 +5,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from thermoseg.array_types import Indices
 from thermoseg.errors import UsageError
-from thermoseg.recognition.sessions import Indices, Owners
+from thermoseg.recognition.sessions import Owners
 
 _CLAIMS = 6000  # false claims that a gallery is calibrated on
 _TRUE_CLAIMS = 2000  # true claims that a gallery's false reject rate is measured on

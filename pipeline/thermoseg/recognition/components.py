@@ -3,12 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from thermoseg.array_types import Doubles
+
 Vectors = NDArray[np.uint8]  # (frame, pixel)
-Floats = NDArray[np.float64]
 CHUNK = 2048  # vectors turned into floats at a time
 
 
-def moments(vectors: Vectors, chosen: NDArray[np.intp]) -> Floats:
+def moments(vectors: Vectors, chosen: NDArray[np.intp]) -> Doubles:
     """The sum of the outer products of the chosen vectors with themselves, each with a 1 appended.
 
     The sum is exact, so the moments of a subset can be subtracted from those of the whole.
@@ -21,13 +22,13 @@ def moments(vectors: Vectors, chosen: NDArray[np.intp]) -> Floats:
     return total
 
 
-def scatter_of(total: Floats) -> tuple[Floats, Floats]:
+def scatter_of(total: Doubles) -> tuple[Doubles, Doubles]:
     """The mean and the scatter matrix of some vectors, from their `moments`."""
     count, sums = max(total[-1, -1], 1), total[-1, :-1]
     return sums / count, (count * total[:-1, :-1] - np.outer(sums, sums)) / count
 
 
-def principal_axes(vectors: Vectors, chosen: NDArray[np.intp]) -> tuple[Floats, Floats, Floats]:
+def principal_axes(vectors: Vectors, chosen: NDArray[np.intp]) -> tuple[Doubles, Doubles, Doubles]:
     """The mean, the falling non-zero eigenvalues, and the axes (as columns) of the chosen vectors.
 
     At least one vector must be chosen.
@@ -41,7 +42,7 @@ def principal_axes(vectors: Vectors, chosen: NDArray[np.intp]) -> tuple[Floats, 
     return mean, *_significant(singular**2, rows.T)
 
 
-def leading_axes(scatter: Floats, variance: float, expected: int) -> NDArray[np.float32]:
+def leading_axes(scatter: Doubles, variance: float, expected: int) -> NDArray[np.float32]:
     """The fewest principal axes of a scatter matrix that hold the share `variance`, as float32 columns.
 
     Solving for only `expected` axes takes a third of the time. If those are too few, all axes are found.
@@ -57,15 +58,15 @@ def leading_axes(scatter: Floats, variance: float, expected: int) -> NDArray[np.
     return np.ascontiguousarray(axes[:, ::-1][:, : np.searchsorted(held, goal) + 1])
 
 
-def _significant(values: Floats, axes: Floats) -> tuple[Floats, Floats]:
+def _significant(values: Doubles, axes: Doubles) -> tuple[Doubles, Doubles]:
     """The falling eigenvalues and their axes, without those that are zero but for rounding."""
     rank = np.count_nonzero(values > 1e-14 * values[0])
     return values[:rank].copy(), np.ascontiguousarray(axes[:, :rank])
 
 
-def squared_distances(queries: Floats, points: Floats) -> Floats:
+def squared_distances(queries: Doubles, points: Doubles) -> Doubles:
     """The squared distances (..., query, point) between rows. Rounding can leave some just below zero."""
-    squares: Floats = (-2 * queries) @ points.mT
+    squares: Doubles = (-2 * queries) @ points.mT
     squares += np.einsum("...k,...k->...", queries, queries)[..., :, None]
     squares += np.einsum("...k,...k->...", points, points)[..., None, :]
     return squares

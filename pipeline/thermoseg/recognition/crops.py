@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from thermoseg.recognition.options import CropKind
 from thermoseg.recognition.skin import NO_POINTS, Points, aligned_skin
+from thermoseg.segmentation.method import Mask
 
 Picture = NDArray[np.uint8]  # background 0
-Mask = NDArray[np.bool_]
 
 # As shares of the mask's bounding box: top, bottom, left, right.
 FACE_BOX = (0.2, 0.9, 0.15, 0.85)

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from thermoseg.recognition.components import Floats, Vectors, principal_axes
+from thermoseg.array_types import Doubles, Indices
+from thermoseg.recognition.components import Vectors, principal_axes
 from thermoseg.recognition.folds import tally_folds
 from thermoseg.recognition.jackknife import Jackknife
 from thermoseg.recognition.leave_one_out import WHOLE, Share, leave_one_out
 from thermoseg.recognition.options import Eigenfaces
-from thermoseg.recognition.sessions import Indices, Owners
+from thermoseg.recognition.sessions import Owners
 from thermoseg.recognition.tally import Tally
 
 VERSION = "5"  # change it whenever vectors or figures may change
@@ -103,7 +104,7 @@ def figures_of(shares: Sequence[Mapping[str, Tally]]) -> dict[str, dict[str, Any
     return figures
 
 
-def leading_faces(gallery: Vectors, count: int) -> Floats:
+def leading_faces(gallery: Vectors, count: int) -> Doubles:
     """Pictures of the gallery's mean face and first `count` eigenfaces. Any beyond the rank are zero."""
     faces = np.zeros((count + 1, SIDE * SIDE))
     members = np.flatnonzero(gallery.any(axis=1))

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from thermoseg.measures.curves import Floats, ScoreCollector, curve_of
+from thermoseg.array_types import Doubles, Indices
+from thermoseg.measures.curves import ScoreCollector, curve_of
 from thermoseg.recognition.gallery import Gallery
 from thermoseg.recognition.options import Matching
-from thermoseg.recognition.sessions import Indices
 from thermoseg.recognition.sift import Features
 
 FIGURES = ("rank1", "eer", "eer_raw", "frr_at_far_1", "frr_at_far_01", "build_seconds", "verify_seconds")
@@ -33,7 +33,7 @@ class Repeat:
     single_frame_subjects: int
     # By the names in FIGURES; empty if no claim could be made.
     figures: dict[str, float] = field(default_factory=dict)
-    curves: dict[str, Floats] = field(default_factory=dict)  # on fixed grids, so that their size is bounded
+    curves: dict[str, Doubles] = field(default_factory=dict)  # on fixed grids, so that their size is bounded
 
 
 def split_halves(

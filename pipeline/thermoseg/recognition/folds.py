@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from thermoseg.array_types import Doubles, Indices
 from thermoseg.recognition.components import (
     CHUNK,
-    Floats,
     Vectors,
     leading_axes,
     moments,
@@ -20,7 +20,7 @@ from thermoseg.recognition.components import (
     squared_distances,
 )
 from thermoseg.recognition.options import Eigenfaces
-from thermoseg.recognition.sessions import Indices, Owners
+from thermoseg.recognition.sessions import Owners
 from thermoseg.recognition.tally import Tally
 
 _PROBES = 128  # that are compared at once, as one batch
@@ -84,12 +84,12 @@ class _Fold:
     mean: NDArray[np.float32]  # single precision halves the time, and errs far less than the sampling
     axes: NDArray[np.float32]
 
-    def project(self, vectors: Vectors) -> Floats:
+    def project(self, vectors: Vectors) -> Doubles:
         """The coordinates of face vectors on this fold's eigenfaces."""
-        points: Floats = (vectors - self.mean) @ self.axes
+        points: Doubles = (vectors - self.mean) @ self.axes
         return points
 
-    def score(self, frames: Indices, mates: Indices, weights: Floats, strangers: Indices) -> None:
+    def score(self, frames: Indices, mates: Indices, weights: Doubles, strangers: Indices) -> None:
         """Tally the distances from the probes `frames` to the gallery frames `mates` and `strangers`.
 
         `weights` says how many genuine pairs each sampled mate stands for.

@@ -7,9 +7,9 @@ kept, and many subjects are left out in groups, so the memory is the same for an
 import numpy as np
 from numpy.typing import NDArray
 
-from thermoseg.measures.curves import Curve, Floats
+from thermoseg.array_types import Doubles, Indices
+from thermoseg.measures.curves import Curve
 from thermoseg.measures.intervals import FEWEST_SUBJECTS
-from thermoseg.recognition.sessions import Indices
 
 GROUPS, BINS = 64, 1024
 _ALL = GROUPS  # the histograms' last row counts every pair
@@ -23,11 +23,11 @@ class Jackknife:
         self.groups, self.scale = subjects % GROUPS, typical_distance
         self.genuine, self.impostor = np.zeros((2, GROUPS + 1, BINS))
 
-    def add_genuine(self, probes: Indices, distances: Floats, weights: Floats | None) -> None:
+    def add_genuine(self, probes: Indices, distances: Doubles, weights: Doubles | None) -> None:
         """Count genuine pairs, each given by its probe's frame and its distance."""
         self.genuine += self._histograms(self.groups[probes], self._bins(distances), weights)
 
-    def add_impostors(self, probes: Indices, others: Indices, distances: Floats) -> None:
+    def add_impostors(self, probes: Indices, others: Indices, distances: Doubles) -> None:
         """Count impostor pairs in the groups of both frames, or once if those groups are the same."""
         bins, probe_groups, other_groups = self._bins(distances), self.groups[probes], self.groups[others]
         self.impostor += self._histograms(probe_groups, bins)
@@ -61,14 +61,14 @@ class Jackknife:
         errors = np.sqrt((len(figures) - 1) * np.var(figures, axis=0))
         return dict(zip(("auc", "dec"), (stdtrit(informative - 1, 0.975) * errors).tolist(), strict=True))
 
-    def _bins(self, distances: Floats) -> Indices:
+    def _bins(self, distances: Doubles) -> Indices:
         return np.asarray(distances / (distances + self.scale) * BINS, np.intp)
 
-    def _histograms(self, groups: Indices, bins: Indices, weights: Floats | None = None) -> Floats:
+    def _histograms(self, groups: Indices, bins: Indices, weights: Doubles | None = None) -> Doubles:
         counts = np.bincount(groups * BINS + bins, weights, GROUPS * BINS).reshape(GROUPS, BINS)
         return np.vstack([counts, counts.sum(axis=0)], dtype=float)
 
-    def _signed_dec(self, genuine: Floats, impostor: Floats) -> float:
+    def _signed_dec(self, genuine: Doubles, impostor: Doubles) -> float:
         """DEC from two histograms of distances. Negative if genuine pairs are the further apart."""
         middles = (np.arange(BINS) + 0.5) / BINS
         distances, counts = middles / (1 - middles), (genuine, impostor)

@@ -3,11 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from thermoseg.array_types import Bytes, Indices, Singles
 from thermoseg.compiled import kernel
-
-Bytes = NDArray[np.uint8]
-Indices = NDArray[np.int64]
-Singles = NDArray[np.float32]
 
 _ITERATIONS = 8
 _SAMPLE = 64  # k-means learns from this many descriptors for each branch

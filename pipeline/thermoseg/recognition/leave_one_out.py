@@ -14,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from thermoseg.recognition.components import Floats, Vectors, principal_axes, squared_distances
+from thermoseg.array_types import Doubles
+from thermoseg.recognition.components import Vectors, principal_axes, squared_distances
 
 _GAP = 1.2  # head and tail begin at this ratio from the eigenvalues at which any fold can cut
 _TOLERANCE = 1e-10  # of the shapes, which carry only a small correction
@@ -37,7 +38,7 @@ def leave_one_out(
     probes: Sequence[Vectors],
     variance: float,
     share: Share = WHOLE,
-) -> Iterator[tuple[slice, Floats]]:
+) -> Iterator[tuple[slice, Doubles]]:
     """Yield the distances from each probe to the gallery, in eigenfaces fitted without the probe's frame.
 
     `probes` holds one array of vectors for each method. Each result is a slice of the frames, and their
@@ -65,7 +66,7 @@ class _Downdates:
     are split into `head`, `near` and `tail`, as the module's docstring explains.
     """
 
-    def __init__(self, values: Floats, members: Floats, variance: float) -> None:
+    def __init__(self, values: Doubles, members: Doubles, variance: float) -> None:
         self.values, self.members, self.variance = values, members, variance
         self.total = values.sum()
         self.slack = 1e-12 * self.total
@@ -82,7 +83,7 @@ class _Downdates:
         self.head_shapes = _shapes(values[self.head], ceiling * ratios)
         self.tail_shapes = _shapes(values[self.tail], floor / ratios)
 
-    def distances(self, removed: Floats, queries: Floats) -> Floats:
+    def distances(self, removed: Doubles, queries: Doubles) -> Doubles:
         """The distances (fold, query, member) in each fold's own eigenfaces.
 
         `removed` (fold, axis) is the frame that each fold leaves out, and `queries` is (fold, query, axis).
@@ -102,7 +103,7 @@ class _Downdates:
         squares += squared_distances(reduced @ kept, (kept.mT @ members.mT).mT)
         return np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
 
-    def _reduce(self, points: Floats, head: Floats, tail: Floats) -> Floats:
+    def _reduce(self, points: Doubles, head: Doubles, tail: Doubles) -> Doubles:
         """The coordinates (fold, point, direction) of `points` in each fold's small space.
 
         `points` is (fold, point, axis), or (point, axis) if all folds share the points.
@@ -111,7 +112,7 @@ class _Downdates:
         parts = _project(points[..., self.head], head), near.mT, _project(points[..., self.tail], tail)
         return np.concatenate(parts, axis=1).mT
 
-    def _kept_directions(self, removed: Floats, head: Floats, tail: Floats) -> Floats:
+    def _kept_directions(self, removed: Doubles, head: Doubles, tail: Doubles) -> Doubles:
         """Each fold's leading eigenvectors in its small space, as columns. Those beyond the cut are zero."""
         change = self._reduce(removed[:, None], head, tail)
         width, size = head.shape[2], change.shape[2]
@@ -129,11 +130,11 @@ class _Downdates:
         held_before = outside[:, None] + np.cumsum(values, axis=1) - values
         goal = self.variance * (self.total - (removed**2).sum(axis=1, keepdims=True)) - self.slack
         wanted = (held_before < goal) | (np.arange(size) < width + self.fewest - self.head.stop)
-        kept: Floats = (vectors[..., ::-1] * wanted[:, None])[..., : wanted.sum(axis=1).max()]
+        kept: Doubles = (vectors[..., ::-1] * wanted[:, None])[..., : wanted.sum(axis=1).max()]
         return kept
 
 
-def _project(points: Floats, bases: Floats) -> Floats:
+def _project(points: Doubles, bases: Doubles) -> Doubles:
     """The coordinates (fold, direction, point) of `points` on each fold's `bases` (fold, axis, direction)."""
     if points.ndim == 3:
         return (points @ bases).mT
@@ -141,12 +142,12 @@ def _project(points: Floats, bases: Floats) -> Floats:
     return (bases.mT.reshape(folds * width, axes) @ points.T).reshape(folds, width, len(points))
 
 
-def _shapes(values: Floats, poles: Floats) -> Floats:
+def _shapes(values: Doubles, poles: Doubles) -> Doubles:
     """Columns that span 1 / (values - pole) over the poles' range, most exactly where frames vary most."""
     if not len(values):
         return np.empty((0, 0))
     spread = np.sqrt(values)[:, None]
     samples = spread / (values[:, None] - poles)
     shapes, strength, _ = np.linalg.svd(samples / np.linalg.norm(samples, axis=0), full_matrices=False)
-    spanning: Floats = shapes[:, strength > _TOLERANCE * strength[0]] / spread
+    spanning: Doubles = shapes[:, strength > _TOLERANCE * strength[0]] / spread
     return spanning

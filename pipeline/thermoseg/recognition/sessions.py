@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Indices = NDArray[np.intp]
+from thermoseg.array_types import Indices
+
 APART, PARTLY_APART, MIXED = "apart", "partly apart", "mixed"
 
 

@@ -14,8 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thermoseg.recognition import skin
-from thermoseg.recognition.crops import Mask, Picture, cut_out
+from thermoseg.recognition.crops import Picture, cut_out
 from thermoseg.recognition.options import CropKind, Sift
+from thermoseg.segmentation.method import Mask
 
 VERSION = "3"  # change it whenever crops or features may change: stored descriptors are keyed by it
 _SMALLEST = 8  # pixels across

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from thermoseg.segmentation.method import Frame, Mask
 from thermoseg.segmentation.pretrained.views import CloseUpWindow
 
-Point = tuple[float, float] | None  # x and y in the frame; None where hidden or unknown
+Landmark = tuple[float, float] | None  # x and y in the frame; None where hidden or unknown
 
 SIZE = 128  # the face's convex hull covers this many pixels squared, so spectacles do not change the scale
 _RIM = 2  # pixels in which skin mixes with hair, spectacles or the room
@@ -17,9 +17,9 @@ _MOST_REACH = 4 * SIZE  # from the middle: a mask may be a long, thin line
 
 
 class Points(NamedTuple):
-    nose_tip: Point = None
-    canthus_a: Point = None
-    canthus_b: Point = None
+    nose_tip: Landmark = None
+    canthus_a: Landmark = None
+    canthus_b: Landmark = None
 
     @property
     def roll(self) -> float:

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from thermoseg.measures.curves import Floats, ScoreCollector, curve_of, decidability
+from thermoseg.array_types import Doubles, Indices
+from thermoseg.measures.curves import ScoreCollector, curve_of, decidability
 from thermoseg.recognition.jackknife import Jackknife
-from thermoseg.recognition.sessions import Indices
 
 
 class Tally:
@@ -29,17 +29,17 @@ class Tally:
         self.genuine, self.impostor = ScoreCollector(scale), ScoreCollector(scale)
         self.hits = self.ranked = 0
 
-    def add_genuine(self, probes: Indices, distances: Floats, weights: Floats | None = None) -> None:
+    def add_genuine(self, probes: Indices, distances: Doubles, weights: Doubles | None = None) -> None:
         """Add genuine pairs, each given by its probe's frame and its distance."""
         self.genuine.add(-distances, weights)
         self.jackknife.add_genuine(probes, distances, weights)
 
-    def add_impostors(self, probes: Indices, others: Indices, distances: Floats) -> None:
+    def add_impostors(self, probes: Indices, others: Indices, distances: Doubles) -> None:
         """Add impostor pairs, each given by its probe's frame, its gallery frame and its distance."""
         self.impostor.add(-distances)
         self.jackknife.add_impostors(probes, others, distances)
 
-    def rank(self, frames: slice | NDArray[np.intp], genuine: Floats, impostor: Floats) -> None:
+    def rank(self, frames: slice | NDArray[np.intp], genuine: Doubles, impostor: Doubles) -> None:
         """Count the probes at `frames` whose nearest genuine match is nearer than any impostor.
 
         `genuine` and `impostor` are each probe's least distance of that kind. A tie is a miss.

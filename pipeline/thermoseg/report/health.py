@@ -7,25 +7,12 @@ from markupsafe import Markup
 from thermoseg.progress import counted
 from thermoseg.report.charts import Tile, contact_sheet
 from thermoseg.results.runs import Results
-from thermoseg.stages.health_signs import SIGNS
+from thermoseg.stages.health.kinds import TITLES
 from thermoseg.store.attempts import Attempt
 from thermoseg.store.health import PICTURES, Finding
 from thermoseg.store.runs import Run
 
 MOST_FINDINGS = 20  # that are shown; summary.json has all
-TITLES = {sign.name: sign.title for sign in SIGNS.values()} | {
-    "lost_subjects": "lost subjects",
-    "lost_frames": "lost frames",
-    "new_faults": "new faults",
-    "unit": "impossible temperatures",
-    "events": "events that do not fit",
-    "baseline": "a missing baseline",
-    "tracks": "several people",
-    "camera_jump": "camera jumps",
-    "blackbody": "a hidden blackbody",
-    "unmeasured": "nothing to measure",
-    "distance": "a change of distance",
-}
 
 
 class FindingCard(NamedTuple):

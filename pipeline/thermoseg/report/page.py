@@ -106,7 +106,7 @@ def _sections(shown: ShownDataset, runs: list[Run]) -> Sections:
         "The masks to use": chain(pictures.advised(), listings.to_check(shown)),
         "Segmentation": accuracy.accuracy(shown),
         "Tuning on the training frames": tuning(shown),
-        "The masks": chain(pictures.gallery(), pictures.worst()),
+        "The masks": chain(pictures.examples(), pictures.worst()),
         "What to label": chain(pictures.disputed(), listings.to_label(shown)),
         **of_the_study,
         "Speed, training and trend": accuracy.behaviour(shown, runs),

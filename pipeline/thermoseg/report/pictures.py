@@ -16,7 +16,7 @@ from thermoseg.stages.illustrate.stage import (
     ADVISED,
     CROPS,
     DISPUTED,
-    GALLERY,
+    EXAMPLES,
     REGIONS,
     choose_sheets,
 )
@@ -41,16 +41,16 @@ class Pictures:
         """Which frames and masks the workers drew for each figure, by the figure's purpose."""
         return {} if self.shown.anonymous else choose_sheets(self.shown.view)
 
-    def gallery(self) -> Iterator[Figure]:
+    def examples(self) -> Iterator[Figure]:
         """A few frames in rows, with a column for each method's mask."""
-        if sheet := self.sheets.get(GALLERY):
+        if sheet := self.sheets.get(EXAMPLES):
             kind = "test frame" if sheet.style == "errors" else "frame"
             caption = f"Each row is a {kind}, picked by its hash and not by its result. " + (
                 "The less colour in a column, the better its method."
                 if sheet.style == "errors"
                 else "Each method's mask is outlined, and the rest is dimmed."
             )
-            yield self._frames_by_methods(GALLERY, "Frames against methods", caption)
+            yield self._frames_by_methods(EXAMPLES, "Frames against methods", caption)
 
     def advised(self) -> Iterator[Figure]:
         """The recommended method's masks of a few frames, and of those where it is least sure."""

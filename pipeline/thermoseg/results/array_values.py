@@ -23,8 +23,8 @@ SHARDS_KEPT = 16  # of each kind of table; several variables come from one table
 def face_column_types(layout: ArrayLayout) -> dict[str, type]:
     """The columns of faces.csv that the Dataset has, with their types."""
     measured = [name for name in columns_with(layout.view.own_regions) if name != "face"]
-    followed = {"track": float, "quality": object, "condition": object} if layout.has_tracks else {}
-    return dict.fromkeys(measured, float) | followed
+    followed: dict[str, type] = {"track": float, "quality": object, "condition": object}
+    return {**dict.fromkeys(measured, float), **(followed if layout.has_tracks else {})}
 
 
 class ShardReader:
@@ -108,7 +108,8 @@ class ShardReader:
         if batches := self.layout.shards[shard].followed_batches:
             faces = with_verdicts(faces, read_verdicts(view.store, batches))
         for name, dtype in face_column_types(self.layout).items():
-            values = np.full((view.frames, self.layout.face_places), "" if dtype is object else np.nan, dtype)
+            absent = "" if dtype is object else np.nan
+            values: NDArray[Any] = np.full((view.frames, self.layout.face_places), absent, dtype)
             if len(faces):
                 values[faces.index, faces["face"]] = faces[name].to_numpy()
             columns[name] = values[chosen]

@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from thermoseg.stages.fit.examples import is_training
+from thermoseg.stages.hash_joins import match_hashes
 from thermoseg.stages.view import View
 from thermoseg.store.schema import TRAINING
 from thermoseg.store.tables import joined
@@ -78,7 +79,9 @@ def _frame_errors(shard: View, method: str, training: bool) -> pd.DataFrame:
 def frame_changes(before: View, after: View) -> dict[str, int]:
     """How many frames were added, removed, changed, moved, or given another mask, subject or split."""
     old, new = _hash_unshared_frames(before, after), _hash_unshared_frames(after, before)
-    _, in_old, in_new = np.intersect1d(old[0], new[0], return_indices=True)
+    by_name = np.argsort(old[0])
+    matches = match_hashes(new[0], old[0, by_name])
+    in_old, in_new = by_name[matches.first[matches.is_found]], np.flatnonzero(matches.is_found)
     gone, arrived = (pd.Series(np.delete(facts[1], kept)) for facts, kept in ((old, in_old), (new, in_new)))
     left = gone.value_counts()
     moved = int(left.clip(upper=arrived.value_counts().reindex(left.index, fill_value=0)).sum())

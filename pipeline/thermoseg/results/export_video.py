@@ -12,8 +12,8 @@ from typing import Any
 import cv2
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from thermoseg.array_types import Bytes
 from thermoseg.cluster.pool import Pool
 from thermoseg.disk import allowed_name
 from thermoseg.errors import UsageError, install_command
@@ -36,7 +36,6 @@ SLOWEST, FASTEST = 1, 120  # frames a second
 WHITE, GREY = (255, 255, 255), (150, 150, 150)
 TRACK_COLOURS = ((240, 228, 66), (86, 180, 233), (230, 159, 0), (120, 230, 160), (255, 150, 200))
 
-Picture = NDArray[np.uint8]
 Colour = tuple[int, ...]
 
 
@@ -81,7 +80,7 @@ def _sealed(video: bytes, key: str) -> bytes:
     return video + (4 + len(box)).to_bytes(4, "big") + box
 
 
-def _encode(pictures: Iterator[Picture], fps: float) -> bytes:
+def _encode(pictures: Iterator[Bytes], fps: float) -> bytes:
     import av
 
     first, content = next(pictures), io.BytesIO()
@@ -95,7 +94,7 @@ def _encode(pictures: Iterator[Picture], fps: float) -> bytes:
     return content.getvalue()
 
 
-def _draw_frames(view: View, recording: Row) -> Iterator[Picture]:
+def _draw_frames(view: View, recording: Row) -> Iterator[Bytes]:
     verdicts = read_verdicts(view.store, [recording["batch"]]) if recording["faces"] else None
     # The stills of a series lie in the order of their names, so their shards are read together.
     is_one_file = view.of_shards(view.filled[:1]).catalogue["path"].eq(recording["recording"]).any()
@@ -119,7 +118,7 @@ def _by_frame(faces: pd.DataFrame) -> dict[int, list[Row]]:
     return by_frame
 
 
-def _draw_frame(frame: Picture, when: str, faces: list[Row]) -> Picture:
+def _draw_frame(frame: Bytes, when: str, faces: list[Row]) -> Bytes:
     """Draw a frame with its faces marked, and their values beside it. An unusable face is marked in grey."""
     picture, zoom = np.dstack([frame] * 3), PICTURE_HEIGHT / len(frame)
     if faces:
@@ -145,7 +144,7 @@ def _draw_frame(frame: Picture, when: str, faces: list[Row]) -> Picture:
     return canvas
 
 
-def _write(canvas: Picture, text: str, place: tuple[int, int], colour: Colour) -> None:
+def _write(canvas: Bytes, text: str, place: tuple[int, int], colour: Colour) -> None:
     (x, y), ((width, height), depth) = place, cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, 0.5, 1)
     cv2.rectangle(canvas, (x - 1, y - height - 1), (x + width, y + depth), (0, 0, 0), cv2.FILLED)
     cv2.putText(canvas, text, place, cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour, 1, cv2.LINE_AA)

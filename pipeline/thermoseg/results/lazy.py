@@ -90,7 +90,8 @@ def _declare_variables(reader: ShardReader) -> dict[str, xr.Variable]:
         variables["void"] = declare(partial(reader.pictures, REFERENCE, void=True), bool, **picture)
     if methods:
         variables["mask"] = declare([partial(reader.pictures, method) for method in methods], bool, **picture)
-        for name, dtype in ({"has_mask": bool} | dict.fromkeys(METHOD_FIGURES, float)).items():
+        for name in ("has_mask", *METHOD_FIGURES):
+            dtype: type = bool if name == "has_mask" else float
             variables[name] = declare([partial(reader.scores, method, name) for method in methods], dtype)
     if layout.face_places:
         for name, dtype in face_column_types(layout).items():
@@ -149,7 +150,7 @@ class _ShardedArray(BackendArray):
         firsts = np.searchsorted(frames, self.frames_before)
         for shard in np.flatnonzero(np.diff(firsts)).tolist():
             in_shard = slice(firsts[shard], firsts[shard + 1])
-            for place, method in enumerate(methods):
+            for place, method in enumerate(methods.tolist()):
                 values[place, in_shard] = self.reads[method](
                     shard, frames[in_shard] - self.frames_before[shard]
                 )

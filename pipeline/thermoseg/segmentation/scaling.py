@@ -6,11 +6,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from thermoseg.array_types import Singles, Values
 from thermoseg.segmentation.extremes import extremes
 from thermoseg.segmentation.method import Frame, Mask, Window
 
-Values = NDArray[Any]
-Floats = NDArray[np.float32]
 Readings = NDArray[Any]  # floats, or 16-bit counts, which give the same results sooner
 
 # In a Dataset whose frames have several types: each one's own, by which it is scaled.
@@ -95,7 +94,7 @@ def _cut_out_window(readings: Readings, bulk: Window) -> Window | None:
     return (ground, high) if bulk[0] < ground < high else None
 
 
-def _without(readings: Readings, unread: Mask) -> Floats:
+def _without(readings: Readings, unread: Mask) -> Singles:
     floats = readings.astype(np.float32)
     floats[unread] = np.nan
     return floats
@@ -126,7 +125,7 @@ def _ends(flat: Readings, tail: int) -> tuple[Readings, Readings]:
     return np.append(piles.take(coldest, axis=1), rest), np.append(piles.take(hottest, axis=1), rest)
 
 
-def _widened(samples: Floats, share: float) -> tuple[np.float64, np.float64]:
+def _widened(samples: Singles, share: float) -> tuple[np.float64, np.float64]:
     """The samples' range, with this share of it added at each end."""
     low = np.float64(samples.min())
     high = np.float64(samples.max())
@@ -160,7 +159,7 @@ def _is_cut_out(rest: Mask) -> bool:
     return bool(np.count_nonzero(rest) < min(rest.size / 2, 0.9 * width * height))
 
 
-def _wild_lines(readings: Readings, grid: Floats, bulk: Window) -> Mask | None:
+def _wild_lines(readings: Readings, grid: Singles, bulk: Window) -> Mask | None:
     """Telemetry rows, and stuck lines or specks, if they are so many and so far out that they set `bulk`."""
     least, most = _widened(grid[1:-1, 1:-1], 1)
     if min(readings.shape) < _GRID or least == most or least <= bulk[0] <= bulk[1] <= most:

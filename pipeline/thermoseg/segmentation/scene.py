@@ -5,11 +5,12 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from thermoseg.array_types import Values
 from thermoseg.segmentation import scene_kernels as kernels
 from thermoseg.segmentation.method import Frame, Window
 from thermoseg.segmentation.pretrained.inference import find_faces
 from thermoseg.segmentation.pretrained.sessions import shipped
-from thermoseg.segmentation.scaling import Values, to_grey
+from thermoseg.segmentation.scaling import to_grey
 from thermoseg.segmentation.steps.scratch_buffers import read_only
 
 THUMBNAIL = 60  # the shorter side on which scenes are judged

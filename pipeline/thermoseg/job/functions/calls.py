@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from thermoseg.errors import UsageError
 from thermoseg.job.functions.declaration import Declaration
 from thermoseg.job.functions.example_sample import examples_in
+from thermoseg.segmentation.method import Arrays
 
-Arrays = dict[str, NDArray[Any]]
 Keywords = Mapping[str, Any]
 # An array's name becomes a folder in the store, and an argument of np.savez.
 _ARRAY_NAME = re.compile(r"(?!thermoseg_|__|(zarr\.json|file|allow_pickle)$)\w[\w.-]{0,199}", re.ASCII)

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thermoseg.sampling import sample_by_count
+from thermoseg.segmentation.method import Arrays
 from thermoseg.store.keys import key_of_arrays
 
-Arrays = dict[str, NDArray[Any]]
 FACE, VOID = 1, 2  # the codes of a mask's pixels; the background is 0
 MASK_SUFFIX = " labels"
 

@@ -22,8 +22,9 @@ from numpy.typing import NDArray
 
 from thermoseg.cluster.processes import Connection, end_own_tree, lead_tree, take_standard_input
 from thermoseg.console import escape_unprintable_output
-from thermoseg.job.functions.calls import Arrays, FunctionMasks, Keywords, call_fit, call_load, call_segment
+from thermoseg.job.functions.calls import FunctionMasks, Keywords, call_fit, call_load, call_segment
 from thermoseg.job.functions.declaration import Declaration
+from thermoseg.segmentation.method import Arrays
 
 IDLE_SECONDS = 120  # then the process ends, since a standing cluster's worker outlives the run
 GRACE_SECONDS = 5  # after a request's timeout, the process ends itself

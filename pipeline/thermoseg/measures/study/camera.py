@@ -6,10 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from thermoseg.array_types import Doubles, Indices
 from thermoseg.measures.study.glances import GRID, Glances
-
-Values = NDArray[np.float64]
-FrameRows = NDArray[np.intp]
 
 # A camera that corrects itself takes a second or so to settle. No room warms or cools so fast.
 JUMP_DEGREES, JUMP_SECONDS = 0.3, 1.5
@@ -40,12 +38,12 @@ class Jump(NamedTuple):
 class ViewLevel(NamedTuple):
     """How far the whole view has risen since the first frame."""
 
-    total: Values
-    by_jumps: Values  # the part that jumps account for
+    total: Doubles
+    by_jumps: Doubles  # the part that jumps account for
     jumps: list[Jump]
 
 
-def follow_view_level(glances: Glances, seconds: Values, degree: float) -> ViewLevel:
+def follow_view_level(glances: Glances, seconds: Doubles, degree: float) -> ViewLevel:
     """Measure how the background's level moves through a recording, and find its sudden jumps.
 
     `degree` is the size of one degree in the frames' unit. If it is NaN, the level is taken as constant.
@@ -71,7 +69,7 @@ def follow_view_level(glances: Glances, seconds: Values, degree: float) -> ViewL
     return ViewLevel(total, np.cumsum(jump_steps), jumps)
 
 
-def _background_steps(glances: Glances, seconds: Values, degree: float) -> Values:
+def _background_steps(glances: Glances, seconds: Doubles, degree: float) -> Doubles:
     """Each frame's change from the one before, as far as the background tells."""
     frames = np.arange(len(seconds))
     steps = np.zeros(len(frames))
@@ -94,7 +92,7 @@ def _background_steps(glances: Glances, seconds: Values, degree: float) -> Value
     return steps
 
 
-def _background_change(glances: Glances, earlier: FrameRows, later: FrameRows, degree: float) -> Values:
+def _background_change(glances: Glances, earlier: Indices, later: Indices, degree: float) -> Doubles:
     """The change in the cells that are cold in both frames of each pair, or NaN if those cells disagree."""
     before, after = (
         glances.cells[each].reshape(-1, GRID * GRID).astype(np.float32) for each in (earlier, later)
@@ -119,11 +117,11 @@ def _background_change(glances: Glances, earlier: FrameRows, later: FrameRows, d
 
 
 class Correction(NamedTuple):
-    degrees: Values  # to add to each frame's values
+    degrees: Doubles  # to add to each frame's values
     is_seen: NDArray[np.bool_]  # whether the blackbody is
 
 
-def correct_by_blackbody(glances: Glances, seconds: Values, level: ViewLevel, celsius: float) -> Correction:
+def correct_by_blackbody(glances: Glances, seconds: Doubles, level: ViewLevel, celsius: float) -> Correction:
     """Return the degrees to add to each frame so that the blackbody reads `celsius`.
 
     While the blackbody is hidden, the correction is interpolated, and follows jumps of the whole view.
@@ -145,7 +143,7 @@ def is_disc_plausible(glances: Glances, celsius: float, unevenness: float) -> ND
 
 
 def _is_blackbody_seen(
-    glances: Glances, seconds: Values, level: ViewLevel, celsius: float
+    glances: Glances, seconds: Doubles, level: ViewLevel, celsius: float
 ) -> NDArray[np.bool_]:
     """Whether each frame shows the blackbody, and not something in front of it.
 

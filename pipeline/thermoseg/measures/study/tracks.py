@@ -15,9 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from thermoseg.array_types import Doubles
 from thermoseg.measures.study.glances import GRID
-
-Values = NDArray[np.float64]
 
 
 class Limits(NamedTuple):
@@ -80,7 +79,7 @@ class Sighting(NamedTuple):
 class Scenery(NamedTuple):
     """What tracking needs to know of a recording's frames, with a row for each frame in order."""
 
-    seconds: Values
+    seconds: Doubles
     sizes: NDArray[np.int64]  # the frame's width and height
     cells: NDArray[np.float16]  # as in `Glances`
 
@@ -119,7 +118,7 @@ class _Track:
 
 
 def link_tracks(
-    frames: NDArray[np.intp], boxes: Values, warmth: Values, scenery: Scenery
+    frames: NDArray[np.intp], boxes: Doubles, warmth: Doubles, scenery: Scenery
 ) -> NDArray[np.int64]:
     """The track of each face, numbered from 1 in order of appearance.
 

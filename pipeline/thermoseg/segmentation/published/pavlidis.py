@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from thermoseg.array_types import Doubles
 from thermoseg.segmentation.method import Arrays, Frame, Method, Progress, Segmented, Step, Trainer
 from thermoseg.segmentation.steps import statistics
 from thermoseg.segmentation.steps.sizing import empty_result, is_flat
 from thermoseg.settings import Settings
 
-Doubles = NDArray[np.float64]
 _GREY = np.arange(statistics.LEVELS, dtype=np.float64)
 
 

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from thermoseg.segmentation.method import Mask
 from thermoseg.segmentation.steps import bitmap_kernels as kernels
 from thermoseg.segmentation.steps.bitmap_kernels import LABEL, ROW, START, STOP, Runs, Words
-from thermoseg.segmentation.steps.scratch_buffers import Shape, scratch_buffer
+from thermoseg.segmentation.steps.scratch_buffers import BufferShape, scratch_buffer
 
 # A structuring element, with a row (down, left, right) for each of its lines, narrowest first.
 Footprint = NDArray[np.int64]
-Bytes = NDArray[np.uint8]  # a mask as `np.packbits(bitorder="little")` packs it, padded to whole words
+PackedMask = NDArray[np.uint8]  # a mask as `np.packbits(bitorder="little")` packs it, padded to whole words
 
 
 @lru_cache(maxsize=64)
@@ -31,7 +31,7 @@ def square(before: int, after: int) -> Footprint:
     return np.array([(y, before, after) for y in range(-before, after + 1)], np.int64)
 
 
-def blank_bytes(shape: Shape) -> Bytes:
+def blank_bytes(shape: BufferShape) -> PackedMask:
     """An empty mask of this shape, for a kernel to fill and `Bitmap.from_bytes` to take."""
     return np.zeros((shape[0], -(-shape[1] // 64) * 8), np.uint8)
 
@@ -48,11 +48,11 @@ class Bitmap:
     width: int  # in pixels
 
     @classmethod
-    def blank(cls, shape: Shape) -> "Bitmap":
+    def blank(cls, shape: BufferShape) -> "Bitmap":
         return cls(np.zeros((-(-shape[1] // 64), shape[0]), np.uint64), shape[1])
 
     @classmethod
-    def from_bytes(cls, packed: Bytes, width: int) -> "Bitmap":
+    def from_bytes(cls, packed: PackedMask, width: int) -> "Bitmap":
         """The bitmap of a filled `blank_bytes` array. Bits beyond `width` are dropped."""
         return cls(np.bitwise_and(packed.view("<u8").T, _valid_bits(width), order="C"), width)
 

@@ -8,9 +8,10 @@ are visited in 8x8 tiles, and only when a tile's bounds on phi come near zero. A
 import numpy as np
 from numpy.typing import NDArray
 
+from thermoseg.array_types import Singles
 from thermoseg.compiled import kernel
 from thermoseg.segmentation.method import Frame
-from thermoseg.segmentation.steps.scratch_buffers import MARGIN, Floats, repeat_border
+from thermoseg.segmentation.steps.scratch_buffers import MARGIN, repeat_border
 from thermoseg.segmentation.steps.simd import (
     WIDTH,
     Vector,
@@ -38,7 +39,7 @@ Cells = NDArray[np.int32]  # positions in a flattened scratch buffer
 
 
 @kernel
-def survey(grey: Frame, width: int, tiles: Floats) -> tuple[float, float, float, float]:
+def survey(grey: Frame, width: int, tiles: Singles) -> tuple[float, float, float, float]:
     """Store each tile's least and greatest grey level in `tiles`, and return four figures of the frame.
 
     Those are the least level, the greatest level, the sum of the levels, and the sum of their squares.
@@ -72,13 +73,13 @@ def survey(grey: Frame, width: int, tiles: Floats) -> tuple[float, float, float,
 
 @kernel
 def _visit_tiles(
-    psi: Floats,
+    psi: Singles,
     grey: Frame,
     width: int,
     line: tuple[float, float],
     moved: tuple[float, float],
     band: float,
-    tiles: Floats,
+    tiles: Singles,
     inside: NDArray[np.uint8],
     cells: Cells,
 ) -> tuple[int, float, float]:
@@ -140,14 +141,14 @@ def _visit_tiles(
 
 
 @kernel
-def _phi(psi: Floats, grey: Frame, gain: Vector, at: int) -> Vector:
+def _phi(psi: Singles, grey: Frame, gain: Vector, at: int) -> Vector:
     """The level set at eight pixels from position `at`, less the offset, which no derivative depends on."""
     return load(psi, 0, at) + gain * load(grey, 0, at)
 
 
 @kernel
 def _bend(
-    psi: Floats, grey: Frame, slope: float, weight: float, cells: Cells, count: int, changes: Floats
+    psi: Singles, grey: Frame, slope: float, weight: float, cells: Cells, count: int, changes: Singles
 ) -> None:
     """Add `weight` times the clipped curvature to `psi` in the first `count` cells.
 
@@ -178,7 +179,7 @@ def _bend(
 
 @kernel
 def evolve(
-    psi: Floats,
+    psi: Singles,
     grey: Frame,
     width: int,
     levels: tuple[float, float, float, float],
@@ -188,10 +189,10 @@ def evolve(
     mu: float,
     band: float,
     tolerance: float,
-    tiles: Floats,
+    tiles: Singles,
     inside: NDArray[np.uint8],
     cells: Cells,
-    changes: Floats,
+    changes: Singles,
 ) -> float:
     """Run the Chan-Vese iteration, up to `merged` steps at a time, and leave the result in `inside`.
 

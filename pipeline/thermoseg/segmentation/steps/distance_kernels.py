@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from thermoseg.array_types import Singles
 from thermoseg.compiled import kernel
-from thermoseg.segmentation.steps.scratch_buffers import MARGIN, Floats
+from thermoseg.segmentation.steps.scratch_buffers import MARGIN
 from thermoseg.segmentation.steps.simd import (
     WIDTH,
     Vector,
@@ -22,7 +23,7 @@ _SPACING = 4  # the distance to an ellipse is solved on every so many rows
 
 
 @kernel
-def to_rectangle(top: int, bottom: int, left: int, right: int, out: Floats) -> None:
+def to_rectangle(top: int, bottom: int, left: int, right: int, out: Singles) -> None:
     """Fill the scratch buffer `out` with each pixel's signed distance to the rectangle's outline."""
     for y in range(len(out) - 2):
         above = abs(y - (top + bottom - 1) / 2) - (bottom - top) / 2
@@ -61,7 +62,7 @@ def _distance_to_ellipse(a: np.float32, b: np.float32, dx: Vector, dy: Vector) -
 
 
 @kernel
-def to_ellipse(top: int, bottom: int, left: int, right: int, out: Floats) -> None:
+def to_ellipse(top: int, bottom: int, left: int, right: int, out: Singles) -> None:
     """Fill the scratch buffer `out` with each pixel's signed distance to the ellipse in the rectangle.
 
     The distance is solved on every fourth row from the centre, interpolated between, and mirrored.

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from thermoseg.array_types import Singles
 from thermoseg.compiled import kernel
 from thermoseg.segmentation.method import Frame
 from thermoseg.segmentation.steps.bitmap_kernels import Words
-from thermoseg.segmentation.steps.scratch_buffers import MARGIN, STRIDE, Floats, repeat_border
+from thermoseg.segmentation.steps.scratch_buffers import MARGIN, STRIDE, repeat_border
 from thermoseg.segmentation.steps.simd import (
     WIDTH,
     Vector,
@@ -25,7 +26,7 @@ from thermoseg.segmentation.steps.simd import (
 
 
 @kernel
-def quantise(picture: Frame, levels: int, out: Floats) -> None:
+def quantise(picture: Frame, levels: int, out: Singles) -> None:
     """Reduce a picture to `levels` bins of grey, and write the bins into `out` as 1, 3, 5 and so on."""
     for y in range(picture.shape[0]):
         for x in range(picture.shape[1]):
@@ -34,7 +35,7 @@ def quantise(picture: Frame, levels: int, out: Floats) -> None:
 
 @kernel
 def _convolve_pixels(
-    source: Floats, at: int, step: int, room: tuple[int, int], weights: Floats, out: Floats, to: int
+    source: Singles, at: int, step: int, room: tuple[int, int], weights: Singles, out: Singles, to: int
 ) -> None:
     """Convolve `STRIDE` pixels of `source` from position `at`, and write the result to `out` from `to`.
 
@@ -58,7 +59,9 @@ def _convolve_pixels(
 
 
 @kernel
-def smooth(image: Floats, width: int, weights: Floats, zero_padded: bool, line: Floats, out: Floats) -> None:
+def smooth(
+    image: Singles, width: int, weights: Singles, zero_padded: bool, line: Singles, out: Singles
+) -> None:
     """Convolve with symmetric weights, a row at a time: down into `line`, then across into `out`."""
     height = len(image) - 2
     stride = image.shape[1]
@@ -81,7 +84,7 @@ def smooth(image: Floats, width: int, weights: Floats, zero_padded: bool, line: 
 
 
 @kernel
-def _sobel(image: Floats, y: int, x: int) -> tuple[Vector, Vector]:
+def _sobel(image: Singles, y: int, x: int) -> tuple[Vector, Vector]:
     """The Sobel gradient (down, across) of the eight pixels from (y, x) on."""
     falling = load(image, y + 1, x + 1) - load(image, y - 1, x - 1)
     rising = load(image, y - 1, x + 1) - load(image, y + 1, x - 1)
@@ -91,7 +94,7 @@ def _sobel(image: Floats, y: int, x: int) -> tuple[Vector, Vector]:
 
 
 @kernel
-def measure_gradient(image: Floats, width: int, magnitude: Floats) -> tuple[float, float]:
+def measure_gradient(image: Singles, width: int, magnitude: Singles) -> tuple[float, float]:
     """Write the gradient's magnitude into `magnitude`, and return its root mean square and maximum."""
     height = len(image) - 2
     energy = 0.0
@@ -111,7 +114,7 @@ def measure_gradient(image: Floats, width: int, magnitude: Floats) -> tuple[floa
 
 
 @kernel
-def mark_above(magnitude: Floats, width: int, threshold: float, marks: Words) -> None:
+def mark_above(magnitude: Singles, width: int, threshold: float, marks: Words) -> None:
     """Fill the packed mask `marks` with the pixels whose `magnitude` exceeds `threshold`."""
     for y in range(marks.shape[1]):
         for k in range(len(marks)):
@@ -122,7 +125,7 @@ def mark_above(magnitude: Floats, width: int, threshold: float, marks: Words) ->
 
 
 @kernel
-def keep_ridges(image: Floats, magnitude: Floats, width: int, marks: Words) -> None:
+def keep_ridges(image: Singles, magnitude: Singles, width: int, marks: Words) -> None:
     """Thin the edges in `marks`: unmark each pixel that a neighbour along its gradient exceeds."""
     for y in range(2, marks.shape[1]):
         for column in range(0, width, WIDTH):

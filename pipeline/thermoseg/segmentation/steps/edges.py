@@ -4,14 +4,15 @@ from functools import lru_cache
 
 import numpy as np
 
+from thermoseg.array_types import Singles
 from thermoseg.segmentation.method import Frame
 from thermoseg.segmentation.steps import edge_kernels as kernels
 from thermoseg.segmentation.steps.bitmap import Bitmap
-from thermoseg.segmentation.steps.scratch_buffers import STRIDE, Floats, Shape, read_only, scratch_buffer
+from thermoseg.segmentation.steps.scratch_buffers import STRIDE, BufferShape, read_only, scratch_buffer
 
 
 @lru_cache(maxsize=64)
-def gaussian(sigma: float, radius: int | None = None) -> Floats:
+def gaussian(sigma: float, radius: int | None = None) -> Singles:
     """A 1-D Gaussian's weights, which sum to 1. They reach `radius` pixels, or by default four sigmas."""
     reach = int(4 * sigma + 0.5) if radius is None else radius
     weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) / max(sigma, 1e-3)) ** 2)
@@ -26,12 +27,12 @@ class Edges:
     """
 
     def __init__(self, picture: Frame, levels: int = 256) -> None:
-        self.shape: Shape = picture.shape
+        self.shape: BufferShape = picture.shape
         self.width = picture.shape[1]
         self._image, self._spare = scratch_buffer("first", self.shape), scratch_buffer("second", self.shape)
         kernels.quantise(read_only(picture), levels, self._image)
 
-    def smooth(self, weights: Floats, *, zero_padded: bool = False) -> "Edges":
+    def smooth(self, weights: Singles, *, zero_padded: bool = False) -> "Edges":
         """Convolve the picture down and across with symmetric `weights`, and return this same instance.
 
         Beyond the picture the border is repeated, or with `zero_padded` taken as zero.

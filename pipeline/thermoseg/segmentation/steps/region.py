@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from thermoseg.array_types import Doubles, Singles
 from thermoseg.segmentation.method import Frame, Step
 from thermoseg.segmentation.steps import region_kernels as kernels
 from thermoseg.segmentation.steps.box import Box
 from thermoseg.segmentation.steps.edges import Edges, gaussian
 from thermoseg.segmentation.steps.parameters import Region
-from thermoseg.segmentation.steps.region_kernels import Doubles, Sums
-from thermoseg.segmentation.steps.scratch_buffers import Floats, read_only
+from thermoseg.segmentation.steps.region_kernels import Sums
+from thermoseg.segmentation.steps.scratch_buffers import read_only
 from thermoseg.segmentation.steps.sizing import length_scale
 
 
@@ -56,7 +57,7 @@ def find_face_region(frame: Frame, params: Region, steps: list[Step] | None = No
     return FaceRegion(box, parabola)
 
 
-def _slope(signature: Sums, weights: Floats) -> Doubles:
+def _slope(signature: Sums, weights: Singles) -> Doubles:
     """The rise from each position to the next of the row or column sums, smoothed with `weights`."""
     slope = np.zeros(len(signature) + len(weights))
     kernels.smoothed_slope(signature, weights, slope)

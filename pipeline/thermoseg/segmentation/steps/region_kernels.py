@@ -3,14 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from thermoseg.array_types import Doubles, Singles
 from thermoseg.compiled import kernel
 from thermoseg.segmentation.method import Frame
 from thermoseg.segmentation.steps.bitmap_kernels import Words
-from thermoseg.segmentation.steps.scratch_buffers import Floats
 from thermoseg.segmentation.steps.simd import lowest_bit
 
 Sums = NDArray[np.int32]
-Doubles = NDArray[np.float64]
 
 
 @kernel
@@ -32,7 +31,7 @@ def sum_rows(frame: Frame, left: int, right: int, sums: Sums) -> None:
 
 
 @kernel
-def smoothed_slope(signature: Sums, weights: Floats, slope: Doubles) -> None:
+def smoothed_slope(signature: Sums, weights: Singles, slope: Doubles) -> None:
     """Add the differences of `signature`, convolved with `weights`, to `slope`.
 
     `slope` must be as long as `signature` and `weights` together.

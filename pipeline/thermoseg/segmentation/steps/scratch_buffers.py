@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from thermoseg.array_types import Singles
 from thermoseg.compiled import kernel
 from thermoseg.segmentation.steps.simd import WIDTH, load, store
 
-Floats = NDArray[np.float32]
-Shape = tuple[int, ...]
+BufferShape = tuple[int, ...]
 MARGIN = WIDTH  # pixel (y, x) lies at buffer[y + 1, x + MARGIN]
 STRIDE = 4 * WIDTH  # the most pixels that a kernel takes at once
 _ALIGNMENT = 64
@@ -25,7 +25,7 @@ def _buffer(thread: int, name: str, shape: tuple[int, int], dtype: type) -> NDAr
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
-def scratch_buffer(name: str, shape: Shape, dtype: type = np.float32) -> NDArray[Any]:
+def scratch_buffer(name: str, shape: BufferShape, dtype: type = np.float32) -> NDArray[Any]:
     """This thread's reusable array called `name`, with room for an image of `shape` and a margin.
 
     The array still holds whatever was last written there, since fresh memory is slow to touch.
@@ -33,7 +33,7 @@ def scratch_buffer(name: str, shape: Shape, dtype: type = np.float32) -> NDArray
     return _buffer(get_ident(), name, (shape[0] + 2, -(-shape[1] // STRIDE) * STRIDE + 2 * MARGIN), dtype)
 
 
-def pixels(padded: NDArray[Any], shape: Shape) -> NDArray[Any]:
+def pixels(padded: NDArray[Any], shape: BufferShape) -> NDArray[Any]:
     """A view of the image in a scratch buffer, without the margin."""
     return padded[1:-1, MARGIN : MARGIN + shape[1]]
 
@@ -50,7 +50,7 @@ def read_only(image: NDArray[Any]) -> NDArray[Any]:
 
 
 @kernel
-def repeat_border(padded: Floats, width: int) -> None:
+def repeat_border(padded: Singles, width: int) -> None:
     """Copy the outermost pixels of the image in a scratch buffer one step out into the margin."""
     height = len(padded) - 2
     for y in range(1, height + 1):

@@ -7,5 +7,5 @@ Health is judged in every run, but only the shards that changed are read. The si
 - `earlier_run.py`: find the run to compare a dataset with
 - `changes.py`: which frames arrived, and which left
 - `dataset_check.py`, `tasks.py`: make one dataset's findings, on the client and on the workers
-- `study.py`: the findings of the measuring stage
+- `kinds.py`: every kind of finding: the signs, the checks of a study, losses and faults
 """

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from thermoseg.array_types import Booleans
 from thermoseg.stages.context import Context
 from thermoseg.stages.hash_joins import match_hashes
 from thermoseg.stages.history import overlapping
@@ -22,7 +22,6 @@ from thermoseg.store.tables import read_table
 
 NEIGHBOURS = 32  # so many shards, the nearest by path, are searched for the originals of what arrived
 NO_ROWS = np.zeros(0, np.intp)
-Flags = NDArray[np.bool_]
 
 
 class Selection(NamedTuple):
@@ -38,7 +37,7 @@ class _Unmatched(NamedTuple):
 
     rows: Positions
     pixel_hashes: Hashes
-    is_overwritten: Flags  # whether the other state has a different frame at that path and number
+    is_overwritten: Booleans  # whether the other state has a different frame at that path and number
 
 
 def find_changes(context: Context, before: View, now: View) -> tuple[list[Selection], list[Selection]]:
@@ -69,7 +68,7 @@ def find_changes(context: Context, before: View, now: View) -> tuple[list[Select
 
 
 def _keep_chosen(
-    shards: list[Shard], unmatched: list[_Unmatched], chosen: list[Flags]
+    shards: list[Shard], unmatched: list[_Unmatched], chosen: list[Booleans]
 ) -> dict[str, _Unmatched]:
     """Cut each shard's unmatched frames down to those that are `chosen`.
 
@@ -100,7 +99,7 @@ def _find_unmatched(store: Store, catalogue: str, other_catalogues: list[str]) -
     return _Unmatched(rows, as_numbers(frames["frame_key"][~is_same].tolist()), is_place_taken[rows])
 
 
-def _pair_by_pixels(frames: Sequence[_Unmatched], partners: Sequence[_Unmatched]) -> list[Flags]:
+def _pair_by_pixels(frames: Sequence[_Unmatched], partners: Sequence[_Unmatched]) -> list[Booleans]:
     """Pair `frames` one to one with `partners` of the same pixels, as when a file was moved.
 
     Returns, for each shard of `frames`, whether each frame found a partner.
@@ -157,5 +156,5 @@ def _join_hashes(hashes: list[Hashes]) -> Hashes:
     return np.concatenate([as_numbers([]), *hashes])
 
 
-def _split_by_shard(values: Flags, shards: Sequence[_Unmatched]) -> list[Flags]:
+def _split_by_shard(values: Booleans, shards: Sequence[_Unmatched]) -> list[Booleans]:
     return np.split(values, np.cumsum([len(shard.rows) for shard in shards], dtype=int))[:-1]

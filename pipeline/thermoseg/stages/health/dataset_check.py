@@ -1,4 +1,4 @@
-"""Make the findings of one run about one dataset: odd frames, lost frames and new faults."""
+"""Make the findings of one run about one dataset: odd or lost frames, new faults, and a study's flaws."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ from thermoseg.stages.evaluate.totals import TOTALS, Totals
 from thermoseg.stages.health import tasks
 from thermoseg.stages.health.changes import Selection, find_changes
 from thermoseg.stages.health.earlier_run import EarlierDataset
-from thermoseg.stages.health.study import study_findings
+from thermoseg.stages.health.kinds import LOST_FRAMES, LOST_SUBJECTS, NEW_FAULTS
 from thermoseg.stages.health_signs import SIGNS
 from thermoseg.stages.health_signs.flagged import FLAGGED
 from thermoseg.stages.health_signs.profile import (
@@ -29,10 +29,10 @@ from thermoseg.stages.view import View
 from thermoseg.store.groups import Kind
 from thermoseg.store.health import MOST_NAMES, PICTURES, Finding, HealthFigures
 from thermoseg.store.runs import STAGES, Run
+from thermoseg.store.schema import Row
 from thermoseg.store.tables import joined, write_table
 
 T = TypeVar("T")
-NEW_FAULTS = "new_faults"  # the kind of the finding about unreadable files and failed masks
 
 
 class DatasetCheck:
@@ -42,9 +42,7 @@ class DatasetCheck:
         self.context, self.run, self.view = context, run, view
         self.findings: list[Finding] = []
         self.figures: HealthFigures = {}
-        self.derived: dict[
-            str, str
-        ] = {}  # by purpose, the groups of the thumbnails and of the flagged frames
+        self.derived: dict[str, str] = {}  # the groups of thumbnails and of flagged frames, by purpose
         self.repeats_findings = False  # whether the findings are those of the earlier run, which still stand
         self._failed_masks: Counter[str] = Counter()  # of the frames that arrived, by method
         self._to_show: list[tuple[Finding, Selection]] = []  # each with the shard that has most odd frames
@@ -66,12 +64,10 @@ class DatasetCheck:
             if not accept and (self.context.job.only_measures or not (arrived or gone)):
                 standing = before.all_findings
         self._judge_faults(before)
-        self.findings += study_findings(self.view, self.run.number, before.view if before else None, standing)
+        self._judge_study(before, standing)
         for sign in SIGNS.values():
             if sign.figure and not sign.applies_to(self.view):
-                self.figures[sign.figure] = (
-                    None  # so that a gate on the figure fails, and does not always pass
-                )
+                self.figures[sign.figure] = None  # so that a gate on the figure fails
         self._add_examples()
         return self
 
@@ -146,11 +142,11 @@ class DatasetCheck:
         if subjects:
             count = int(of_lost_subjects["frames"].sum())
             sentence = f"{counted(len(subjects), 'subject')} went missing, with {counted(count, 'frame')}."
-            self._add_finding("lost_subjects", sentence, count, subjects=subjects[:MOST_NAMES])
+            self._add_finding(LOST_SUBJECTS, sentence, count, subjects=subjects[:MOST_NAMES])
         if count := int(of_others["frames"].sum()):
             sentence = f"{counted(count, 'frame')} went missing, of {before.view.frames:,}."
             paths = of_others["path"].tolist()[: tasks.EXAMPLES]
-            self._add_finding("lost_frames", sentence, count, examples=paths)
+            self._add_finding(LOST_FRAMES, sentence, count, examples=paths)
 
     def _repeat_findings(self, before: EarlierDataset) -> None:
         """Repeat the earlier run's findings, so that running again on the same frames cannot clear them.
@@ -187,6 +183,20 @@ class DatasetCheck:
         new = sum(finding.count for finding in self.findings if finding.kind == NEW_FAULTS)
         self.figures |= {"new_faults": new, "known_faults": max(0, len(files) + masks.total() - new)}
 
+    def _judge_study(self, before: EarlierDataset | None, standing: list[Finding]) -> None:
+        """Report what the study's checks found, for each kind that has grown or is among those `standing`.
+
+        The checks see all recordings in every run, so they also find what the user has accepted since.
+        """
+        counts_before = _count_study_findings(before.view) if before else {}
+        since = {finding.kind: finding.since for finding in standing}
+        for kind, count in _count_study_findings(self.view).items():
+            if count > counts_before.get(kind, -1):
+                since[kind] = self.run.number
+        for found in _study_findings(self.view):
+            if found["kind"] in since:
+                self._add_finding(**found, since=since[found["kind"]])
+
     def _add_examples(self) -> None:
         """Give each finding about odd frames the names and the thumbnails of a few of those frames."""
         calls = [(*frames, finding.usual) for finding, frames in self._to_show]
@@ -201,6 +211,18 @@ class DatasetCheck:
     def _map(self, doing: str, task: Callable[..., T], calls: Sequence[Arguments]) -> list[T]:
         effort = self.context.effort_to_read_tables(self.view.frames)
         return self.context.pool.map(f"{self.view.name}: {doing}", task, calls, effort)
+
+
+def _study_findings(view: View) -> list[Row]:
+    return list(view.record.figures.get("temperatures", {}).get("findings", ()))
+
+
+def _count_study_findings(view: View) -> dict[str, int]:
+    """Return how many frames or events the study's findings of each kind concern."""
+    counts = Counter[str]()
+    for found in _study_findings(view):
+        counts[found["kind"]] += found["count"]
+    return counts
 
 
 def _list_faults(view: View) -> tuple[dict[str, str], Counter[str]]:

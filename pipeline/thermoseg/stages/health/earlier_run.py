@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from thermoseg.job.options import Dataset
-from thermoseg.stages.health.study import STUDY_KINDS
 from thermoseg.stages.history import RUNS
+from thermoseg.stages.measure.findings import STUDY_CHECKS
 from thermoseg.stages.view import View
 from thermoseg.store.attempts import unfinished_names
 from thermoseg.store.groups import DamageError, Store
@@ -25,7 +25,7 @@ class EarlierDataset(NamedTuple):
     @property
     def findings(self) -> list[Finding]:
         """That run's findings about the dataset's frames and faults, without those of the measuring stage."""
-        return [finding for finding in self.all_findings if finding.kind not in STUDY_KINDS]
+        return [finding for finding in self.all_findings if finding.kind not in STUDY_CHECKS]
 
     @property
     def all_findings(self) -> list[Finding]:

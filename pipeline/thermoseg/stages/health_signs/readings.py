@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from thermoseg.array_types import Booleans, Doubles
 from thermoseg.measures.faces import COLUMNS
-from thermoseg.stages.health_signs.shard_frames import Flags, ShardFrames, SignValues, Values
+from thermoseg.stages.health_signs.shard_frames import ShardFrames, SignValues
 from thermoseg.stages.view import View
 
 _MEDIAN = COLUMNS.index("median")
@@ -107,7 +108,7 @@ def _method_for_faces(view: View) -> str:
     return view.stand_in if view.stand_in in built_in else built_in[0]
 
 
-def _largest_face_medians(view: View) -> Values:
+def _largest_face_medians(view: View) -> Doubles:
     """Return the median stored value of each frame's largest face, and NaN where no face was measured."""
     if view.face_finder is None:
         return np.full(view.frames, np.nan)
@@ -116,7 +117,7 @@ def _largest_face_medians(view: View) -> Values:
     return np.array([face[_MEDIAN] if face else np.nan for face in largest_faces], float)
 
 
-def _is_read_on_face(frames: ShardFrames) -> Flags:
+def _is_read_on_face(frames: ShardFrames) -> Booleans:
     # Most cameras scale grey levels picture by picture, which moves a face's median far more than the peak.
     return np.asarray((frames.units != "levels") & bool(frames.view.face_finder))
 

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from thermoseg.array_types import Booleans, Doubles
 from thermoseg.measures.scales import Scale
 from thermoseg.stages.measure.faces import scales_of
 from thermoseg.stages.sketch import Sketches, unpack_sketches
@@ -19,9 +20,6 @@ FROZEN_FRAMES = 8  # in a row; live cameras repeat a frame, or pause, for less
 STILL = 0.003
 DITHER = 3  # counts, over which a pixel of a frozen frame may range
 CUT = 0.1  # of the contrast: the mean change of the sketch's cells at which a new shot begins
-
-Flags = NDArray[np.bool_]
-Values = NDArray[np.float64]
 
 
 class SignValues(NamedTuple):
@@ -49,11 +47,11 @@ class ShardFrames:
         return unpack_sketches(self.view.catalogue["sketch"].tolist())
 
     @cached_property
-    def has_face(self) -> Flags:
+    def has_face(self) -> Booleans:
         return np.asarray(~self.view.flags["no_face"].to_numpy(bool))
 
     @cached_property
-    def is_flat(self) -> Flags:
+    def is_flat(self) -> Booleans:
         """Whether each frame has no contrast at all. Such a frame is faceless, never frozen or repeated."""
         return np.asarray(self.sketches.contrast == 0)
 
@@ -90,7 +88,7 @@ class ShardFrames:
         return np.cumsum(np.append(False, ~continues_shot))
 
     @cached_property
-    def is_frozen(self) -> Flags:
+    def is_frozen(self) -> Booleans:
         """Whether each frame is one of `FROZEN_FRAMES` or more in a row in which nothing moves."""
         frames, sketches = len(self.picture_numbers), self.sketches
         if frames < FROZEN_FRAMES:
@@ -108,7 +106,7 @@ class ShardFrames:
         is_in_frozen_window = np.convolve(is_still | is_one_picture, np.ones(FROZEN_FRAMES)) > 0
         return np.asarray(is_in_frozen_window & ~self.is_flat)
 
-    def median_by_shot(self, values: NDArray[Any], digits: int = 2) -> Values:
+    def median_by_shot(self, values: NDArray[Any], digits: int = 2) -> Doubles:
         """Replace each frame's value by the median over the frame's shot.
 
         A frame that has no face, or is not being judged, gets NaN. A head that turns away, or walks off,

@@ -21,12 +21,12 @@ from thermoseg.stages.view import Findings, View
 from thermoseg.store.keys import key_of_array
 
 # The purposes of the sheets, which name them among a dataset's derived groups. `highlights` has two more.
-GALLERY = "gallery"  # a few varied frames, with every method's mask
+EXAMPLES = "gallery"  # a few varied frames, with every method's mask; users rely on this name of the file
 ADVISED = "advised"  # more such frames, with the masks of `advised_method`
 REGIONS = "regions"  # close-ups of faces, with the regions that are measured
 DISPUTED = "disputed"  # frames to label next, with where the methods disagree
 CROPS = "crops/"  # a prefix: the crops that verification works on
-GALLERY_FRAMES, CROPPED_FRAMES, OUTLINED_FRAMES, REGION_FRAMES = 5, 8, 12, 6
+SHOWN_FRAMES, CROPPED_FRAMES, OUTLINED_FRAMES, REGION_FRAMES = 5, 8, 12, 6
 
 
 def illustrate(context: Context, view: View) -> Findings:
@@ -73,13 +73,13 @@ def choose_sheets(view: View) -> dict[str, ThumbnailSheet]:
     """
     chosen, methods, sheets = chosen_frames(view), view.methods, {}
     if methods and len(chosen[highlights.SCORED]):
-        sheets[GALLERY] = ThumbnailSheet(
-            chosen[highlights.SCORED][:GALLERY_FRAMES], [REFERENCE, *methods], "errors"
+        sheets[EXAMPLES] = ThumbnailSheet(
+            chosen[highlights.SCORED][:SHOWN_FRAMES], [REFERENCE, *methods], "errors"
         )
         for method in methods:
             sheets[WORST + method] = ThumbnailSheet(chosen[WORST + method], [REFERENCE, method], "errors")
     elif methods:
-        sheets[GALLERY] = ThumbnailSheet(chosen[highlights.ANY][:GALLERY_FRAMES], methods, "outlines")
+        sheets[EXAMPLES] = ThumbnailSheet(chosen[highlights.ANY][:SHOWN_FRAMES], methods, "outlines")
         if advised := advised_method(view):
             sheets[ADVISED] = ThumbnailSheet(chosen[highlights.ANY][:OUTLINED_FRAMES], [advised], "outlines")
             sheets[DOUBTFUL] = ThumbnailSheet(chosen[DOUBTFUL][:OUTLINED_FRAMES], [advised], "outlines")
@@ -87,7 +87,7 @@ def choose_sheets(view: View) -> dict[str, ThumbnailSheet]:
         with_faces = chosen[highlights.ANY].query("not no_face")
         sheets[REGIONS] = ThumbnailSheet(with_faces[:REGION_FRAMES], [view.face_finder], "regions")
     if len(methods) > 1:
-        sheets[DISPUTED] = ThumbnailSheet(chosen[TO_LABEL][:GALLERY_FRAMES], methods, "votes")
+        sheets[DISPUTED] = ThumbnailSheet(chosen[TO_LABEL][:SHOWN_FRAMES], methods, "votes")
 
     rows = view.record.figures["verification"].values()
     labelled = REFERENCE in {row["masks"] for row in rows}

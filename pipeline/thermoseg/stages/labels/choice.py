@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from thermoseg.array_types import Doubles
 from thermoseg.sampling import sample_by_share, share_for
 from thermoseg.segmentation.method import Frame, Mask
 from thermoseg.stages.view import Positions, View
@@ -23,8 +24,6 @@ LEAST_DOUBT = 0.01  # so that every face may be drawn
 COMPARED_PIXELS = 60  # along a mask's shorter side, when the methods' masks are compared
 LOOK_SIDE = 10  # pixels along each side of a look's two pictures
 BOX_WEIGHT = 16  # how many of a look's pixels each number of the face's box counts for
-
-FloatPerFrame = NDArray[np.float64]
 
 
 class Drafting(NamedTuple):
@@ -61,7 +60,7 @@ class Drafting(NamedTuple):
         )
 
 
-def doubts(view: View, positions: Positions, method: str) -> FloatPerFrame:
+def doubts(view: View, positions: Positions, method: str) -> Doubles:
     """Return how doubtful a method's mask is for each of some frames, from 0 to 1.
 
     The doubt is one minus the method's confidence. For a method that gives no confidence, it is how much the
@@ -75,7 +74,7 @@ def doubts(view: View, positions: Positions, method: str) -> FloatPerFrame:
     return doubt[positions]
 
 
-def sampling_ranks(view: View, positions: Positions, doubt: FloatPerFrame) -> FloatPerFrame:
+def sampling_ranks(view: View, positions: Positions, doubt: Doubles) -> Doubles:
     """Return a random number for each frame, seeded by the frame's pixels.
 
     Taking the frames with the lowest numbers gives a sample in which more doubtful frames are likelier.
@@ -144,7 +143,7 @@ def _look(frame: Frame, mask: Mask) -> str:
     return values.clip(0, 255).astype(np.uint8).tobytes().hex()
 
 
-def _disagreement(view: View, block: Positions) -> FloatPerFrame:
+def _disagreement(view: View, block: Positions) -> Doubles:
     """Return how much the methods' masks differ in each frame of a block: one minus their Dice overlap."""
     # A method at a time, so that only one block of masks is ever unpacked.
     pointers = view.picks(block, view.methods).masks.values()

@@ -20,7 +20,7 @@ from thermoseg.measures.study.changes import (
 from thermoseg.stages.csv_encoding import encode_csv
 from thermoseg.stages.measure.events import Problem
 from thermoseg.stages.measure.faces import STILLS
-from thermoseg.stages.measure.findings import Tables, find_what_needs_attention
+from thermoseg.stages.measure.findings import Study, Tables, find_what_needs_attention
 from thermoseg.stages.measure.tag_groups import add_groups, describe_groups
 from thermoseg.store.groups import Store
 from thermoseg.store.tables import TABLE, joined, packed, read_table, rows_of
@@ -167,8 +167,6 @@ def _figures(tables: Tables, settings: Dataset, order: list[str]) -> dict[str, A
         figures["effects"] = [
             {key: None if value != value else value for key, value in row.items()} for row in rows_of(effects)
         ]
-    if findings := find_what_needs_attention(tables, settings, order):
-        figures["findings"] = [
-            dict(zip(("kind", "sentence", "count", "examples"), each, strict=True)) for each in findings
-        ]
+    if findings := find_what_needs_attention(Study(tables, settings, order)):
+        figures["findings"] = findings
     return figures
