@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from subprocess import DEVNULL
 
@@ -66,8 +67,8 @@ def phantom_study():
 def phantom_tracks():
     """Whether the participant's track holds the participant alone, when somebody walks through in front."""
     counts = Counter()
-    for participant in range(1, 41):
-        session = phantom.draw_session(participant, seed=6)
+    for seed, participant in product((5, 7), range(1, 41)):  # no rule was chosen on these seeds
+        session = phantom.draw_session(participant, seed=seed)
         faces = thermoseg.measure(
             session.frames, unit="centikelvin", fps=phantom.FPS, blackbody=phantom.BLACKBODY
         )
@@ -87,7 +88,10 @@ def phantom_tracks():
         )
         counts[outcome] += 1
         if outcome != "right":
-            print(f"participant {participant}:", people.groupby(used["track"]).value_counts().to_dict())
+            print(
+                f"seed {seed}, participant {participant}:",
+                people.groupby(used["track"]).value_counts().to_dict(),
+            )
     print(dict(counts))
 
 

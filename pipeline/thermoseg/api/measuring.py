@@ -92,11 +92,11 @@ def measure(
             given = method_input(method, None, window, options.polarity and "white-hot", values)
             (applied,) = apply_method(method, params, None, [given])
             times.append(
-                seconds_of(np.nan if time is None else time, path, number, source.count, options.fps)
+                seconds_of(np.nan if time is None else time, path, number, source.length, options.fps)
             )
             faces.append(measure_faces(values, applied.result.faces or (), atlas))
             scales.append(scale_of(calibration, values.dtype.name, options))
-            follower.see(values, scales[-1], source.count)
+            follower.see(values, scales[-1], source.length)
             show_progress(len(faces), len(source.numbers))
     nothing, paths = np.full(len(faces), "", object), np.full(len(faces), path, object)
     about = {
@@ -116,7 +116,7 @@ class _MeasureSettings(FrameReading, Measuring, Following):
 
 
 class _Source(NamedTuple):
-    count: int  # of the frames in the whole file or stack
+    length: int  # in frames, of the whole file or stack
     numbers: range  # of the frames to measure
     frames: Iterator[tuple[NDArray[Any], FrameFacts]]  # the white-hot values of each, and what its file says
 

@@ -87,6 +87,16 @@ def test_a_passer_by_of_like_warmth_or_who_is_soon_lost_is_another_track(warmth,
     assert people_by_track([[ADA]] * 16 + passing + [[ADA]] * 16) == [{"ada"}, {"ben"}]
 
 
+def test_a_much_nearer_passer_by_is_another_track_even_with_the_same_warmth():
+    passing = [[AWAY, BEN._replace(x=x, length=56, warmth=ADA.warmth)] for x in range(94, 140, 5)]
+    assert people_by_track([[ADA]] * 16 + passing + [[ADA]] * 16) == [{"ada"}, {"ben"}]
+
+
+def test_somebody_who_sways_to_and_fro_is_one_track():
+    swaying = [[ADA._replace(x=x, length=50)] for x in range(94, 140, 5)]
+    assert people_by_track([[ADA]] * 16 + swaying + [[ADA]] * 16) == [{"ada"}]
+
+
 def test_two_walkers_who_cross_keep_their_tracks():
     script = together(walk(ADA, 30, 210, 24), walk(BEN._replace(length=44), 210, 30, 24))
     script = [[first._replace(shows_face=abs(first.x - second.x) > 25), second] for first, second in script]

@@ -41,13 +41,13 @@ COVERED = Limits(0.35, 1.2, 0.35)  # by something cold; nobody can take a place 
 BACK = Limits(0.35, 1.6, 1.2)  # from behind a passer-by, who may still hide a part
 OTHER_SKIN = 0.7  # degrees by which some region differs, as a rule, between two people
 WIDENING = 1.3  # of a face's breadth in one step, as when two faces are taken for one
-# A passer-by whose skin is much like the participant's, or who is lost from sight before getting far.
-LEAST_STEP_BACK, LEAST_WALK = 0.2, 0.3  # in face lengths, and in face lengths a second
-LEAST_GAP, GAP_RATIO = (
-    0.2,
-    3.0,
-)  # mean degrees from the passer-by, and as a multiple of those from the participant
-NEARLY_AS_LONG = 0.9  # the passer-by's length, as a share of the participant's
+
+# What gives away a passer-by whose skin is much like the participant's, or who is lost before getting far.
+LEAST_WALK = 0.3  # face lengths a second
+LEAST_STEP_BACK, WELL_PAST = 0.2, 0.5  # face lengths from the passer-by to the face that is back
+LEAST_GAP = 0.2  # degrees between those two faces, as a mean over the regions
+GAP_RATIO = 3.0  # of that gap to the one between the participant's faces before and after
+NEARLY_AS_LONG, MUCH_LONGER = 0.9, 1.3  # the passer-by's length, as a multiple of the participant's
 
 BLINK_SECONDS = 0.4  # an absence that is too short to tell anything
 MISSED_SECONDS = 1.5  # for so long a walker may be missed
@@ -115,6 +115,12 @@ class _Track:
     def is_settled(self) -> bool:
         """Whether the track's speed is known."""
         return self.sightings >= 3
+
+    @property
+    def latest_warmth(self) -> list[float]:
+        """The last face's warmth, or the usual one for a region that the face hides."""
+        pairs = zip(self.last.warmth, self.usual_warmth, strict=True)
+        return [usual if isnan(last) else last for last, usual in pairs]
 
 
 def link_tracks(
@@ -187,10 +193,12 @@ class _Tracker:
         if across * (face.x - track.last.x) + down * (face.y - track.last.y) >= 0:  # the face is not behind
             return False
         # One person may sway to and fro as fast, but does not change in warmth meanwhile.
-        difference = _widest_gap(track.last.warmth, face.warmth)
+        difference = _widest_gap(track.latest_warmth, face.warmth)
         if onwards.shift <= UNMOVED.reach or (difference < OTHER_SKIN and onwards.degrees < COVERED.degrees):
             recent = [each for each in recent if _has_walked_past(track, each.last, face)]
-        limits = BACK._replace(degrees=min(max(onwards.degrees, COVERED.degrees), BACK.degrees))
+        limits = BACK._replace(
+            degrees=min(max(onwards.degrees, difference / 2, COVERED.degrees), BACK.degrees)
+        )
         # Whoever passes in front is nearer, and so not much smaller.
         length = max(track.last.length, track.usual_length)  # the frame's edge may cut the last face
         in_front = (each for each in recent if length * UNMOVED.ratio >= each.last.length)
@@ -215,7 +223,7 @@ class _Tracker:
             track.before_jolts = (*track.before_jolts[-MOST_JOLTS:], replace(track, before_jolts=()))
         track.has_widened = face.breadth > WIDENING * track.last.breadth
         self.tracks[face.row] = track.number
-        if elapsed > 0:
+        if elapsed > 0 and not track.has_widened:  # the middle of two faces is on neither one's path
             share = 1 - exp(-4 * elapsed / SETTLING_SECONDS) if track.sightings > 1 else 1
             across, down = track.velocity
             track.velocity = (
@@ -345,11 +353,13 @@ def _has_walked_past(track: _Track, earlier: Sighting, face: Sighting) -> bool:
     """Whether a track's last face is a walker's, in front of somebody who is seen `earlier` and as `face`."""
     walker = track.last
     gap, own_gap = (fmean(_gaps(each.warmth, face.warmth)) for each in (walker, earlier))
-    return (
-        gap >= max(LEAST_GAP, GAP_RATIO * own_gap)
-        and hypot(*track.velocity) >= LEAST_WALK * walker.length
-        and walker.length >= NEARLY_AS_LONG * face.length
+    has_other_skin = (
+        gap >= max(LEAST_GAP, GAP_RATIO * own_gap) and walker.length >= NEARLY_AS_LONG * face.length
     )
+    is_nearer = walker.length >= MUCH_LONGER * max(earlier.length, face.length)
+    is_well_past = _step_between(walker, face).shift >= WELL_PAST
+    is_walking = hypot(*track.velocity) >= LEAST_WALK * walker.length
+    return is_walking and (has_other_skin or (is_nearer and is_well_past))
 
 
 def _gaps(one: list[float], other: list[float]) -> list[float]:
