@@ -45,7 +45,7 @@ def test_sharing_out_leave_one_out_changes_no_figure(study, tmp_path, monkeypatc
     monkeypatch.setattr(eigenfaces, "_KEEP_SCORES_UP_TO", 100 * keeps_scores)
     monkeypatch.setattr(Pool, "capacity", 4)
     whole = study.run(select=["cho"])
-    monkeypatch.setattr(recognise, "PAIRS_IN_A_SHARE", 1)
+    monkeypatch.setattr(recognise, "PAIRS_IN_A_PORTION", 1)
     shared = study.run(tmp_path / "shared", select=["cho"])
     assert shared.run.tasks == whole.run.tasks + 3
     assert lasting(figures(shared)) == lasting(figures(whole))

@@ -48,12 +48,20 @@ def _options(
     """Segment, score and verify thermal face images."""
 
 
+def _spare_start_up() -> None:
+    """Turn off what Python and NumPy would spend on a process that mostly imports and waits."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # tasks use no more, and idle threads spin
+    # Imports and listings make many lasting objects, which are slow to scan. The first scan waits longest.
+    gc.set_threshold(500_000)
+    gc.callbacks.append(lambda *_: gc.set_threshold(100_000))
+
+
 def main() -> None:
     """Run the command in `sys.argv`.
 
     An error of the user's or of the system becomes one line and an exit status.
     """
-    gc.set_threshold(100_000)  # imports and listings make many lasting objects, which are slow to scan
+    _spare_start_up()
     escape_unprintable_output()
     handler = logging.StreamHandler()
     handler.setFormatter(

@@ -23,6 +23,7 @@ def status(
     """Show the latest figures and verdict. Exits with 1 if the last run failed."""
     from thermoseg.cli.printing import print_results, say
     from thermoseg.commands.session import cluster_at, pool_for, store_at
+    from thermoseg.commands.small_jobs import frames_stored
     from thermoseg.maintenance.damage import find_damage
     from thermoseg.progress import counted
     from thermoseg.report.health import attempt_outcome
@@ -34,6 +35,7 @@ def status(
     store = store_at(out)
     if check:
         with pool_for(store, cluster_at(out, workers, scheduler), None) as pool:
+            pool.job_frames = frames_stored(store)
             damage = find_damage(store, pool)
         for error in damage.values():
             say("damaged: {}: {}".format(*error.args))

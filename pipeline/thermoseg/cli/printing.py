@@ -5,11 +5,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from rich import box
-from rich.console import Console
-from rich.table import Table as Grid
-from rich.text import Text
-
 from thermoseg.progress import counted
 from thermoseg.report.answer import answer_in_a_line
 from thermoseg.report.experiments import cross_dataset_table, experiment_tables
@@ -34,19 +29,28 @@ def say(line: str = "") -> None:
 
 def print_tables(tables: Iterable[Table]) -> None:
     """Print each table with its title and notes."""
-    console = Console(width=None if sys.stdout.isatty() else 250, highlight=False)
     for table in tables:
-        console.print(Text("\n" + _printable(table.title), "bold"))
-        grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-        for position, name in enumerate(table.header):
-            words = any(isinstance(row[position], str) for row in table.rows)
-            grid.add_column(Text(_printable(name)), justify="left" if words else "right", overflow="fold")
-        for row in table.texts():
-            grid.add_row(*(Text(_printable(cell)) for cell in row))
-        if table.rows:
-            console.print(grid)
-        for note in table.notes:
-            console.print(Text(_printable(note), "dim"))
+        _print_table(table)
+
+
+def _print_table(table: Table) -> None:
+    from rich import box  # late, since many runs print no table
+    from rich.console import Console
+    from rich.table import Table as Grid
+    from rich.text import Text
+
+    console = Console(width=None if sys.stdout.isatty() else 250, highlight=False)
+    console.print(Text("\n" + _printable(table.title), "bold"))
+    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for position, name in enumerate(table.header):
+        words = any(isinstance(row[position], str) for row in table.rows)
+        grid.add_column(Text(_printable(name)), justify="left" if words else "right", overflow="fold")
+    for row in table.texts():
+        grid.add_row(*(Text(_printable(cell)) for cell in row))
+    if table.rows:
+        console.print(grid)
+    for note in table.notes:
+        console.print(Text(_printable(note), "dim"))
 
 
 def print_dataset(view: View) -> None:

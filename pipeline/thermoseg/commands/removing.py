@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from thermoseg.commands.findings import add_findings
 from thermoseg.commands.session import out_of, writing_session
+from thermoseg.commands.small_jobs import frames_stored
 from thermoseg.disk import GROUP
 from thermoseg.errors import ThermosegError, UsageError
 from thermoseg.job.files import load_job
@@ -73,6 +74,7 @@ def carry_out_removal(
     """
     open_store(job.store or out_of(job))  # so that a mistyped OUT is not made
     with writing_session(job) as context, context.pool.stage("remove"):
+        context.pool.job_frames = frames_stored(context.store)
         if unfinished := [removal for removal in context.removals if not removal.done]:
             if damaged:  # damage may be what stopped that removal
                 add_damage(context, unfinished[0])

@@ -9,6 +9,7 @@ from thermoseg.segmentation import DEFAULT
 from thermoseg.sources.listing.dataset import Listing
 from thermoseg.stages.ingest.cutting import estimate_frames
 from thermoseg.stages.ingest.stage import DatasetSource
+from thermoseg.store.groups import Kind, Store
 
 
 def frames_listed(sources: Iterable[DatasetSource]) -> float:
@@ -17,6 +18,11 @@ def frames_listed(sources: Iterable[DatasetSource]) -> float:
         int(estimate_frames(source.files).sum()) if isinstance(source, Listing) else math.inf
         for source in sources
     )
+
+
+def frames_stored(store: Store) -> int:
+    """Guess the frames in a store, which may be damaged, from the number of its blocks alone."""
+    return len(store.groups(Kind.BLOCK)) * int(Job.model_fields["block_frames"].default)
 
 
 def is_slow_on_few_frames(job: Job, methods: Mapping[str, Variant | External]) -> bool:

@@ -16,7 +16,7 @@ from thermoseg.array_types import Doubles, Indices
 from thermoseg.recognition.components import Vectors, principal_axes
 from thermoseg.recognition.folds import tally_folds
 from thermoseg.recognition.jackknife import Jackknife
-from thermoseg.recognition.leave_one_out import WHOLE, Share, leave_one_out
+from thermoseg.recognition.leave_one_out import WHOLE, Portion, leave_one_out
 from thermoseg.recognition.options import Eigenfaces
 from thermoseg.recognition.sessions import Owners
 from thermoseg.recognition.tally import Tally
@@ -58,7 +58,7 @@ def tally_pairs(
     subjects: ArrayLike,
     options: Eigenfaces,
     sessions: Indices | None = None,
-    share: Share = WHOLE,
+    portion: Portion = WHOLE,
 ) -> dict[str, Tally]:
     """Match each method's face vectors against the gallery, and return the tallies, for `figures_of`.
 
@@ -68,7 +68,7 @@ def tally_pairs(
     A zero vector is a failure as a probe, and is not enrolled in the gallery. One method's figures do not
     depend on the other methods, and are None where there are no pairs to support them.
 
-    Leave-one-out can be spread over tasks, each of which takes a `share` of the probes. Folds cannot.
+    Leave-one-out can be spread over tasks, each of which takes a `portion` of the probes. Folds cannot.
     """
     owners = Owners.numbered(subjects, sessions)
     enrolled = np.asarray(gallery.any(axis=1))
@@ -87,18 +87,18 @@ def tally_pairs(
     ]
     if rows and len(members) >= _FEWEST_FRAMES and mates.any():
         if exact:
-            _tally_exactly(gallery, enrolled, owners, rows, options.variance, share)
+            _tally_exactly(gallery, enrolled, owners, rows, options.variance, portion)
         else:
             tally_folds(gallery, members, owners, rows, options)
     return {name: tally for name, (_, tally) in zip(probes, rows, strict=True)}
 
 
-def figures_of(shares: Sequence[Mapping[str, Tally]]) -> dict[str, dict[str, Any]]:
-    """The recognition figures of each method, from the tallies of all shares of the probes, in order."""
+def figures_of(portions: Sequence[Mapping[str, Tally]]) -> dict[str, dict[str, Any]]:
+    """The recognition figures of each method, from the tallies of all portions of the probes, in order."""
     figures = {}
-    for name, first in shares[0].items():
+    for name, first in portions[0].items():
         tally = deepcopy(first)
-        for later in shares[1:]:
+        for later in portions[1:]:
             tally.extend(later[name])
         figures[name] = tally.figures()
     return figures
@@ -127,12 +127,12 @@ def _tally_exactly(
     owners: Owners,
     rows: Sequence[tuple[Vectors, Tally]],
     variance: float,
-    share: Share,
+    portion: Portion,
 ) -> None:
     """Add the leave-one-out distances of all pairs to the tally of each method in `rows`."""
     members = np.flatnonzero(enrolled)
     probes = [vectors for vectors, _ in rows]
-    for frames, distances in leave_one_out(gallery, enrolled, probes, variance, share):
+    for frames, distances in leave_one_out(gallery, enrolled, probes, variance, portion):
         genuine, impostor = owners.pairs(frames, members)
         numbers = np.arange(len(gallery))[frames]
         for (_, tally), row in zip(rows, distances.swapaxes(0, 1), strict=True):

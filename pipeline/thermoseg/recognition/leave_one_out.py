@@ -22,14 +22,14 @@ _TOLERANCE = 1e-10  # of the shapes, which carry only a small correction
 _PAIRS = 32_000  # of frames, whose distances are worked out at once
 
 
-class Share(NamedTuple):
+class Portion(NamedTuple):
     """Which of several about equal runs of frames is meant."""
 
     number: int  # from 0
     out_of: int
 
 
-WHOLE = Share(0, 1)
+WHOLE = Portion(0, 1)
 
 
 def leave_one_out(
@@ -37,13 +37,13 @@ def leave_one_out(
     enrolled: NDArray[np.bool_],
     probes: Sequence[Vectors],
     variance: float,
-    share: Share = WHOLE,
+    portion: Portion = WHOLE,
 ) -> Iterator[tuple[slice, Doubles]]:
     """Yield the distances from each probe to the gallery, in eigenfaces fitted without the probe's frame.
 
     `probes` holds one array of vectors for each method. Each result is a slice of the frames, and their
     distances as (frame, method, enrolled frame). The eigenfaces hold the share `variance` of the variance.
-    The results of all shares of the frames, one after the other, are exactly those of the whole.
+    The results of all portions of the frames, one after the other, are exactly those of the whole.
     """
     mean, values, axes = principal_axes(gallery, np.flatnonzero(enrolled))
     members = (axes.T @ (gallery[enrolled] - mean).T).T  # stored axis by axis, as it is sliced
@@ -51,7 +51,7 @@ def leave_one_out(
     place = np.cumsum(enrolled) - 1
     downdates = _Downdates(values, members, variance)
     batch = min(32, _PAIRS // count + 1)
-    for start in np.array_split(np.arange(0, len(gallery), batch), share.out_of)[share.number].tolist():
+    for start in np.array_split(np.arange(0, len(gallery), batch), portion.out_of)[portion.number].tolist():
         frames = slice(start, start + batch)
         removed = members[place[frames]] * enrolled[frames, None] * np.sqrt(count / (count - 1))
         centred = np.stack([each[frames] for each in probes], axis=1) - mean

@@ -19,7 +19,7 @@ from thermoseg.recognition.eigenfaces import (
     leading_faces,
     tally_pairs,
 )
-from thermoseg.recognition.leave_one_out import Share
+from thermoseg.recognition.leave_one_out import Portion
 from thermoseg.recognition.options import Eigenfaces
 from thermoseg.recognition.tally import Tally
 from thermoseg.segmentation.method import SCENE_VERSION
@@ -35,7 +35,7 @@ from thermoseg.store.keys import key_of_array
 ALL = "all"  # the subset of all frames
 SUBSETS = {"with_artifacts": "yes", "without_artifacts": "no"}  # each with its value of `artifacts`
 VECTORS_IN_A_TASK = 80_000  # of a kilobyte each
-PAIRS_IN_A_SHARE = 1_000_000  # at least, since each share decomposes the gallery again
+PAIRS_IN_A_PORTION = 1_000_000  # at least, since each portion decomposes the gallery again
 MOST_TALLIES = 48  # of 5 MB each, that one task adds up
 EIGENFACES_SHOWN = 7
 SHOWN_FROM = 400  # frames at most, which are enough for the report's picture
@@ -69,11 +69,13 @@ class _ValidationTask(NamedTuple):
     options: Eigenfaces
 
 
-class _TalliedShare(NamedTuple):
+class _TalliedPortion(NamedTuple):
     """What some of the probes of a `_ValidationTask` gave."""
 
     tallies: dict[str, Tally]  # by row
-    pictures: dict[str, NDArray[np.float32]]  # the first eigenfaces, in the first share of the gallery's row
+    pictures: dict[
+        str, NDArray[np.float32]
+    ]  # the first eigenfaces, in the first portion of the gallery's row
 
 
 def recognise(context: Context, view: View, totals: Totals) -> Findings:
@@ -178,15 +180,15 @@ def _validate(
 
 def _plan_task(context: Context, group: str, task: _ValidationTask) -> MapReduce:
     """Plan the work for one group. Leave-one-out on many frames is shared out, which changes no figure."""
-    frames, shares = len(task.order), 1
+    frames, portions = len(task.order), 1
     if frames <= task.options.exact_limit:
-        shares = max(1, min(frames**2 // PAIRS_IN_A_SHARE, MOST_TALLIES // len(task.rows)))
-        shares = min(shares, context.pool.capacity)
-    calls = [(context.store, task, Share(number, shares)) for number in range(shares)]
-    return MapReduce(_tally_share, calls, _store_figures, [(context.store, group)])
+        portions = max(1, min(frames**2 // PAIRS_IN_A_PORTION, MOST_TALLIES // len(task.rows)))
+        portions = min(portions, context.pool.capacity)
+    calls = [(context.store, task, Portion(number, portions)) for number in range(portions)]
+    return MapReduce(_tally_portion, calls, _store_figures, [(context.store, group)])
 
 
-def _tally_share(store: Store, task: _ValidationTask, share: Share) -> _TalliedShare:
+def _tally_portion(store: Store, task: _ValidationTask, portion: Portion) -> _TalliedPortion:
     needed = sorted({task.gallery_row, *task.rows})
 
     def read(part: str) -> NDArray[np.uint8]:
@@ -195,12 +197,12 @@ def _tally_share(store: Store, task: _ValidationTask, share: Share) -> _TalliedS
     stacked = np.concatenate(list(store.map_requests(read, task.parts)), axis=1)
     vectors = {row: each[task.order] for row, each in zip(needed, stacked, strict=True)}
     gallery, probes = vectors[task.gallery_row], {str(row): vectors[row] for row in task.rows}
-    tallies = tally_pairs(gallery, probes, task.subjects, task.options, task.sessions, share)
-    if share.number or task.gallery_row not in task.rows:
-        return _TalliedShare(tallies, {})
+    tallies = tally_pairs(gallery, probes, task.subjects, task.options, task.sessions, portion)
+    if portion.number or task.gallery_row not in task.rows:
+        return _TalliedPortion(tallies, {})
     shown = gallery[:: len(gallery) // SHOWN_FROM + 1]
-    return _TalliedShare(tallies, {"faces": leading_faces(shown, EIGENFACES_SHOWN).astype("f4")})
+    return _TalliedPortion(tallies, {"faces": leading_faces(shown, EIGENFACES_SHOWN).astype("f4")})
 
 
-def _store_figures(shares: list[_TalliedShare], store: Store, group: str) -> None:
-    store.write(group, shares[0].pictures, {"rows": figures_of([share.tallies for share in shares])})
+def _store_figures(portions: list[_TalliedPortion], store: Store, group: str) -> None:
+    store.write(group, portions[0].pictures, {"rows": figures_of([portion.tallies for portion in portions])})
