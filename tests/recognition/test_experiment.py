@@ -46,6 +46,15 @@ def test_shuffled_names_score_as_chance_and_repeatably(features):
     assert experiment(features, names)["curves"] == found["curves"]
 
 
+def test_repeats_that_share_their_pairs_give_the_same_figures_and_still_count_the_time(features):
+    names, known = np.random.default_rng(0).permutation(SUBJECTS), {}
+    shared = summarise([run_repeat(features, names, 0, repeat, DEFAULT, None, known) for repeat in range(3)])
+    assert shared["curves"] == experiment(features, names)["curves"]
+    assert 0 < len(known) < 3 * 12 * 12
+    slow = {pair: (score, 100.0) for pair, (score, _) in known.items()}
+    assert run_repeat(features, names, 0, 0, DEFAULT, None, slow).figures["verify_seconds"] >= 12 * 100
+
+
 def test_frames_without_keypoints_are_counted_misses(features):
     found = experiment([NO_FEATURES] * 4 + features[4:], SUBJECTS)
     assert found["failures_to_acquire"] == 4

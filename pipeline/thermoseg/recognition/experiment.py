@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from thermoseg.array_types import Doubles, Indices
 from thermoseg.measures.curves import ScoreCollector, curve_of
 from thermoseg.recognition.gallery import Gallery
+from thermoseg.recognition.geometry import agreement
 from thermoseg.recognition.options import Matching
 from thermoseg.recognition.sift import Features
 
@@ -23,6 +24,10 @@ _THRESHOLDS = np.linspace(-1, 1, 101)
 _DET_FARS = np.logspace(-4, 0, 81)
 _RANKS = 200
 _KEEP_SCORES_UP_TO = 1_000_000  # claims; more go into histograms
+_MOST_KNOWN_PAIRS = 200_000  # which take about 40 MB
+
+# The geometric score of a pair of pictures and the seconds that it took, by the ids of their `Features`.
+KnownPairs = dict[tuple[int, int], tuple[float, float]]
 
 
 @dataclass
@@ -34,6 +39,25 @@ class Repeat:
     # By the names in FIGURES; empty if no claim could be made.
     figures: dict[str, float] = field(default_factory=dict)
     curves: dict[str, Doubles] = field(default_factory=dict)  # on fixed grids, so that their size is bounded
+
+
+@dataclass
+class _RememberingCheck:
+    """The geometric check, made once for each pair, since the repeats meet the same pairs again and again."""
+
+    known: KnownPairs
+    seconds_spared: float = 0.0  # which still count in the time to verify a probe
+
+    def __call__(self, probe: Features, enrolled: Features) -> float:
+        if (pair := (id(probe), id(enrolled))) in self.known:
+            score, seconds = self.known[pair]
+            self.seconds_spared += seconds
+            return score
+        began = perf_counter()
+        score = agreement(probe, enrolled)
+        if len(self.known) < _MOST_KNOWN_PAIRS:
+            self.known[pair] = score, perf_counter() - began
+        return score
 
 
 def split_halves(
@@ -61,10 +85,12 @@ def run_repeat(
     repeat: int,
     matching: Matching,
     sessions: Indices | None = None,
+    known: KnownPairs | None = None,
 ) -> Repeat:
     """Enrol a random half of the frames, and let each of the other frames claim every subject.
 
     The split follows from `seed` and `repeat`, and not from the features, so all methods get the same split.
+    Repeats on the very same `features` may share a dict `known`, which makes the later ones quicker.
     """
     _, owner, frames_each = np.unique(subjects, return_inverse=True, return_counts=True)
     acquired = np.array([len(each.descriptors) > 0 for each in features], bool)
@@ -89,9 +115,10 @@ def run_repeat(
         (ScoreCollector(scale), ScoreCollector(scale)),
     )
     accepted, ranks = np.zeros((2, len(_THRESHOLDS))), np.zeros(len(enrolled))
+    check = _RememberingCheck({} if known is None else known)
     for probe in probes[acquired[probes]]:
         began = perf_counter()
-        by_picture = gallery.scores(features[probe])
+        by_picture = gallery.scores(features[probe], check)
         scores = np.maximum.reduceat(by_picture, starts)
         verify_seconds += perf_counter() - began
         stretched = 2 * (scores - by_picture.min()) / (np.ptp(by_picture) or 1) - 1
@@ -108,7 +135,7 @@ def run_repeat(
     if raw_curve and scaled_curve:
         cmc = np.cumsum(ranks[:_RANKS]) / len(probes)
         rates = cmc[0], scaled_curve.eer, raw_curve.eer, *raw_curve.frr_at([0.01, 0.001])
-        times = build_seconds, verify_seconds / acquired[probes].sum()
+        times = build_seconds, (verify_seconds + check.seconds_spared) / acquired[probes].sum()
         result.figures = dict(zip(FIGURES, map(float, (*rates, *times)), strict=True))
         result.curves = {
             "far": accepted[1] / raw[1].count,

@@ -1,6 +1,6 @@
 """The enrolled pictures, indexed by a vocabulary tree so that a probe's likely matches are found quickly."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, Self
 
@@ -59,13 +59,15 @@ class Gallery:
         vote(nodes, self._shares(nodes, counts), self._starts, self._images, self._weights, votes)
         return votes
 
-    def scores(self, probe: Features) -> NDArray[np.float64]:
-        """Each picture's vote for the probe, with the geometric score added for the highest votes."""
+    def scores(
+        self, probe: Features, check: Callable[[Features, Features], float] = agreement
+    ) -> NDArray[np.float64]:
+        """Each picture's vote for the probe, with the geometric `check` added for the highest votes."""
         scores = self.votes(probe)
         if self.tree.matching.rerank:
             scores *= _VOTE_WEIGHT
             for image in highest_positions(scores, self.tree.matching.rerank):
-                scores[image] += agreement(probe, self.pictures[image])
+                scores[image] += check(probe, self.pictures[image])
         return scores
 
     def claim(self, probe: Features, images: NDArray[np.intp]) -> float:

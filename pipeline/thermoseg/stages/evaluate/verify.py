@@ -7,7 +7,7 @@ configuration of the matching.
 import math
 from functools import lru_cache
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,6 +24,9 @@ from thermoseg.stages.reduction import Reduction, ShardResult, reduce_shards
 from thermoseg.stages.reuse import look_up
 from thermoseg.stages.view import Findings, Positions, View
 from thermoseg.store.groups import Store
+
+if TYPE_CHECKING:
+    from thermoseg.recognition.experiment import KnownPairs
 
 VERIFICATION_PREFIX = "verification/"  # of each row's name among the dataset's derived groups
 FRAMES_IN_A_PART = 128
@@ -142,13 +145,16 @@ def _run_experiment(
 
 
 @lru_cache(1)
-def _read_features(url: str, parts: tuple[str, ...]) -> list[Features]:
-    """Read each frame's features from the groups in `parts`. A worker keeps them for the next repeat."""
+def _read_features(url: str, parts: tuple[str, ...]) -> tuple[list[Features], "KnownPairs"]:
+    """Read each frame's features from the groups in `parts`.
+
+    A worker keeps them for the next repeat, together with the scores of their pairs so far.
+    """
     features: list[Features] = []
     for arrays in map(Store(url).read_all, parts):
         ends = arrays["counts"].cumsum()[:-1]
         features += map(Features, *(np.split(arrays[name].copy(), ends) for name in Features._fields))
-    return features
+    return features, {}
 
 
 def _run_repeat(
@@ -163,8 +169,9 @@ def _run_repeat(
 ) -> Any:
     from thermoseg.recognition import experiment  # late: the client imports this file, and needs no numba
 
-    features = _read_features(store.url, parts)
-    return experiment.run_repeat([features[at] for at in order], subjects, seed, repeat, matching, sessions)
+    features, known = _read_features(store.url, parts)
+    in_order = [features[at] for at in order]
+    return experiment.run_repeat(in_order, subjects, seed, repeat, matching, sessions, known)
 
 
 def _store_summary(store: Store, group: str, repeats: list[Any]) -> None:
