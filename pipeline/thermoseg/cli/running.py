@@ -31,6 +31,11 @@ def _job(target: str | None, out: str | None, **overrides: Any) -> tuple["Job", 
     return resolved, recorded and resolved.out == job.out
 
 
+def _refuse_accept_alone(command: str, accept: bool, job: str | None) -> None:
+    if accept and job is None:
+        raise UsageError(f"give the job file or its OUT too, as in: thermoseg {command} JOB --accept")
+
+
 def _compared_against(job: "Job", method: str) -> "Job":
     """The job, changed so that its report takes paired differences from `method`."""
     from thermoseg.job.files import with_settings
@@ -94,8 +99,7 @@ def _add_stage_command(name: str, stage: "Stage", summary: str) -> None:
     ) -> None:
         from thermoseg.commands.attempt import reading_a_job
 
-        if accept and target is None and out is None:
-            raise UsageError(f"give the job file or its OUT too, as in: thermoseg {name} JOB --accept")
+        _refuse_accept_alone(name, accept, target or out)
         folders = o.named_folders(external)
         with reading_a_job(target, out, stage):
             job, recorded = _job(
@@ -141,6 +145,7 @@ def measure(
     from thermoseg.commands.attempt import reading_a_job
     from thermoseg.commands.measuring import measuring_job
 
+    _refuse_accept_alone("measure", accept, target or out)
     with reading_a_job(target, out, "report"):
         job, _ = _job(target, out, frame_size=frame_size, workers=workers, scheduler=scheduler)
         job = measuring_job(

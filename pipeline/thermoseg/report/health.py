@@ -42,7 +42,7 @@ def health_remarks(run: Run) -> list[str]:
     if known:
         remarks.append(counted(known, "known fault"))
     if (since := min((each.since for each in health.findings), default=run.number)) < run.number:
-        remarks.append(f"since run {since}, until frames come or go or you run with --accept")
+        remarks.append(f"since run {since}, until frames come or go or you add --accept to the run's command")
     return remarks + [f"run {number} needed attention" for number in health.earlier]
 
 
