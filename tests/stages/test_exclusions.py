@@ -10,6 +10,7 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 import pytest
+import tifffile
 import zarr
 
 import thermoseg
@@ -400,3 +401,19 @@ def test_unusable_labels_are_still_a_fault_after_a_prune(folders):
     (folders.root / "labels/x.json").write_text(json.dumps({"imagePath": "x.png", "shapes": [shape]}))
     skipped = execute(folders.job(), "ingest").summary["datasets"]["faces"]["skipped"]
     assert any(row["fault"] and "none of its labels" in row["reason"] for row in skipped)
+
+
+def test_their_recordings_stay_out_when_several_workers_read_each(folders, monkeypatch):
+    monkeypatch.setattr("thermoseg.cluster.pool.Pool.capacity", 5)
+    monkeypatch.setattr("thermoseg.stages.ingest.cutting.FRAME_BYTES", 200)
+    for person, folder in enumerate(sorted(folders.faces.iterdir(), key=lambda path: path.name != "José")):
+        shutil.rmtree(folder)
+        folder.mkdir()
+        tifffile.imwrite(folder / "take.tif", np.stack([phantom(person, frame).frame for frame in range(2)]))
+    folders.run()
+    folders.forget()
+    shutil.move(folders.faces / "José", folders.faces / "garcia")
+    tifffile.imwrite(
+        folders.faces / "garcia/new.tif", np.stack([phantom(0, frame).frame for frame in (5, 6)])
+    )
+    folders.assert_only_the_others(folders.run(), "garcia")

@@ -8,7 +8,7 @@ settings for reading change or somebody is forgotten. A file that has only moved
 stage.py runs these steps:
 1. shard_planning.py lists the dataset page by page, and cutting.py cuts the files into shards.
 2. task_planning.py makes an `IngestTask` (task.py) for each changed shard, with hashing.py and
-   moved_files.py. shares.py spreads recordings over the workers.
+   moved_files.py. excerpts.py spreads recordings over the workers.
 3. cataloguing.py carries out those tasks. files.py opens files, frame_files.py and mask_files.py store
    their pixels, and earlier.py finds what is stored already.
 4. findings.py reports refused files and wrong settings.

@@ -6,9 +6,9 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from thermoseg.sources.filesystems.location import Location
+from thermoseg.stages.ingest.excerpts import excerpts_of_batch
 from thermoseg.stages.ingest.frame_files import INVERTED, FrameReader
 from thermoseg.stages.ingest.mask_files import read_masks
-from thermoseg.stages.ingest.shares import shares_of_batch
 from thermoseg.stages.ingest.task import IngestTask
 from thermoseg.store.groups import Kind, Store
 from thermoseg.store.keys import key_of
@@ -43,9 +43,9 @@ def read_batch(store: Store, task: IngestTask, index: int, count: int) -> _Batch
         reader.read(block_files := stills[start : start + size])
         begun += block_files
     sizes = [file["size"] for file in recordings]
-    for position, share in shares_of_batch(sizes, index, min(count, task.recording_batches)):
-        reader.read([recordings[position]], share)
-        if not share.start:
+    for position, excerpt in excerpts_of_batch(sizes, index, min(count, task.recording_batches)):
+        reader.read([recordings[position]], excerpt)
+        if not excerpt.start:
             begun.append(recordings[position])
     location = Location(settings.dataset.path)
     masks = read_masks(store, location, settings.dataset, reader.frames, earlier.masks, settings.rehash)
@@ -67,7 +67,7 @@ def write_shard(batch_rows: list[_BatchRows | None], store: Store, task: IngestT
     refusals = [row for batch in batches for row in batch.refused]
     forgotten = table_of([row for batch in batches for row in batch.forgotten], CATALOGUE)
     catalogue = table_of(frames, CATALOGUE | dict.fromkeys(batches[0].tags, ""))
-    refused = table_of(refusals, REFUSED).drop_duplicates()  # each share of a bad recording reports it
+    refused = table_of(refusals, REFUSED).drop_duplicates()  # each excerpt of a bad recording reports it
     refused = refused.sort_values(["path", "number"], ignore_index=True)
     exclusions = task.settings.exclusions
     refused = exclusions.scrub_shard_notes(refused, catalogue, forgotten)

@@ -14,8 +14,8 @@ from thermoseg.segmentation.method import SCENE_VERSION
 from thermoseg.sources.filesystems.location import Location
 from thermoseg.sources.frames import READER_VERSION, open_frames
 from thermoseg.stages.ingest.earlier import EarlierShards
+from thermoseg.stages.ingest.excerpts import WHOLE, Excerpt
 from thermoseg.stages.ingest.files import content_key, describe_failure, is_temporary_error, open_each_file
-from thermoseg.stages.ingest.shares import WHOLE, Share
 from thermoseg.stages.sketch import measure_edge_width, sketch_of
 from thermoseg.store.groups import Kind, Store
 from thermoseg.store.keys import key_of, key_of_array
@@ -67,8 +67,8 @@ class FrameReader:
         self._waiting: dict[Any, list[tuple[NDArray[Any], Row]]] = defaultdict(list)  # by size and type
         self._frames_waiting = self._pixels_waiting = 0
 
-    def read(self, files: list[Row], share: Share = WHOLE) -> None:
-        """Read some files, or a share of each. No block holds new frames of two calls."""
+    def read(self, files: list[Row], excerpt: Excerpt = WHOLE) -> None:
+        """Read some files, or an excerpt of each. No block holds new frames of two calls."""
         unknown = []
         for file in files:
             if self.settings.exclusions.covers_file(file):
@@ -76,41 +76,41 @@ class FrameReader:
                 continue
             if known := self.earlier.by_content.get(file["content_key"]):
                 file |= {name: known[name] for name in ("count", "orientation", "cut_short")}
-            if known and not self._unstored_numbers(file, share):
-                self._reuse_stored_frames(file, share)
+            if known and not self._unstored_numbers(file, excerpt):
+                self._reuse_stored_frames(file, excerpt)
             else:
                 unknown.append(file)
         for file, opened in open_each_file(Location(self.settings.dataset.path), unknown):
             numbers_left: list[int] = []
             try:
                 with opened as stream:
-                    self._decode(file, share, stream, numbers_left)
+                    self._decode(file, excerpt, stream, numbers_left)
             except (UnreadableError, OSError) as error:
                 self.refused += [
                     file | describe_failure(error) | {"number": number} for number in numbers_left or [-1]
                 ]
         self._write_waiting_blocks()
 
-    def _wanted_numbers(self, file: Row, share: Share) -> range:
+    def _wanted_numbers(self, file: Row, excerpt: Excerpt) -> range:
         numbers = self.frame_numbers or range(0, file["count"], self.settings.dataset.every)
-        return share.of(numbers, self.settings.block_frames)
+        return excerpt.of(numbers, self.settings.block_frames)
 
-    def _unstored_numbers(self, file: Row, share: Share) -> list[int]:
+    def _unstored_numbers(self, file: Row, excerpt: Excerpt) -> list[int]:
         return [
             n
-            for n in self._wanted_numbers(file, share)
+            for n in self._wanted_numbers(file, excerpt)
             if (file["content_key"], n) not in self.earlier.by_content_and_number
         ]
 
-    def _reuse_stored_frames(self, file: Row, share: Share) -> None:
+    def _reuse_stored_frames(self, file: Row, excerpt: Excerpt) -> None:
         """Add the rows of a file's frames that an earlier shard has stored already."""
-        for number in self._wanted_numbers(file, share):
+        for number in self._wanted_numbers(file, excerpt):
             if known := self.earlier.by_content_and_number.get((file["content_key"], number)):
                 self.frames.append(file | {name: known[name] for name in PIXELS})
         if file["cut_short"]:
             self.refused.append(file | {"reason": CUT_SHORT, "fault": True})
 
-    def _decode(self, file: Row, share: Share, stream: BinaryIO, numbers_left: list[int]) -> None:
+    def _decode(self, file: Row, excerpt: Excerpt, stream: BinaryIO, numbers_left: list[int]) -> None:
         """Decode a file's unstored frames. If this raises, `numbers_left` holds the frames not yet read."""
         file["content_key"] = content_key(stream, file)
         if self.settings.exclusions.covers_file(file):
@@ -118,11 +118,11 @@ class FrameReader:
             return
         frames = open_frames(stream, file["path"], self.settings.dataset)
         file |= {"count": frames.count, "orientation": frames.orientation, "cut_short": frames.is_cut_short}
-        self._reuse_stored_frames(file, share)
-        numbers_left += reversed(self._unstored_numbers(file, share))
-        where_shares_may_begin = self._wanted_numbers(file, share)[:: self.settings.block_frames]
+        self._reuse_stored_frames(file, excerpt)
+        numbers_left += reversed(self._unstored_numbers(file, excerpt))
+        where_excerpts_may_begin = self._wanted_numbers(file, excerpt)[:: self.settings.block_frames]
         for outcome in frames.attempt(numbers_left[::-1]):
-            if file["is_recording"] and numbers_left[-1] in where_shares_may_begin:
+            if file["is_recording"] and numbers_left[-1] in where_excerpts_may_begin:
                 self._write_waiting_blocks()
             if not isinstance(outcome, UnreadableError):
                 time, calibration = frames.facts(numbers_left[-1])

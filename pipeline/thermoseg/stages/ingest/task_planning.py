@@ -8,10 +8,10 @@ from thermoseg.forgetting.folders import FolderCounts, find_forgotten_folders
 from thermoseg.stages.context import Context
 from thermoseg.stages.ingest import cutting
 from thermoseg.stages.ingest.cutting import ShardFiles
+from thermoseg.stages.ingest.excerpts import count_batches
 from thermoseg.stages.ingest.frame_files import ReaderSettings
 from thermoseg.stages.ingest.hashing import FileHashes, hash_batch
 from thermoseg.stages.ingest.moved_files import find_origins
-from thermoseg.stages.ingest.shares import count_batches
 from thermoseg.stages.ingest.task import IngestTask
 from thermoseg.store.groups import Store
 from thermoseg.store.shards import Shard
@@ -25,7 +25,7 @@ def plan_tasks(
     """Return a task for each shard that must be made from the `changed` files of a dataset.
 
     `unchanged` are the dataset's shards that stay, and `replaced` all earlier shards that do not. Files are
-    hashed first if they may have moved, may be a forgotten person's, or are recordings that tasks will share.
+    hashed first if they may have moved, may be a forgotten person's, or are recordings for several tasks.
     """
     dataset, exclusions = context.job.datasets[name], context.exclusions(name)
     settings = ReaderSettings(dataset, context.job.block_frames, context.rehash, exclusions)
@@ -37,7 +37,7 @@ def plan_tasks(
     may_be_known = bool(replaced or exclusions.files)
     to_hash = [
         task
-        for task in _share_recordings(context, list(tasks.values()))
+        for task in _spread_recordings(context, list(tasks.values()))
         if may_be_known or task.files.may_be_long_recording or task.recording_batches > 1
     ]
     hashed = _hash_shards(context, name, to_hash, only_recordings=not may_be_known)
@@ -58,7 +58,7 @@ def plan_tasks(
     ]
 
 
-def _share_recordings(context: Context, tasks: list[IngestTask]) -> list[IngestTask]:
+def _spread_recordings(context: Context, tasks: list[IngestTask]) -> list[IngestTask]:
     """Have several batches read a shard's recordings, where workers would otherwise have nothing to do."""
     frames = [task.files.recording_frames for task in tasks]
     if not any(frames):

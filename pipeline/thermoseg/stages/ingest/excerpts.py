@@ -1,6 +1,6 @@
-"""Share the frames of recordings among workers, so that a single file keeps all of them busy.
+"""Cut recordings into excerpts for several workers, so that a single file keeps all of them busy.
 
-Opening a recording can cost as much as reading all of it, so it gets no more shares than there are workers.
+Opening a recording can cost as much as reading all of it, so it gets at most one excerpt for each worker.
 """
 
 import math
@@ -10,20 +10,20 @@ from itertools import accumulate
 from typing import NamedTuple
 
 
-class Share(NamedTuple):
-    """A stretch of a file's frames, in fractions of their number, which only the opened file tells."""
+class Excerpt(NamedTuple):
+    """Some frames in a row of one file, as fractions of their number, which only the opened file tells."""
 
     start: Fraction = Fraction(0)
     stop: Fraction = Fraction(1)
 
     def of(self, numbers: range, block_frames: int) -> range:
-        """Return the frame numbers in this share. It is cut between blocks, so shares change no block."""
+        """Return the excerpt's frame numbers. It is cut between blocks, so excerpts change no block."""
         blocks = math.ceil(len(numbers) / block_frames)
         start, stop = (math.ceil(end * blocks) * block_frames for end in self)
         return numbers[start:stop]
 
 
-WHOLE = Share()
+WHOLE = Excerpt()
 
 
 def count_batches(frames_by_shard: Sequence[int], workers: int, block_frames: int) -> list[int]:
@@ -32,10 +32,10 @@ def count_batches(frames_by_shard: Sequence[int], workers: int, block_frames: in
     return [max(1, math.ceil(frames / in_a_batch)) for frames in frames_by_shard]
 
 
-def shares_of_batch(sizes: Sequence[int], index: int, count: int) -> Iterator[tuple[int, Share]]:
+def excerpts_of_batch(sizes: Sequence[int], index: int, count: int) -> Iterator[tuple[int, Excerpt]]:
     """Lay recordings of these sizes end to end, and cut the row into `count` batches of equal size.
 
-    Yield the position and the share of each recording in batch `index`. Batches beyond `count` have none.
+    Yield the position and the excerpt of each recording in batch `index`. Batches beyond `count` have none.
     """
     start, stop = (Fraction(sum(sizes) * end, count) for end in (index, index + 1))
     for position, (size, end) in enumerate(zip(sizes, accumulate(sizes), strict=True)):
@@ -43,5 +43,5 @@ def shares_of_batch(sizes: Sequence[int], index: int, count: int) -> Iterator[tu
         if start < end and first < stop:
             yield (
                 position,
-                Share(max(WHOLE.start, (start - first) / size), min(WHOLE.stop, (stop - first) / size)),
+                Excerpt(max(WHOLE.start, (start - first) / size), min(WHOLE.stop, (stop - first) / size)),
             )
