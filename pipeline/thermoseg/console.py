@@ -1,4 +1,4 @@
-"""Text for the user's console, whichever encoding and shell that has."""
+"""The user's console, whichever encoding and shell that has."""
 
 import io
 import shlex
@@ -10,6 +10,18 @@ def escape_unprintable_output() -> None:
     """Print an escape such as \\u6f22 for a character that the output's encoding lacks, as stderr does."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def can_ask() -> bool:
+    """Whether somebody can type an answer. To `isatty`, Windows' empty input NUL is a console too."""
+    if sys.platform == "win32":
+        import win32console
+
+        try:
+            win32console.GetStdHandle(win32console.STD_INPUT_HANDLE).GetConsoleMode()
+        except win32console.error:
+            return False
+    return sys.stdin.isatty()
 
 
 def command_line(*words: str) -> str:

@@ -1,6 +1,5 @@
 """The two commands that delete from the store: `prune` and `forget`."""
 
-import sys
 from collections import Counter
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option, Typer, confirm
 
 from thermoseg.cli import options as o
+from thermoseg.console import can_ask
 from thermoseg.errors import UsageError
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ def _confirm_removal(yes: bool, dry_run: bool, proposal: "Proposal") -> bool:
         print(f"  take {len(removal.frames):,} frames out of every run of {scope}, and all derived from them")
     print(f"  delete {decimal(proposal.bytes)}: {by_kind(proposal.plan.delete)}")
     print(f"  replace by smaller copies: {by_kind(list(proposal.plan.copy))}")
-    if not (yes or dry_run or sys.stdin.isatty()):
+    if not (yes or dry_run or can_ask()):
         raise UsageError("nothing was deleted: confirm with --yes")
     agreed = not dry_run and (yes or confirm("Go ahead?"))
     if not agreed:
