@@ -2,6 +2,7 @@ import sys
 from contextlib import suppress
 
 import psutil
+import pytest
 
 from tests.faults.runs import Command, write_held_job, write_job
 from tests.servers import wait_for
@@ -29,6 +30,7 @@ def crash(frame):
 """
 
 
+@pytest.mark.posix  # Wine does not tell which process owns a socket
 def test_nothing_listens_beyond_loopback(tmp_path, dataset):
     with Command("segment", write_held_job(tmp_path, dataset, cluster={"workers": 2})) as command:
         command.reach(tmp_path / "begun")

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.servers import wait_for
 from thermoseg.cluster.tls import Security
 
 
@@ -30,7 +31,7 @@ def test_a_failed_write_does_not_break_the_next_read_on_another_socket(side):
         assert sound[side].recv(5) == b"first"
         sound[side].setblocking(False)
         broken[1 - side].close()
-        with pytest.raises(OSError):
-            broken[side].send(b"anyone there?")
+        with pytest.raises(OSError):  # on Windows the pair speaks TCP, whose first write may succeed
+            wait_for(lambda: not broken[side].send(b"anyone there?"), "a write to fail", 10)
         with pytest.raises(ssl.SSLWantReadError):
             sound[side].recv(5)

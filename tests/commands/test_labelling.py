@@ -414,7 +414,7 @@ def test_mistakes_are_named(tmp_path, run, labels):
         with pytest.raises(UsageError, match=cause):
             thermoseg.label(tmp_path / "out", to, **more)
     for absent in (labels, labels / "coco.json"):
-        with pytest.raises(UsageError, match=r"labels: .*No such file"):
+        with pytest.raises(UsageError, match=r"labels: .*(No such file|File not found|cannot find)"):
             run(labels=str(absent))
     labels.mkdir()
     assert notes(run(labels=str(labels))) == {"labels": "holds no JSON file"}

@@ -20,6 +20,7 @@ from thermoseg.store.objects import backend
 from thermoseg.store.out import open_store
 
 MARK = "THERMOSEG_TEST_RUN"  # inherited by every process that a command starts
+KILLED = 1 if sys.platform == "win32" else -signal.SIGKILL  # the status after `kill`
 WORK = (Kind.BLOCK, Kind.REFERENCE, Kind.RESULT)
 # A method that holds the run mid-way: it makes the file `begun`, and waits for the file `go`.
 HELD = """
@@ -178,7 +179,7 @@ class Kills:
             time.sleep(share * self.seconds)
             if victim == "client":
                 command.kill()
-                said, hit = command.finish(None), command.returncode == -signal.SIGKILL
+                said, hit = command.finish(None), command.returncode == KILLED
             else:
                 hit, client = False, psutil.Process(command.pid)
                 while not hit and command.poll() is None:

@@ -1,10 +1,11 @@
+import re
 import shutil
 import time
 
 import pytest
 
 import thermoseg
-from tests.faults.runs import Command, outcome, recover, write_held_job
+from tests.faults.runs import KILLED, Command, outcome, recover, write_held_job
 from thermoseg.commands import pipeline
 from thermoseg.errors import ThermosegError
 from thermoseg.store import lease, lock
@@ -24,7 +25,7 @@ def test_a_busy_store_names_its_holder_and_a_dead_one_holds_nothing(
         first.reach(tmp_path / "begun")
         assert f"locked by another writer: process {first.pid} on" in Command("evaluate", job).failure()
         first.kill()
-        first.finish(-9)
+        first.finish(KILLED)
     (tmp_path / "go").touch()
     assert recover(job, url, held_clean) >= 9
 
@@ -89,5 +90,5 @@ def test_a_source_that_goes_after_it_was_listed_fails_the_run(tmp_path, dataset,
         return listings
 
     monkeypatch.setattr(pipeline, "list_datasets", list_and_unmount)
-    with pytest.raises(ThermosegError, match=f"^{source}: cannot be read"):
+    with pytest.raises(ThermosegError, match=f"^{re.escape(str(source))}: cannot be read"):
         thermoseg.run(source, tmp_path / "out", workers=1)

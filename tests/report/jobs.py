@@ -5,11 +5,12 @@ import csv
 import numpy as np
 from PIL import Image
 
+from thermoseg.disk import allowed_name
 from thermoseg.phantoms import draw_phantom
 
 SCRIPT = "<img src=x onerror=alert(1)>"
-DATASET = f"=1+1 {SCRIPT} 100% & $x$"
-METHOD = f'@"{SCRIPT}_#'
+DATASET = allowed_name(f"=1+1 {SCRIPT} 100% & $x$")
+METHOD = allowed_name(f'@"{SCRIPT}_#')
 TAG = "</svg><script>alert(2)</script>"
 SUBJECTS = ["Zelda</td>", "=cmd|Yorick", r"\input{Xavier}", "Wanda", "Viggo" * 60, "Ülrich 李"]
 SHAPE = (120, 160)
@@ -50,7 +51,7 @@ def rich_job(root):
         writer = csv.DictWriter(file, list(rows[0]))
         writer.writeheader()
         writer.writerows(rows)
-    (root / f"unlabelled/secret\x07\u202e{SCRIPT}.png").write_bytes(b"")
+    (root / allowed_name(f"unlabelled/secret\x07\u202e{SCRIPT}.png")).write_bytes(b"")
     save(root / "single/images/only.png", frame)
     save(root / "single/masks/only.png", mask)
     for number in range(2):
