@@ -9,7 +9,7 @@ from thermoseg.cluster.tasks import ONE_THREAD
 
 os.environ.update(ONE_THREAD)
 
-from tests.benchmarks import experiments, formats, measuring_a_file, methods, pipeline, recognition
+from tests.benchmarks import commands, experiments, formats, measuring_a_file, methods, pipeline, recognition
 from tests.conftest import DATA
 
 PARTS = {
@@ -25,6 +25,7 @@ PARTS = {
     "run": lambda scratch: pipeline.throughput(DATA, scratch),
     "run-sizes": lambda scratch: pipeline.sizes(DATA, scratch),
     "scale": lambda scratch: pipeline.scale(DATA, scratch),
+    "commands": lambda scratch: commands.run(DATA, scratch),
     "experiments": lambda scratch: experiments.run(DATA, scratch),
 }
 

@@ -18,16 +18,28 @@ from thermoseg.phantoms import draw_phantom
 from thermoseg.segmentation import PUBLISHED
 
 FOLDER_FRAMES = 2500
-# Runs a command, and says what the client and its scheduler took, and what the largest worker did.
-MEASURED = """
-import json, resource, sys, time
+COMMAND = """
 from thermoseg.cli import main
 
-start = time.monotonic()
 try:
     main()
 except SystemExit as end:
     assert not end.code, end.code
+"""
+# Opens a run, and reads a frame, a mask, and one figure of every frame.
+OPEN = """
+import thermoseg
+
+data = thermoseg.open(sys.argv[1])
+data[["thermogram", "mask"]].isel(frame=-1).load()
+data["e1"].sel(algorithm="method2").mean()
+"""
+# Runs some code, and says what the client and its scheduler took, and what the largest worker did.
+MEASURED = """
+import json, resource, sys, time
+
+start = time.monotonic()
+exec(sys.argv.pop(1))
 client, workers = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
 with open("/proc/self/status") as status:  # ru_maxrss would count the parent's memory at the fork
     peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
@@ -77,9 +89,12 @@ def write(folder, numbers, side=16, layout="folders", faces=0.02):
 
 
 def run(folder, out, methods=PUBLISHED):
-    arguments = ["run", folder, "--out", out, "--methods", ",".join(methods), "--workers", 2]
+    return measured(COMMAND, "run", folder, "--out", out, "--methods", ",".join(methods), "--workers", 2)
+
+
+def measured(code, *arguments):
     done = subprocess.run(
-        [sys.executable, "-c", MEASURED, *map(str, arguments)], capture_output=True, text=True
+        [sys.executable, "-c", MEASURED, code, *map(str, arguments)], capture_output=True, text=True
     )
     if done.returncode:
         raise RuntimeError(done.stderr)
@@ -104,6 +119,20 @@ def client(scratch, frames, layout):
     yield "client and scheduler, CPU a frame", f"{cpu:.1f} µs ({large.client_cpu:.1f} s in all)", "T/57,000"
     memory = (large.client_mb - small.client_mb) / more * 1e6
     yield "client memory", f"{memory:.0f} B a frame, {large.client_mb:.0f} MB in all", "100 B, 500 MB"
+    if layout in ("folders", "labelled"):
+        yield from reading(scratch / f"out-{layout}-{frames}", scratch / f"{layout}.zarr")
+
+
+def reading(out, to):
+    opened = measured(OPEN, out)
+    yield (
+        "`thermoseg.open`, and one figure of each frame",
+        f"{opened.seconds:.0f} s, {opened.client_mb:.0f} MB",
+        "500 MB",
+    )
+    exported = measured(COMMAND, "export", out, "--format", "zarr", "--to", to, "--workers", 2)
+    memory = f"client {exported.client_mb:.0f} MB, largest worker {exported.worker_mb:.0f} MB"
+    yield "an export to zarr", f"{exported.seconds:.0f} s; {memory}", "client 500 MB"
 
 
 def night(scratch, frames):
