@@ -113,7 +113,7 @@ def test_zarr_is_written_in_stretches_and_replaces_that_of_another_shape(study, 
     monkeypatch.setattr(cutting, "SHARD_FRAMES", 4)
     monkeypatch.setattr(context, "SMALL_DATASET", 3)
     monkeypatch.setattr(array_layout, "CHUNK_FRAMES", 2)
-    monkeypatch.setattr(export_zarr, "FEWEST_TASKS", 3)
+    monkeypatch.setattr(export_zarr, "MOST_CHUNKS_IN_A_TASK", 2)
     frame = phantom(0, 0).frame
     others = {f"person1/wide{n}.png": np.hstack([phantom(1, n).frame, frame]) for n in range(13)}
     for name, picture in (others | {"z/a much longer name.png": frame.astype(np.uint16) * 9}).items():

@@ -10,7 +10,7 @@ from tests.stages.test_export import export
 from tests.stages.test_shards import as_if_large
 from tests.study import phantom, save
 from thermoseg.results import export as exporting
-from thermoseg.results.compare import frame_changes, measure_movement
+from thermoseg.results.compare import SharedFrames, frame_changes
 from thermoseg.stages.ingest import cutting
 from thermoseg.stages.view import View
 
@@ -66,7 +66,7 @@ def test_a_comparison(study, monkeypatch, shard_frames):
     refuse_whole_tables(monkeypatch)
     counts = {label: count for label, count in frame_changes(before, after).items() if count}
     assert counts == {"added": 1, "removed": 2, "moved": 1, "changed": 1, "with another subject": 1}
-    moved = measure_movement(before, after, "mine", top=2)
+    moved = SharedFrames(before, after).measure_movement("mine", top=2)
     assert (moved.scored, moved.e1_change) == (len(change), pytest.approx(change.mean())) and len(change) == 5
     assert [frame["by"] for frame in moved.most] == change.abs().nlargest(2).tolist()
 

@@ -78,14 +78,14 @@ def carry_out_removal(
         if unfinished := [removal for removal in context.removals if not removal.done]:
             if damaged:  # damage may be what stopped that removal
                 add_damage(context, unfinished[0])
-            if not confirm(_proposal(context.store, unfinished[0], resumed=True)):
+            if not confirm(proposal := _proposal(context.store, unfinished[0], resumed=True)):
                 return False
-            _finish(context, unfinished[0])
+            _finish(context, unfinished[0], proposal.plan)
         removal = Removal(number=max((done.number for done in context.removals), default=0) + 1)
         plan(context, removal)
-        if confirmed := confirm(_proposal(context.store, removal, resumed=False)):
+        if confirmed := confirm(proposal := _proposal(context.store, removal, resumed=False)):
             context.removals.append(removal)
-            _finish(context, removal)
+            _finish(context, removal, proposal.plan)
         return confirmed
 
 
@@ -96,9 +96,9 @@ def _proposal(store: Store, removal: Removal, resumed: bool) -> Proposal:
     )
 
 
-def _finish(context: Context, removal: Removal) -> None:
+def _finish(context: Context, removal: Removal, plan: RemovalPlan) -> None:
     """Apply a removal, rewrite the outputs if it forgets people, and mark the removal as done."""
-    apply_removal(context, removal)
+    apply_removal(context, removal, plan)
     if removal.subjects:
         own = out_of(context.job)
         runs = kept_runs(context.store, removal)

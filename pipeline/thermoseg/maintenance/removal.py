@@ -41,18 +41,25 @@ def kept_runs(store: Store, removal: Removal) -> list[Run]:
 
 def plan_removal(store: Store, removal: Removal) -> RemovalPlan:
     """Work out which groups a removal deletes, and which groups it replaces by smaller copies."""
-    runs, unwanted = kept_runs(store, removal), {*removal.damaged, *removal.models}
-    live = {group: rows for group, rows in live_rows(store, runs, removal).items() if group not in unwanted}
-    needed = (whole_groups(store, runs) - unwanted).union(
-        live, _kept_attempts(store, runs, removal) - unwanted
-    )
+    unneeded, live = _sort_groups(store, removal)
     copy = {}
     for (group, rows), attributes in zip(live.items(), store.map_requests(store.find, live), strict=True):
         if attributes and rows.bit_count() < len(attributes.get("frame_key") or attributes["reference_key"]):
             copy[group] = [row for row in range(rows.bit_length()) if rows >> row & 1]
-    return RemovalPlan(
-        [group for kind in DELETABLE_KINDS for group in store.groups(kind) if group not in needed], copy
-    )
+    return RemovalPlan(unneeded, copy)
+
+
+def _sort_groups(store: Store, removal: Removal) -> tuple[list[str], dict[str, int]]:
+    """The groups that nothing needs after a removal, and the `live_rows` of the pictures that stay."""
+    runs, unwanted = kept_runs(store, removal), {*removal.damaged, *removal.models}
+    live = {group: rows for group, rows in live_rows(store, runs, removal).items() if group not in unwanted}
+    needed = whole_groups(store, runs).union(live, _kept_attempts(store, runs, removal)) - unwanted
+    return [group for kind in DELETABLE_KINDS for group in store.groups(kind) if group not in needed], live
+
+
+def _unneeded_groups(store: Store, removal: Removal) -> list[str]:
+    """What `plan_removal` would delete, found without a request for each block and group of masks."""
+    return _sort_groups(store, removal)[0]
 
 
 def _kept_attempts(store: Store, runs: list[Run], removal: Removal) -> set[str]:
@@ -67,14 +74,14 @@ def _kept_attempts(store: Store, runs: list[Run], removal: Removal) -> set[str]:
     }
 
 
-def apply_removal(context: Context, removal: Removal) -> None:
+def apply_removal(context: Context, removal: Removal, plan: RemovalPlan) -> None:
     """Delete what a removal names, and rewrite the runs that stay.
 
-    The caller marks the removal as done, after rewriting the outputs too.
+    `plan` must have been made while the store's lock was held, as it is now. The caller marks the removal as
+    done, after rewriting the outputs too.
     """
     store = context.store
     _save_even_if_full(context, removal)
-    plan = plan_removal(store, removal)
     _delete(context, plan.delete)  # first, for the sake of a full disk
     copies = {name_of_copy(group, rows): (group, rows) for group, rows in plan.copy.items()}
     try:
@@ -84,7 +91,7 @@ def apply_removal(context: Context, removal: Removal) -> None:
             raise
         log.warning("there is no room for smaller copies of the groups that are still partly needed")
         plan = plan._replace(copy={})
-        _delete(context, plan_removal(store, removal).delete)
+        _delete(context, _unneeded_groups(store, removal))
     rewriter = ShardRewriter(store, removal, plan.copy)
     for run in kept_runs(store, removal):
         views = (rewrite_view(context, view, rewriter) for view in Results(store, run).views.values())
@@ -97,7 +104,7 @@ def apply_removal(context: Context, removal: Removal) -> None:
         save_record(store, run)
     for attempt in stored_attempts(store) if removal.subjects else ():
         attempt.model_copy(update={"reason": ""}).save(store)  # a reason may quote a forgotten path
-    _delete(context, plan_removal(store, removal).delete)
+    _delete(context, _unneeded_groups(store, removal))
 
 
 def _save_even_if_full(context: Context, removal: Removal) -> None:
@@ -112,9 +119,9 @@ def _save_even_if_full(context: Context, removal: Removal) -> None:
             if not _is_full_disk(error):
                 raise
             if spare is None:
-                unneeded = plan_removal(
+                unneeded = _unneeded_groups(
                     store, Removal(number=removal.number, drop_runs=removal.drop_runs)
-                ).delete
+                )
                 # No record asks to resume yet, so delete each group before the groups that it points to.
                 spare = sorted(unneeded, key=lambda group: _POINTING_FIRST.index(kind_of(group)))
             if not spare:

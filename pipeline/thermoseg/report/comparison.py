@@ -6,7 +6,7 @@ from typing import Any
 from thermoseg.report.health import health_verdict
 from thermoseg.report.result_tables import LABELS
 from thermoseg.report.tables import Cell, Table
-from thermoseg.results.compare import frame_changes, measure_movement
+from thermoseg.results.compare import SharedFrames, frame_changes
 from thermoseg.results.runs import Results
 from thermoseg.stages.view import View
 from thermoseg.store.runs import Run
@@ -62,6 +62,7 @@ def _method_tables(before: View, after: View, top: int, training: bool) -> Itera
     measures, side = (("e1", "iou"), "training ") if training else (("e1", "iou", "auc"), "")
     rows: list[list[Cell]] = []
     moved: list[tuple[float, list[Cell]]] = []
+    frames = SharedFrames(before, after, training)
     for method in dict.fromkeys([*after.methods, *before.methods]):
         old, new = (view.record.figures["methods"].get(method, {}) for view in (before, after))
         if training:
@@ -70,7 +71,7 @@ def _method_tables(before: View, after: View, top: int, training: bool) -> Itera
         if not (method in before.methods and method in after.methods):
             rows.append([method, *figures, None, None])
             continue
-        shared = measure_movement(before, after, method, top, training)
+        shared = frames.measure_movement(method, top)
         rows.append([method, *figures, shared.scored, shared.e1_change])
         label = LABELS.get(shared.measure, shared.measure)
         moved += [

@@ -35,6 +35,7 @@ class ShardReader:
 
     def __init__(self, layout: ArrayLayout) -> None:
         self.layout = layout
+        self._open_shard = lru_cache(2)(self._find_frames)  # a stretch of frames may span two shards
         self._frame_columns = lru_cache(SHARDS_KEPT)(self._read_frame_columns)
         self._face_columns = lru_cache(SHARDS_KEPT)(self._read_face_columns)
         self._scores = lru_cache(SHARDS_KEPT * len(layout.view.methods))(self._read_scores)
@@ -70,7 +71,7 @@ class ShardReader:
                 target[:] = np.ma.getmaskarray(picture) if void else picture
         return pictures
 
-    def _open_shard(self, shard: int) -> tuple[View, Positions]:
+    def _find_frames(self, shard: int) -> tuple[View, Positions]:
         """A view of one shard, and the rows of its frames that have the layout's shape."""
         view, (height, width) = (
             self.layout.view.of_shards([self.layout.shards[shard].shard]),

@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 
 from thermoseg.stages.fit.examples import is_training
 from thermoseg.stages.hash_joins import match_hashes
-from thermoseg.stages.view import View
+from thermoseg.stages.view import Positions, View
+from thermoseg.store.keys import Hashes
 from thermoseg.store.schema import TRAINING
-from thermoseg.store.tables import joined
+from thermoseg.store.shards import Shard, read_catalogue, read_scores
+from thermoseg.store.tables import joined, read_table
 
 SAME_FRAME = ["frame_key", "reference_key"]
 COMPARED = ["e1", "area"]  # the area is a share of the frame
@@ -37,43 +39,65 @@ class Movement(NamedTuple):
     most: list[dict[str, Any]]  # the `path`, `number`, `before`, `after` and `by` of the most changed frames
 
 
-def measure_movement(before: View, after: View, method: str, top: int, training: bool = False) -> Movement:
-    """How a method's errors changed between two runs, and the `top` frames that changed most.
+class _ComparedFrames(NamedTuple):
+    """The frames of one shard that are compared."""
+
+    rows: Positions
+    keys: Hashes  # of each frame's pixels and reference
+    pixels: NDArray[np.int32]  # how many each frame has
+
+
+class SharedFrames:
+    """Pairs the frames that two runs of a dataset share, once for all methods.
 
     With `training`, the training frames are compared in place of the scored frames.
     """
-    earlier = joined(
-        _frame_errors(before.of_shards([shard]), method, training)[["key", *COMPARED]]
-        for shard in before.filled
-    )
-    earlier = earlier.drop_duplicates("key").set_index("key")
-    changes, most = [], {measure: list[dict[str, Any]]() for measure in COMPARED}
-    for shard in after.filled:
-        frames = _frame_errors(after.of_shards([shard]), method, training)
-        old = earlier.reindex(frames["key"]).set_axis(frames.index)
-        changes.append((frames["e1"] - old["e1"]).dropna())
-        for measure, found in most.items():
-            moved = frames[["path", "number"]].assign(before=old[measure], after=frames[measure])
-            moved["by"] = (moved["after"] - moved["before"]).abs()
-            found += moved[moved["by"] > 0].nlargest(top, "by").to_dict("records")
-            found[:] = sorted(found, key=lambda frame: -frame["by"])[:top]
-    change = pd.concat(changes, ignore_index=True)
-    measure = "e1" if len(change) else "area"
-    return Movement(len(change), mean(change), measure, most[measure])
 
+    def __init__(self, before: View, after: View, training: bool = False) -> None:
+        self.before, self.after, self.training = before, after, training
+        shards = {(shard.catalogue, shard.split): shard for shard in (*before.filled, *after.filled)}
+        self._frames = {tables: self._read_frames(shard) for tables, shard in shards.items()}
+        keys = np.concatenate([self._frames_of(shard).keys for shard in before.filled])
+        self._order_before = np.argsort(keys, kind="stable")
+        self._keys_before = keys[self._order_before]
 
-def _frame_errors(shard: View, method: str, training: bool) -> pd.DataFrame:
-    """Each frame's E1 and relative area, with a `key` made from the frame and its reference."""
-    catalogue, scores = shard.catalogue, shard.scores(method)
-    chosen = is_training(catalogue) if training else catalogue["scored"]
-    frames = catalogue[["path", "number"]].assign(
-        key=_hash_rows(
-            catalogue.assign(reference_key=catalogue["reference_key"].where(chosen, "")), SAME_FRAME
-        ),
-        e1=scores.get(TRAINING["e1"] if training else "e1", np.nan),
-        area=scores["area"] / (catalogue["height"] * catalogue["width"]),
-    )
-    return frames[chosen] if training else frames
+    def measure_movement(self, method: str, top: int) -> Movement:
+        """How a method's errors changed between the runs, and the `top` frames that changed most."""
+        earlier = joined(self._read_errors(shard, method) for shard in self.before.filled)
+        changes, most = [], {measure: list[dict[str, Any]]() for measure in COMPARED}
+        for shard in self.after.filled:
+            matches = match_hashes(self._frames_of(shard).keys, self._keys_before)
+            new = self._read_errors(shard, method)[matches.is_found]
+            old = earlier.iloc[self._order_before[matches.first[matches.is_found]]].set_axis(new.index)
+            changes.append((new["e1"] - old["e1"]).dropna())
+            for measure, found in most.items():
+                if (by := (new[measure] - old[measure]).abs()).max() > 0:
+                    names = read_table(self.after.store, shard.catalogue, ["path", "number"]).loc[new.index]
+                    moved = names.assign(before=old[measure], after=new[measure], by=by)
+                    found += moved[by > 0].nlargest(top, "by").to_dict("records")
+                    found[:] = sorted(found, key=lambda frame: -frame["by"])[:top]
+        change = pd.concat(changes, ignore_index=True)
+        measure = "e1" if len(change) else "area"
+        return Movement(len(change), mean(change), measure, most[measure])
+
+    def _frames_of(self, shard: Shard) -> _ComparedFrames:
+        return self._frames[shard.catalogue, shard.split]
+
+    def _read_frames(self, shard: Shard) -> _ComparedFrames:
+        catalogue = read_catalogue(self.after.store, shard)
+        is_judged = is_training(catalogue) if self.training else catalogue["scored"]
+        catalogue["reference_key"] = catalogue["reference_key"].where(is_judged, "")
+        frames = catalogue[is_judged] if self.training else catalogue
+        pixels = (frames["height"] * frames["width"]).to_numpy(np.int32)
+        return _ComparedFrames(frames.index.to_numpy(), _hash_rows(frames, SAME_FRAME), pixels)
+
+    def _read_errors(self, shard: Shard, method: str) -> pd.DataFrame:
+        """The E1 and the relative area of a method's masks in one shard, indexed by the frames' rows."""
+        frames = self._frames_of(shard)
+        scores = read_scores(self.after.store, shard, shard.scores[method])
+        e1 = scores.get(TRAINING["e1"] if self.training else "e1", np.nan)
+        errors = scores[["area"]].assign(e1=e1).iloc[frames.rows]
+        return errors.assign(area=errors["area"] / frames.pixels)
 
 
 def frame_changes(before: View, after: View) -> dict[str, int]:

@@ -20,7 +20,7 @@ from thermoseg.stages.view import View
 from thermoseg.store.groups import METADATA
 from thermoseg.store.objects import Objects, backend
 
-MOST_CHUNKS_IN_A_TASK, FEWEST_TASKS = 64, 64
+MOST_CHUNKS_IN_A_TASK, TASKS_FOR_A_WORKER = 64, 4
 
 
 def write_zarr(pool: Pool, view: View, method: str | None, shape: FrameShape, to: Objects) -> int:
@@ -31,7 +31,7 @@ def write_zarr(pool: Pool, view: View, method: str | None, shape: FrameShape, to
     label = f"{view.name}: exporting"
     surveys = pool.map(label, survey_shard, [(shard, shape) for shard in view.by_shard()], Effort.LIGHT)
     layout = lay_out_arrays(view, shape, surveys)
-    chunks_in_batch = math.ceil(layout.frames / (layout.chunk_frames * FEWEST_TASKS))
+    chunks_in_batch = math.ceil(layout.frames / (layout.chunk_frames * TASKS_FOR_A_WORKER * pool.capacity))
     batch_frames = layout.chunk_frames * min(MOST_CHUNKS_IN_A_TASK, chunks_in_batch)
     files = _describe_empty_arrays(layout, method, batch_frames)
     for path in files.keys() - {METADATA}:
