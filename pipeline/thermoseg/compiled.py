@@ -6,8 +6,10 @@ cap, run tests/segmentation/test_compiled.py with the new version.
 
 import hashlib
 import inspect
-from collections.abc import Callable
-from contextlib import suppress
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from pickle import UnpicklingError
@@ -77,6 +79,25 @@ class _KernelCache(FunctionCache):
         return self._load_overload(signature, context)  # type: ignore[no-untyped-call]
 
 
+@contextmanager
+def _signals_held_back() -> Iterator[None]:
+    """Handle Ctrl-C and SIGTERM only after the block, since LLVM's calls back into Python drop exceptions."""
+    handlers = {}
+    if threading.current_thread() is threading.main_thread():  # no other thread is interrupted
+        numbers = signal.SIGINT, signal.SIGTERM
+        handlers = {number: handler for number in numbers if callable(handler := signal.getsignal(number))}
+    received: list[signal.Signals] = []
+    for number in handlers:
+        signal.signal(number, lambda caught, _: received.append(signal.Signals(caught)))
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for number in received:
+            handlers[number](number, None)
+
+
 def kernel(function: F) -> F:
     """Compile `function` on its first call, and cache the code on disk if any folder is writable.
 
@@ -85,6 +106,7 @@ def kernel(function: F) -> F:
     """
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     dispatcher: Any = numba.njit(**options)(function)
+    dispatcher.compile = _signals_held_back()(dispatcher.compile)
     with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
         dispatcher._cache = _KernelCache(function)
     return cast(F, dispatcher)

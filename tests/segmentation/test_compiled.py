@@ -42,6 +42,22 @@ for function, at in ((plain, 9), (plain, 10), (vector, 2), (vector, 3), (vector,
         print("refused", end=" ")
 """
 )
+# Ctrl-C comes while LLVM hands the compiled code back to Python.
+INTERRUPTED = (
+    HEADER
+    + """import signal
+from numba.core.codegen import CPUCodeLibrary as Library
+hook = Library._object_compiled_hook
+Library._object_compiled_hook = lambda *given: (signal.raise_signal(signal.SIGINT), hook(*given))
+@kernel
+def twice(value): return 2 * value
+signal.signal(signal.SIGINT, signal.default_int_handler)
+try:
+    twice(1)
+except KeyboardInterrupt:
+    print("interrupted", twice(2), signal.getsignal(signal.SIGINT) is signal.default_int_handler)
+"""
+)
 
 
 @pytest.fixture
@@ -60,6 +76,11 @@ def start(tmp_path):
 
 def said(process):
     return process.communicate()[0].strip()
+
+
+def test_ctrl_c_is_not_lost_while_a_kernel_compiles(start, tmp_path):
+    (tmp_path / "outer.py").write_text(INTERRUPTED)
+    assert said(start("")) == "interrupted 4 True"
 
 
 def test_racing_workers_leave_a_right_cache_which_an_edit_or_damage_renews(start, tmp_path):

@@ -45,11 +45,11 @@ class Jackknife:
 
         `acquired` says which probes have a face, and `mates` counts each probe's genuine pairs.
         """
-        from scipy.special import stdtrit
-
         informative = np.count_nonzero(self.genuine[:_ALL].any(axis=1))
         if informative < FEWEST_SUBJECTS:
             return {}
+        from scipy.special import stdtrit  # late: that takes longer than validating a few frames
+
         figures = []
         for group in np.unique(self.groups):
             genuine, impostor = (each[_ALL] - each[group] for each in (self.genuine, self.impostor))
