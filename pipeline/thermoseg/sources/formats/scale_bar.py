@@ -35,7 +35,7 @@ def _mark_upright_bars(levels: Pixels, marks: Pixels, widest: float) -> None:
     length = int(_SHORTEST * len(levels)) - reach | 1
     for slope in (rise, -rise):
         centres = _whole_stretches((slope > 2) & (slope < steepest), length)
-        if not centres.any(axis=0)[spanning].any():
+        if not centres.any(axis=0).take(spanning).any():
             continue
         ramps = (~_whole_stretches(~centres, length)).view(np.uint8)
         for outline in cv2.findContours(ramps, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
