@@ -96,6 +96,12 @@ def test_a_scale_bar_is_filled_in(name, format, turns):
     assert np.abs(levels - GREY.astype(int))[10:110, 150:156].max() < 40
 
 
+def test_no_part_of_a_real_scene_is_taken_for_a_scale_bar(data):
+    for path in sorted((data / "terravic-unlabelled").rglob("*.jpg"))[::20]:
+        levels = np.asarray(Image.open(path).convert("L"))
+        assert np.abs(frame(saved(painted("jet", levels))) - levels.astype(int)).max() <= 3, path
+
+
 def test_indexed_and_float_pictures_are_inverted_too():
     indexed = Image.fromarray(255 - GREY).convert("P")
     indexed.putpalette(painted("inferno", np.arange(256)[::-1]).tobytes())

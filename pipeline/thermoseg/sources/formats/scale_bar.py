@@ -9,6 +9,7 @@ from thermoseg.sources.formats.base import Pixels
 
 _MARGIN = 0.2  # of the picture, at each edge
 _WIDEST = 0.1
+_NARROWEST = 4  # pixels
 _SHORTEST = 0.3
 _LEAST_RANGE = 190  # levels
 _BORDER = 3  # pixels of outline and compression artefacts
@@ -41,7 +42,7 @@ def _mark_upright_bars(levels: Pixels, marks: Pixels, widest: float) -> None:
         for outline in cv2.findContours(ramps, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
             left, top, width, height = cv2.boundingRect(outline)
             right, bottom = left + width, top + height + reach
-            if width <= widest and _is_even_ramp(levels[top:bottom, left + width // 2]):
+            if _NARROWEST <= width <= widest and _is_drawn_ramp(levels[top:bottom, left:right]):
                 marks[max(0, top - _BORDER) : bottom + _BORDER, max(0, left - _BORDER) : right + _BORDER] = (
                     True
                 )
@@ -60,5 +61,12 @@ def _whole_stretches(marked: Pixels, length: int) -> Pixels:
     return whole
 
 
-def _is_even_ramp(line: Pixels) -> bool:
-    return bool(np.ptp(line) >= _LEAST_RANGE and abs(np.corrcoef(line, np.arange(len(line)))[0, 1]) > 0.95)
+def _is_drawn_ramp(strip: Pixels) -> bool:
+    """Whether a strip rises too evenly to be part of the scene, such as the edge of a neck or a shoulder.
+
+    A bar is a straight ramp. Through a palette that only nearly fits it is bent, but still level across.
+    """
+    line = strip[:, strip.shape[1] // 2]
+    is_level_across = np.median(np.abs(np.diff(strip.astype(np.int16)))) == 0
+    straightness = abs(np.corrcoef(line, np.arange(len(line)))[0, 1])
+    return bool(np.ptp(line) >= _LEAST_RANGE and straightness > (0.95 if is_level_across else 0.99))
