@@ -33,7 +33,7 @@ COMMANDS = (
     "measure FILM --out STUDY",
     "export STUDY --method pretrained --what overlays --format video --to NEW",
     "label STUDY --to NEW",
-    "verify DATA --out OUT",
+    "verify DATA --out OUT --repeats 3",
     "forget OUT --subject 00 --yes",
     "prune OUT --keep 1 --yes",
 )

@@ -84,7 +84,11 @@ def _read_local_events(path: str) -> Events:
 
 
 def _events_in_table(recording: str, table: str) -> list[Event]:
-    """A row names a recording by its path in a dataset, which may begin at any folder above the file."""
+    """Return the events of the file `recording` from a table of events, or refuse a table without any.
+
+    The table names a recording by its path within a dataset. The dataset's folder is not known here, so every
+    folder above the file is tried.
+    """
     parts = Path(recording).absolute().parts if recording else ()
     names = ["/".join(parts[start:]) for start in range(1, len(parts))]
     finder = EventFinder(_read_local_events(table), (), _read_local_events)

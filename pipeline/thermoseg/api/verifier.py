@@ -337,7 +337,11 @@ class Verifier:
         return self._gallery.claim(probe, np.flatnonzero(self._owners == subject))
 
     def _register(self, described: Described) -> None:
-        """Record subject and session of the pictures just added, and score the false claims they bring."""
+        """Note the subject and session of each picture that was just enrolled.
+
+        Some false claims that involve the new subjects are scored too, since thresholds are set by such
+        scores.
+        """
         first_new = len(self._numbers)
         for name, sessions in described.items():
             self._numbers[name] = len(self._numbers)

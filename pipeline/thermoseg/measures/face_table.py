@@ -27,9 +27,10 @@ def face_table(
     scales: Sequence[Scale],
     own_regions: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """A row for each face.
+    """Make the table of faces.csv, with a row for each face.
 
-    `frames` has the columns `OF_THE_FRAME` and any tags. Each frame has its `measure_faces` and its scale.
+    `frames` has the columns `OF_THE_FRAME` and any tags. For each frame, `faces` has the array that
+    `measure_faces` gave, and `scales` the conversion from the frame's own values to the dataset's unit.
     """
     owners = owners_of(faces)
     names = columns_with(own_regions)
@@ -60,7 +61,7 @@ def stored_faces(text: str, own_regions: Sequence[str] = ()) -> NDArray[np.float
 
 
 def owners_of(faces: Sequence[NDArray[np.float64]]) -> NDArray[np.intp]:
-    """The frame of each row of `face_table`."""
+    """For each face, the position of its frame, given an array of faces for each frame."""
     return np.arange(len(faces)).repeat([len(rows) for rows in faces])
 
 
@@ -68,7 +69,7 @@ def owners_of(faces: Sequence[NDArray[np.float64]]) -> NDArray[np.intp]:
 def _layout(
     of_the_frame: tuple[str, ...], measured: tuple[str, ...]
 ) -> tuple[pd.Index, list[NDArray[np.intp]]]:
-    """The table's header, and the columns of each block of `face_table`."""
+    """The header of `face_table`'s table, and the positions of the columns that pandas stores together."""
     header = pd.Index([*of_the_frame, *measured[:_MEAN], "unit", *measured[_MEAN:]], _TEXT)
     blocks = [PLACES, measured[len(PLACES) :], *((name,) for name in (*of_the_frame, "unit"))]
     return header, [header.get_indexer(names) for names in blocks]
@@ -84,7 +85,10 @@ def _one_text(value: str) -> Any:
 
 
 def _convert(values: NDArray[np.float64], scales: list[Scale]) -> None:
-    """In place. `values` has a row for each measured column of the table, and a column for each face."""
+    """Convert the temperatures in `values` from their frames' own values to the unit, in place.
+
+    `values` has a row for each measured column of the table, and a column for each face.
+    """
     alike = defaultdict(list)
     for column, scale in enumerate(scales):
         alike[scale].append(column)

@@ -41,7 +41,10 @@ def measure_warmth(values: Values, face: FoundFace, atlas: Atlas) -> dict[str, f
 
 
 def _region_values(by_tile: NDArray[np.float64], atlas: Atlas, seen: Values) -> dict[str, float]:
-    """The values of the regions that are `seen`, from the table of `_gather_skin`."""
+    """Return the mean of each region that is `seen`, and the warmest pixel of the inner eye corners.
+
+    `by_tile` has the counts and sums from `_gather_skin`, for each tile of the standard face.
+    """
     counts, sums = (atlas.members @ by_tile[:, PURE : SUM + 1]).T.tolist()
     means = {
         name: total / count
@@ -55,7 +58,10 @@ def _region_values(by_tile: NDArray[np.float64], atlas: Atlas, seen: Values) -> 
 
 
 def _sound(patch: Values, skin: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """The skin without NaNs and stuck pixels. The NaNs of `patch` are filled in."""
+    """Return the mask of the skin's trustworthy pixels: those that are neither NaN nor stuck.
+
+    The NaNs in `patch`, which is the frame round the face, are filled in.
+    """
     if not isfinite(cv2.sumElems(patch)[0]):
         finite = np.isfinite(patch)
         skin = skin & finite
@@ -75,9 +81,11 @@ def _gather_skin(
     by_tile: NDArray[np.float64],
     gathered: NDArray[np.float32],
 ) -> int:
-    """Fill the table `by_tile`, copy the `sound` pixels to the start of `gathered`, and return their number.
+    """Count and sum a face's pixels into `by_tile`, which has a row for each tile of the standard face.
 
-    A pixel is pure if it is both `sound` and `inner`.
+    `sound` marks the skin's trustworthy pixels, and `inner` the pixels away from its rim. Only pixels that
+    are both, called pure, are summed. The sound pixels are also copied to the start of `gathered`, and their
+    number is returned.
     """
     for tile in range(len(by_tile)):
         by_tile[tile, SKIN] = by_tile[tile, PURE] = by_tile[tile, SUM] = 0.0

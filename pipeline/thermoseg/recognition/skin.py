@@ -23,7 +23,7 @@ class Points(NamedTuple):
 
     @property
     def roll(self) -> float:
-        """Clockwise, in radians. A face that does not show both eye corners is taken as upright."""
+        """The face's tilt, clockwise in radians. It is 0 if the face does not show both inner eye corners."""
         if self.canthus_a is None or self.canthus_b is None:
             return 0.0
         across, down = np.subtract(self.canthus_b, self.canthus_a)
@@ -34,7 +34,10 @@ NO_POINTS = Points()
 
 
 def aligned_skin(frame: Frame, mask: Mask, points: Points) -> NDArray[np.uint8]:
-    """All else is 0. Without a nose tip, the face's centre takes its place."""
+    """Cut out a face's skin, turned upright and scaled to one size, with the nose tip in the middle.
+
+    All other pixels are 0. Without a nose tip, the face's centre takes its place.
+    """
     outlines, _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     hull = cv2.convexHull(np.concatenate(outlines))
     moments = cv2.moments(hull)

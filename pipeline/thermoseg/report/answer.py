@@ -200,7 +200,10 @@ def _advised_method_answer(shown: ShownDataset, method: str) -> DatasetAnswer:
 
 
 def _study_cautions(shown: ShownDataset) -> list[str]:
-    """Small faces, empty frames and second faces are what `quality` deals with."""
+    """The cautions for a study's answer, without those about small, absent or several faces.
+
+    A study needs none of those, since its column `quality` already keeps such faces out of the results.
+    """
     return [caution for caution in _cautions(shown) if not caution.startswith(FLAGGED)]
 
 

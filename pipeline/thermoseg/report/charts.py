@@ -38,7 +38,7 @@ class Axis:
 
     @classmethod
     def named(cls, label: str, names: Sequence[str]) -> Self:
-        """With the names at 0, 1 and so on, cut to the room that each has."""
+        """An axis of categories, with the names at 0, 1 and so on. A name that would not fit is shortened."""
         letters = max(3, int((WIDTH - 70) / LETTER / len(names)))
         return cls(label, [-0.5, len(names) - 0.5], names=[shortened(name, letters) for name in names])
 

@@ -83,9 +83,10 @@ def discard_outputs(out: Path) -> list[Path]:
 
 
 def _adopt_unjournalled(out: Path) -> None:
-    """Enter the outputs of version 0.1, which kept no journals, into journals as thermoseg's own files.
+    """Record the outputs of version 0.1 as thermoseg's own files, so that a run may replace them.
 
-    That version wrote each stamp after the files, so a file that is younger than its stamp was edited.
+    Today a journal of checksums tells thermoseg's files from the user's, and 0.1 kept none. It wrote a hidden
+    file after each output, so an output that is newer than that file was edited, and is left out.
     """
     for name in OUTPUTS:
         own, stamp = OwnFiles(out / name), _stamp_of(out / (REPORT if name == REPORT_FOLDER else name))

@@ -52,7 +52,7 @@ class OwnFiles:
         self._record(path, path)
 
     def sweep(self) -> None:
-        """Delete thermoseg's files that were not written again, and the folders that become empty."""
+        """Delete the files that an earlier run wrote and this run did not, and folders that become empty."""
         try:
             for path in self.hashes.keys() - self.current.keys():
                 if not self.is_users(path):
@@ -76,11 +76,14 @@ class OwnFiles:
         return bool(self.hashes) and all(path.exists() for path in self.hashes)
 
     def displaced(self) -> list[Path]:
-        """The user's files that have a new version beside them."""
+        """The files that the user has edited, beside which thermoseg has had to write under another name."""
         return sorted(path for path in self.hashes if new_version_path(path) in self.hashes)
 
     def _record(self, path: Path, content: Path) -> str:
-        """Add the checksum of the file `content` to the journal as one of `path`, and return the checksum."""
+        """Note in the journal that thermoseg is giving `path` the bytes of the file `content`.
+
+        Returns their checksum.
+        """
         self.hashes[path].add(digest := _checksum(content))
         with self.journal.open("ab") as file:
             file.write(self._journal_line(path, {digest}))

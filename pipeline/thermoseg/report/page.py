@@ -130,10 +130,10 @@ class _Publisher:
     budget: int  # the bytes of HTML that each chapter may take
 
     def publish(self, sections: Sections, subfolder: str, title: str) -> tuple[Rendered, int]:
-        """Write the files of all items, and render the smallest items until the budget is spent.
+        """Write each table and figure to its files, and render as many as the page has room for.
 
-        Returns the rendered items and the number left out. `subfolder` begins each file's name, and `title`
-        is the dataset's.
+        The smallest are rendered first. Returns the rendered items and the number left out. `subfolder`
+        begins each file's name, and `title` is the dataset's.
         """
         items = [(heading, item) for heading in sections for item in sections[heading]]
         rendered = [self._publish_item(item, subfolder, title) for _, item in items]

@@ -70,7 +70,7 @@ class ShownDataset:
 
     @cached_property
     def scored_subjects(self) -> int:
-        """The number of subjects that intervals rest on, or 0 if no test frame names a subject.
+        """The number of subjects among the scored frames, or 0 if no such frame names a subject.
 
         Frames that name no subject count together as one more subject.
         """

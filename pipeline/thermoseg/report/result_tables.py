@@ -74,10 +74,11 @@ def share_with_a_mask(row: Figures) -> float:
 
 
 def _mark_best(table: Table, shares: Sequence[float]) -> Table:
-    """The table with the best value of each measure marked, among the first rows, which are the methods.
+    """The table with the best method's value marked in each column of errors.
 
-    `shares` gives each method's share of frames with a mask, and a method whose share is 0 is never best. An
-    empty mask has no false positives, so FPR is compared on the frames that have a mask.
+    The methods are the table's first rows. `shares` gives each method's share of frames with a mask, and a
+    method whose share is 0 is never best. An empty mask has no false positives, so FPR is compared on the
+    frames that have a mask.
     """
     best = set()
     for column, name in enumerate(table.header):

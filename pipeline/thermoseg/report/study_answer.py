@@ -21,7 +21,10 @@ def study_figures(figures: Figures) -> dict[str, Any]:
 
 
 def is_study(job: Job, view: View) -> bool:
-    """Whether a dataset's temperatures are what its run is for."""
+    """Whether the report should lead with a dataset's temperatures, and not with its masks' errors.
+
+    That is so if temperatures were measured, and the job asks for a study or names a baseline.
+    """
     return "temperatures" in view.record.figures and (job.report.study or view.settings.baseline is not None)
 
 
@@ -30,7 +33,7 @@ def unit_sign(unit: str) -> str:
 
 
 def is_clear(effect: Row) -> bool:
-    """Whether the effect's interval leaves out zero."""
+    """Whether the confidence interval of a condition's change in temperature leaves out zero."""
     return effect["low"] is not None and (effect["low"] > 0 or effect["high"] < 0)
 
 
@@ -61,7 +64,7 @@ def headline_of(figures: Figures, settings: Dataset) -> str:
 
 
 def points_of(figures: Figures, settings: Dataset) -> dict[str, str]:
-    """The answer's short paragraphs, by their labels."""
+    """The short paragraphs that sum up a study at the top of the page, by headings such as "How sure"."""
     study, points = study_figures(figures), {}
     if not study.get("faces"):
         return {"What to check": "Frames must be thermograms with hotter brighter, and show a face."}

@@ -128,7 +128,10 @@ class StudySections:
 
     @cached_property
     def _by_recording(self) -> dict[tuple[str, str], pd.DataFrame]:
-        """The drawn recordings' changes, spans and jumps, keyed by the table's name and the recording."""
+        """The rows of the tables "changes", "spans" and "jumps" for each recording that gets a chart.
+
+        The result is keyed by the table's name and the recording.
+        """
         tables = {name: self._table(name) for name in ("changes", "spans", "jumps")}
         drawn = [row["recording"] for row in self._recordings if row["usable"]][:MOST_RECORDINGS]
         return {
@@ -259,7 +262,10 @@ def _kind_of_axes(recording: Row, is_change: bool) -> tuple[bool, str, bool]:
 def _shared_axes(
     tracks: list[tuple[Row, pd.DataFrame, bool]], regions: list[str]
 ) -> dict[tuple[bool, str, bool], tuple[Axis, Axis]]:
-    """One pair of axes for all curves that can be compared, by `_kind_of_axes`."""
+    """An x and a y axis for each set of curves that can be compared, so that their charts look alike.
+
+    Curves can be compared if they agree in being timed, in their unit, and in being changes from a baseline.
+    """
     alike: dict[tuple[bool, str, bool], list[pd.DataFrame]] = {}
     for recording, curve, is_change in tracks:
         alike.setdefault(_kind_of_axes(recording, is_change), []).append(curve)

@@ -32,7 +32,7 @@ class FoundFace(Protocol):
 
     @property
     def width(self) -> float:
-        """In pixels, were the face turned to the camera."""
+        """The face's width in pixels, as it would be if the face were turned to the camera."""
 
     @property
     def box(self) -> tuple[int, int, int, int]:
@@ -47,7 +47,7 @@ class FoundFace(Protocol):
         """Each of the standard face's `POINTS`, or None where it is hidden."""
 
     def places(self, step: int = 1) -> NDArray[np.float32]:
-        """x and y on the standard face, along the last axis, for every `step`th pixel of `area`."""
+        """Where every `step`th pixel of `area` lies on the standard face, as x and y on the last axis."""
 
 
 class Segmented(NamedTuple):
@@ -112,7 +112,7 @@ class Method(Generic[P]):
 
     @property
     def is_own(self) -> bool:
-        """Whether it is a user's."""
+        """Whether the method is a user's own function."""
         return self.timed is not None
 
 

@@ -41,7 +41,10 @@ def to_grey(values: Values, window: Window | None = None) -> Frame:
 
 
 def as_stored(values: Values, kind: str) -> Values:
-    """A frame in its own type again, if it has one and its values have not been changed to others."""
+    """Return a frame in the number type called `kind`, unless that would change a value or `kind` is "".
+
+    `thermoseg.open` widens frames of several types to one, and this undoes that.
+    """
     if not kind:
         return values
     with np.errstate(invalid="ignore", over="ignore"):
@@ -50,7 +53,10 @@ def as_stored(values: Values, kind: str) -> Values:
 
 
 def _scene(readings: Readings) -> tuple[Readings, Window]:
-    """The readings, with NaN for what is no reading at all, and the range of the scene."""
+    """Find the range of values that the scene spans, which will become 0 to 255.
+
+    Returns the readings, with NaN for padding and other pixels that are no readings, and that range.
+    """
     bulk = _bulk(readings)
     if window := _cut_out_window(readings, bulk):
         return readings, window
@@ -84,7 +90,10 @@ def _scene(readings: Readings) -> tuple[Readings, Window]:
 
 
 def _cut_out_window(readings: Readings, bulk: Window) -> Window | None:
-    """The range for a face that is cut out on a blank so far below it that the face would be all white."""
+    """Return the range of values for a face that was cut out and put on a blank background, or None.
+
+    Such a range is needed if the blank is so cold that the face would otherwise come out all white.
+    """
     face = readings > readings.dtype.type(bulk[0])
     if 2 * np.count_nonzero(face) >= face.size or not _is_cut_out(face):
         return None
@@ -114,9 +123,10 @@ def _bulk(readings: Readings) -> Window:
 
 
 def _ends(flat: Readings, tail: int) -> tuple[Readings, Readings]:
-    """A few of the readings that include the `tail + 1` lowest, and a few that include as many highest.
+    """Return two short arrays, which hold among others the `tail + 1` lowest and highest readings.
 
-    Dealt into piles, the lowest readings all lie in the `tail + 1` piles whose own lowest are lowest.
+    That spares sorting all readings. They are dealt into piles, and the lowest readings must all lie in the
+    `tail + 1` piles with the lowest minima. The same goes for the highest.
     """
     dealt = flat.size - flat.size % _PILE
     piles, rest = flat[:dealt].reshape(_PILE, -1), flat[dealt:]
@@ -133,7 +143,10 @@ def _widened(samples: Singles, share: float) -> tuple[np.float64, np.float64]:
 
 
 def _fill(readings: Readings, bulk: Window) -> Mask | None:
-    """Padding or a sentinel: one value that makes up an end of `bulk`, and lies far from all the rest."""
+    """Return the mask of a frame's padding, or of pixels with a code for "no reading", or None.
+
+    Such pixels share one value, which is an end of the range `bulk` and lies far from all other values.
+    """
     for value in bulk:
         fill: Mask = readings == readings.dtype.type(value)
         if np.count_nonzero(fill) <= TAIL * readings.size:
@@ -154,13 +167,16 @@ def _lines_an_edge(mask: Mask) -> bool:
 
 
 def _is_cut_out(rest: Mask) -> bool:
-    """Whether this is a face on a blanked background, and not a padded picture."""
+    """Whether `rest`, the mask of the pixels that are not blank, is a cut-out face and no padded picture."""
     *_, width, height = cv2.boundingRect(rest.view(np.uint8))
     return bool(np.count_nonzero(rest) < min(rest.size / 2, 0.9 * width * height))
 
 
 def _wild_lines(readings: Readings, grid: Singles, bulk: Window) -> Mask | None:
-    """Telemetry rows, and stuck lines or specks, if they are so many and so far out that they set `bulk`."""
+    """Return the mask of telemetry rows, stuck lines and specks, or None if they do not distort the scale.
+
+    They do if there are so many, with values so extreme, that they set an end of the range `bulk`.
+    """
     least, most = _widened(grid[1:-1, 1:-1], 1)
     if min(readings.shape) < _GRID or least == most or least <= bulk[0] <= bulk[1] <= most:
         return None
@@ -170,7 +186,7 @@ def _wild_lines(readings: Readings, grid: Singles, bulk: Window) -> Mask | None:
 
 
 def _stretch(readings: Readings, window: Window) -> Frame:
-    """Scale to the window. Readings that are floats are used up."""
+    """Map the range `window` to 0..255. An array of float32 `readings` is overwritten on the way."""
     low, high = window
     if high <= low:
         return np.zeros(readings.shape, np.uint8)

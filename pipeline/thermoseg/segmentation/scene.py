@@ -46,7 +46,10 @@ class _Glance(NamedTuple):
 
 
 def prepare(values: Values, window: Window | None = None) -> Scene:
-    """Scale a frame and flag it."""
+    """Bring a frame to the working scale, and say whether it shows no face, a small one or several.
+
+    The result also says whether the frame looks black-hot.
+    """
     grey = to_grey(values)
     thumbnail = _shrink(grey)
     glance = _glance(thumbnail, _noise(values, grey))
@@ -107,7 +110,11 @@ def _warm_blob_radii(glance: _Glance) -> list[float]:
 
 
 def _is_black_hot(grey: Frame, thumbnail: Frame) -> bool:
-    """A bright ground may be a street in the sun, so it is the faces that decide."""
+    """Whether a frame seems to show hotter things darker.
+
+    A bright background is not enough, since it may be a street in the sun. The inverted frame must also look
+    clearly more like a face than the frame does.
+    """
     upper = thumbnail[: len(thumbnail) // 2]
     rim = np.sort(np.concatenate([upper[0], upper[:, 0], upper[:, -1]]))
     darkest, brightest, *_ = cv2.minMaxLoc(thumbnail)

@@ -1,4 +1,4 @@
-"""The look at a scene that every frame gets, so it must cost less than the quickest method."""
+"""The kernels that judge whether a frame shows a face. They run on every frame, so they must be quick."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,7 @@ def _level(counts: Counts, share: float) -> int:
 
 @kernel
 def shrink(grey: Frame, factor: int, sums: Counts, thumbnail: Frame) -> None:
-    """Average square cells. `sums` is room for a row."""
+    """Fill `thumbnail` with the means of squares of `factor` pixels a side. `sums` is working space."""
     scale = np.float32(1 / factor**2)
     for y in range(thumbnail.shape[0]):
         for x in range(len(sums)):
@@ -40,7 +40,10 @@ def shrink(grey: Frame, factor: int, sums: Counts, thumbnail: Frame) -> None:
 
 @kernel
 def median_step(grey: Frame, counts: Counts) -> int:
-    """Between pixels three apart, on some rows: nearer ones share their noise."""
+    """Estimate a frame's noise: the median difference between pixels three apart, on some rows.
+
+    Nearer pixels would share their noise. `counts` is working space.
+    """
     for y in range(0, grey.shape[0], max(1, grey.shape[0] // 16)):
         line = grey[y]
         for x in range(0, len(line) - 3, 2):

@@ -54,7 +54,7 @@ class Finding(BaseModel, defer_build=True):
     examples: list[str] = []  # paths
 
     def told(self, anonymous: bool = False) -> str:
-        """The finding's sentence, followed by the names of its subjects unless `anonymous`."""
+        """The finding's sentence for the user, ending in its subjects' names unless `anonymous`."""
         if anonymous or not self.subjects:
             return self.sentence
         return f"{self.sentence.removesuffix('.')}: {', '.join(self.subjects)}."

@@ -70,7 +70,7 @@ def follow_view_level(glances: Glances, seconds: Doubles, degree: float) -> View
 
 
 def _background_steps(glances: Glances, seconds: Doubles, degree: float) -> Doubles:
-    """Each frame's change from the one before, as far as the background tells."""
+    """Return how much the background's temperature changed from each frame to the next."""
     frames = np.arange(len(seconds))
     steps = np.zeros(len(frames))
     for start in range(1, len(frames), FRAMES_AT_ONCE):

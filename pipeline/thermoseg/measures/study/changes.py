@@ -18,7 +18,10 @@ SUMS = ["frames", "sum", "squares"]
 
 
 def usable_values(faces: pd.DataFrame, regions: Sequence[str]) -> pd.DataFrame:
-    """A column for the whole face and each region, with NaN for all that stays out of the summaries."""
+    """The faces' temperatures, with a column for the whole face and for each region, and their lengths.
+
+    A value is NaN if it must not count: because of the face's quality, or a face too small for the region.
+    """
     lengths, is_ok = face_lengths(faces).astype(float), faces["quality"].to_numpy() == OK
     columns = {WHOLE_FACE: faces["mean"], **{region: faces[region] for region in regions}, LENGTH: lengths}
     usable = [
@@ -29,7 +32,10 @@ def usable_values(faces: pd.DataFrame, regions: Sequence[str]) -> pd.DataFrame:
 
 
 def summands(values: NDArray[np.float64]) -> list[NDArray[np.float64]]:
-    """What each value adds to each of `SUMS`. NaN adds nothing."""
+    """Return what each value adds to a count, a sum and a sum of squares (`SUMS`). NaN adds nothing.
+
+    Values are rounded to whole steps of 1 / `TICKS` first, so that the sums are exact.
+    """
     is_known = ~np.isnan(values)
     ticks = np.where(is_known, np.round(values * TICKS), 0)
     return [is_known.astype(float), ticks, ticks**2]

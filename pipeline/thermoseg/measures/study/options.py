@@ -9,7 +9,7 @@ from thermoseg.settings import Settings
 
 
 class Blackbody(Settings):
-    """A disc of the frame that lies wholly on a source of known temperature. The first pixel is at 0."""
+    """A disc in the frame that lies wholly on a source of known temperature. Pixels count from 0."""
 
     x: float = Field(ge=0)
     y: float = Field(ge=0)
@@ -18,7 +18,7 @@ class Blackbody(Settings):
 
 
 class Following(Settings):
-    """What is known of a recording. Changing these settings runs no network again."""
+    """What the user says of the recordings, such as their events. A change here segments nothing again."""
 
     events: str | None = None  # a table of recording, onset, duration and trial_type
     blackbody: Blackbody | None = None

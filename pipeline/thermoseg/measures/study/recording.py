@@ -1,4 +1,4 @@
-"""Follow one recording, or judge some stills: the columns `track` and `quality`, and the camera's part."""
+"""Give the faces of one recording, or of some stills, their track, quality and blackbody correction."""
 
 from typing import Any, NamedTuple
 

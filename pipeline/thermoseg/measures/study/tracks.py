@@ -85,7 +85,7 @@ class Scenery(NamedTuple):
 
 
 class _Step(NamedTuple):
-    """How a face differs from a track's."""
+    """How much a face differs from an earlier one in place, size and warmth."""
 
     shift: float  # in face lengths
     ratio: float  # of their lengths, at least 1
@@ -153,7 +153,7 @@ class _Tracker:
         self._count = 0
 
     def advance(self, frame: int, faces: list[Sighting]) -> None:
-        """Enter the next frame's faces in `tracks`."""
+        """Give each of the next frame's faces a track, old or new, and note that in `tracks`."""
         costs = [[self._cost(track, frame, face) for track in self._open] for face in faces]
         matches = _cheapest_matches(costs)
         pairs = [
@@ -283,7 +283,11 @@ class _Tracker:
         return float(np.mean(self._scenery.cells[frame][square][was_warm] > threshold))
 
     def _body_of(self, track: _Track) -> tuple[tuple[slice, slice], NDArray[np.bool_], float]:
-        """The square of cells round the last sighting, which of them are warm, and from what value on."""
+        """Find where a track's body warmed the frame in which the track was last seen.
+
+        Returns a square of the glance's cells round the face, which of those cells are warm, and the lowest
+        value that counts as warm.
+        """
         width, height = self._scenery.sizes[track.frame].tolist()
         face, cells = track.last, self._scenery.cells[track.frame]
 
@@ -350,7 +354,10 @@ def _is_jolt(earlier: Sighting, later: Sighting) -> bool:
 
 
 def _has_walked_past(track: _Track, earlier: Sighting, face: Sighting) -> bool:
-    """Whether a track's last face is a walker's, in front of somebody who is seen `earlier` and as `face`."""
+    """Whether a track's last face belongs to a passer-by, who has walked in front of the track's person.
+
+    `earlier` is the person's face before that, and `face` may be the person's again.
+    """
     walker = track.last
     gap, own_gap = (fmean(_gaps(each.warmth, face.warmth)) for each in (walker, earlier))
     has_other_skin = (
@@ -363,7 +370,10 @@ def _has_walked_past(track: _Track, earlier: Sighting, face: Sighting) -> bool:
 
 
 def _gaps(one: list[float], other: list[float]) -> list[float]:
-    """The differences of the regions that both faces show, the smallest first. Just 0 if there are none."""
+    """Return how much two faces' temperatures differ in each region that both show, smallest first.
+
+    The result is [0] if the faces share no region.
+    """
     return sorted(gap for a, b in zip(one, other, strict=True) if not isnan(gap := abs(a - b))) or [0.0]
 
 
