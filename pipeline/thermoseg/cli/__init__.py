@@ -49,7 +49,7 @@ def _options(
 
 
 def _spare_start_up() -> None:
-    """Turn off what Python and NumPy would spend on a process that mostly imports and waits."""
+    """Make the command start sooner, by turning off work of Python's and NumPy's that it does not need."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # tasks use no more, and idle threads spin
     # Imports and listings make many lasting objects, which are slow to scan. The first scan waits longest.
     gc.set_threshold(500_000)

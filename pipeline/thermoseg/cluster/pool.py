@@ -123,7 +123,10 @@ class Pool(ExitStack):
 
     @property
     def _is_small_job(self) -> bool:
-        """Whether the client does all the work. A cluster that the user names, or that is up, is used."""
+        """Whether the job is so small that the client does all the work itself.
+
+        Never if the user has named a cluster, or if one is running already.
+        """
         is_named = self.options.kind is not None or self.options.place != "local" or self.client is not None
         return self.job_frames <= SMALL_JOB and not is_named and self._workers is None
 

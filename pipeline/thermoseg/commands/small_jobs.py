@@ -1,4 +1,4 @@
-"""How many frames a job is taken to have, by which the pool tells whether it is worth starting workers."""
+"""Guess how many frames a job has, so that the pool can tell whether starting workers is worth the time."""
 
 import math
 from collections.abc import Iterable, Mapping

@@ -23,7 +23,7 @@ _PAIRS = 32_000  # of frames, whose distances are worked out at once
 
 
 class Portion(NamedTuple):
-    """Which of several about equal runs of frames is meant."""
+    """One of several about equal parts of the frames, which one task takes as its probes."""
 
     number: int  # from 0
     out_of: int

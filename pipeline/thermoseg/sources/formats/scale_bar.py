@@ -49,9 +49,10 @@ def _mark_upright_bars(levels: Pixels, marks: Pixels, widest: float) -> None:
 
 
 def _whole_stretches(marked: Pixels, length: int) -> Pixels:
-    """Return where a column is marked over an odd `length` of rows around, or as far as the column goes.
+    """Return the marked pixels whose column is marked for all of the `length` rows centred on them.
 
-    This is an erosion. Doubling the stretch takes a few passes, where OpenCV takes one for each row of it.
+    `length` is odd, and rows beyond the picture count as marked. This is an erosion. Doubling the rows that
+    are covered takes a few passes, where OpenCV takes one for each row.
     """
     beyond = np.ones((length // 2, marked.shape[1]), bool)
     whole, known = np.concatenate([beyond, marked, beyond]), 1

@@ -184,9 +184,10 @@ class DatasetCheck:
         self.figures |= {"new_faults": new, "known_faults": max(0, len(files) + masks.total() - new)}
 
     def _judge_study(self, before: EarlierDataset | None, standing: list[Finding]) -> None:
-        """Report what the study's checks found, for each kind that has grown or is among those `standing`.
+        """Report the findings of the study's checks that are new, have grown, or are among those `standing`.
 
-        The checks see all recordings in every run, so they also find what the user has accepted since.
+        The checks see all recordings in every run, so they also find again what the user has accepted. That
+        is not reported.
         """
         counts_before = _count_study_findings(before.view) if before else {}
         since = {finding.kind: finding.since for finding in standing}

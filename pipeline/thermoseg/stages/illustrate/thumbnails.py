@@ -79,7 +79,7 @@ def colour_errors(frame: Frame, mask: Mask, reference: Mask) -> NDArray[Any]:
 
 @cache
 def _error_colours() -> NDArray[np.uint8]:
-    """A colour for each of the 256 greys in neither mask, in the mask, in the reference, and in both."""
+    """The colour for each grey level of a pixel that is in neither mask, the mask, the reference, or both."""
     light = np.arange(256)[:, None] / 255
     shades = [
         light * (110, 110, 110),

@@ -11,7 +11,10 @@ from typing import NamedTuple
 
 
 class Excerpt(NamedTuple):
-    """Some frames in a row of one file, as fractions of their number, which only the opened file tells."""
+    """Some consecutive frames of one recording.
+
+    The start and the end are fractions of the recording's length, which is known only once the file is open.
+    """
 
     start: Fraction = Fraction(0)
     stop: Fraction = Fraction(1)
