@@ -1,12 +1,12 @@
 """How warm a face and its regions are, from the face's own pixels."""
 
 from math import isfinite
-from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from thermoseg.array_types import Bytes, Values
 from thermoseg.compiled import kernel
 from thermoseg.segmentation.method import FoundFace
 from thermoseg.segmentation.standard_face import Atlas
@@ -16,9 +16,6 @@ STUCK = 5.0  # a pixel is stuck if it is this many of the face's SDs from the me
 MIXED = 0.02  # of the face's width, and at least a pixel: the rim in which skin mixes with its surroundings
 # The columns of a table by tile: its pixels of skin, and the count, sum and highest of those that are pure.
 SKIN, PURE, SUM, HIGHEST = range(4)
-
-Values = NDArray[Any]
-Flags = NDArray[np.uint8]
 
 
 def measure_warmth(values: Values, face: FoundFace, atlas: Atlas) -> dict[str, float]:
@@ -74,9 +71,9 @@ def _sound(patch: Values, skin: NDArray[np.uint8]) -> NDArray[np.uint8]:
 @kernel
 def _gather_skin(
     patch: NDArray[np.float32],
-    skin: Flags,
-    sound: Flags,
-    inner: Flags,
+    skin: Bytes,
+    sound: Bytes,
+    inner: Bytes,
     tiles: NDArray[np.int32],
     by_tile: NDArray[np.float64],
     gathered: NDArray[np.float32],
