@@ -34,7 +34,7 @@ def test_a_day_with_the_commands(faces, tmp_path):
     printed = succeeds("evaluate", out)
     assert "segmentation of 6 test frames" in printed
     assert (
-        "eigenface validation" not in printed and "Across datasets" not in printed
+        "eigenface validation" not in printed and "Recognition across" not in printed
     )  # they would say nothing
     succeeds("report", out)
     answer, work, _, verdict = succeeds("run", faces, "--out", out).splitlines()

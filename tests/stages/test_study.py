@@ -107,6 +107,28 @@ def test_other_settings_run_no_network_and_the_verdict_follows_them(run, folder,
         run(blackbody=phantom.BLACKBODY | {"x": 160})
 
 
+def test_the_answer_says_what_a_first_study_lacks(run, folder):
+    def page(**settings):
+        run(blackbody=None, **settings)
+        return (folder / "out/report.html").read_text("utf-8")
+
+    events = folder / "events.csv"
+    events.write_text("recording,onset,duration,trial_type\np2,0,10,rest\n")
+    unmatched = page(unit=None)
+    assert "give no frame a condition" in unmatched and "Not in degrees" in unmatched
+
+    rows = ["recording,onset,duration,trial_type", "p2.tif,0,10,rest", "p2.tif,10,10,task"]
+    events.write_text("\n".join(rows))
+    of_one = page()
+    assert (
+        "°C (one participant)" in of_one and "Not in degrees" not in of_one and "may be cut off" not in of_one
+    )
+
+    events.write_text("\n".join([*rows, "p9.tif,0,10,rest", "p9.tif,10,10,task"]))
+    of_two = page()
+    assert "may be cut off" in of_two and "until you mend the cause" in of_two
+
+
 def test_conditions_come_from_bids_files_or_from_a_tag(run, folder, sessions):
     expected = effects_in(run())["nose"]["change"]
     for path in list(folder.glob("recordings/*.tif")):

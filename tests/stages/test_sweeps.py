@@ -1,5 +1,6 @@
 """Lists of values, chosen on training frames, and the scores of those frames."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from thermoseg.commands.exporting import export_model
 from thermoseg.errors import UsageError
 from thermoseg.job.methods import resolve_methods
 from thermoseg.report.comparison import comparison_tables
+from thermoseg.report.experiments import sweep_table
 from thermoseg.segmentation import NAMES, get_method
 from thermoseg.store.groups import Kind
 from thermoseg.store.out import open_store
@@ -64,6 +66,15 @@ def test_the_training_frames_choose_and_a_new_value_alone_is_computed(study):
     run(study, "mine", {"function": brighter, "level": [*levels, 5, 6]}, "report")
     assert (study.out / "report/faces/sweep-mine-level.svg").read_text().count("<circle") == 5 + 1 + 2
     assert run(study, "mine", {"function": brighter, "level": [*levels, 5, 6]}).run.tasks == 0
+
+
+@pytest.mark.parametrize(
+    ("levels", "beyond"), [([1, 2, 128], ["higher"]), ([128, 253, 254], ["lower"]), ([1, 128, 254], [])]
+)
+def test_a_choice_from_an_end_of_the_list_is_noted(study, levels, beyond):
+    sweep = figures(run(study, "mine", {"function": brighter, "level": levels}), "mine")["sweep"]
+    notes = " ".join(sweep_table("faces", "mine", sweep).notes)
+    assert re.findall(r"No (\w+) value of level was tried", notes) == beyond
 
 
 def test_each_fold_gets_the_choice_of_the_others(study):

@@ -112,8 +112,19 @@ def sweep_table(title: str, method: str, sweep: Figures) -> Table:
     ]
     if sweep["cross_validated"]:
         notes.append("Each half of those frames was scored by a model fitted to the other half.")
+    notes += _notes_on_ends(sweep)
     digits = dict.fromkeys(header, decimals_needed(candidate["e1"] for candidate in candidates) + 1)
     return Table(f"sweep-{slug(method)}", f"{title}: sweep of {method}", header, rows, notes, digits)
+
+
+def _notes_on_ends(sweep: Figures) -> Iterator[str]:
+    """A note for each number that was chosen from an end of its list, since a better one may lie beyond."""
+    for name, chosen in sweep["chosen"].items():
+        tried = [candidate["values"][name] for candidate in sweep["candidates"]]
+        are_numbers = all(isinstance(value, int | float) for value in tried)
+        if are_numbers and len(set(tried)) > 2 and chosen in (min(tried), max(tried)):
+            beyond = "lower" if chosen == min(tried) else "higher"
+            yield f"No {beyond} value of {name} was tried, and one may be better still."
 
 
 def cross_dataset_table(run: Run) -> Iterator[Table]:

@@ -8,6 +8,7 @@ from thermoseg.progress import counted
 from thermoseg.report.charts import Tile, contact_sheet
 from thermoseg.results.runs import Results
 from thermoseg.stages.health.kinds import TITLES
+from thermoseg.stages.measure.findings import STUDY_CHECKS
 from thermoseg.store.attempts import Attempt
 from thermoseg.store.health import PICTURES, Finding
 from thermoseg.store.runs import Run
@@ -42,7 +43,9 @@ def health_remarks(run: Run) -> list[str]:
     if known:
         remarks.append(counted(known, "known fault"))
     if (since := min((each.since for each in health.findings), default=run.number)) < run.number:
-        remarks.append(f"since run {since}, until frames come or go or you add --accept to the run's command")
+        is_of_study = all(finding.kind in STUDY_CHECKS for finding in health.findings)
+        end = "you mend the cause or" if is_of_study else "frames come or go or you"
+        remarks.append(f"since run {since}, until {end} add --accept to the run's command")
     return remarks + [f"run {number} needed attention" for number in health.earlier]
 
 

@@ -259,4 +259,5 @@ def _ranking_table(ranking: Figures) -> Table:
         "Wins: how often a method is best. Rank: its points, from N for the best of N down to 1.",
         "A method earns neither where its AUC, or that of the reference masks, is not clearly above chance.",
     ]
-    return Table("ranking", "Across datasets", ["method", *columns], rows, notes, dict.fromkeys(columns, 1))
+    title = "Recognition across datasets"
+    return Table("ranking", title, ["method", *columns], rows, notes, dict.fromkeys(columns, 1))

@@ -42,8 +42,8 @@ def strongest_first(effects: list[Row]) -> list[Row]:
 
 
 def change_in_words(effect: Row) -> str:
-    interval = "" if effect["low"] is None else f" ({effect['low']:+.2f} to {effect['high']:+.2f})"
-    return f"{effect['region']} {effect['change']:+.2f} {unit_sign(effect['unit'])}{interval}"
+    basis = "one participant" if effect["low"] is None else f"{effect['low']:+.2f} to {effect['high']:+.2f}"
+    return f"{effect['region']} {effect['change']:+.2f} {unit_sign(effect['unit'])} ({basis})"
 
 
 def headline_of(figures: Figures, settings: Dataset) -> str:
@@ -81,6 +81,8 @@ def points_of(figures: Figures, settings: Dataset) -> dict[str, str]:
         )
     else:
         points["How sure"] = "An interval needs two participants or more."
+    if any(scale["unit"] == "counts" for scale in study.get("scales", [])):
+        points["Not in degrees"] = "Counts are the files' own numbers. Set `unit` to say what they mean."
     return points | {"What was used": _faces_used(study)}
 
 
@@ -150,7 +152,9 @@ def _faces_used(study: dict[str, Any]) -> str:
 
 def _why_no_changes(study: dict[str, Any], settings: Dataset) -> str:
     if not (conditions := study.get("conditions")):
-        return "To compare conditions, give the dataset `events` and a `baseline`. The curves are below."
+        if settings.events:
+            return "The `events` give no frame a condition. Check their recordings' names and their times."
+        return "To compare conditions, give the dataset `events` and a `baseline`."
     if settings.baseline not in conditions:
         return f"Name one of the conditions as the dataset's `baseline`: {', '.join(conditions[:10])}."
     return "No clear participant has both the baseline and another condition. conditions.csv has each track."

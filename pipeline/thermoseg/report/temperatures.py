@@ -174,6 +174,8 @@ class StudySections:
             y = Axis.linear(f"change, {unit_sign(unit)}", min(span), max(span))
             yield Figure(f"change-{slug(region)}-{unit}", region, plot(x, y, series, height=150), "")
         yield LINES_CAPTION
+        if any(effect["participants"] == 2 for effect in effects):
+            yield "An interval over two participants may be cut off by the chart. The table gives it in full."
 
     def _against_baseline(self, curve: pd.DataFrame, regions: list[str]) -> tuple[pd.DataFrame, bool]:
         """Subtract the track's baseline from a curve if there is one, and say whether there was."""
