@@ -1,4 +1,8 @@
-"""Labelled frames, cut down to what tuning needs, as a bounded sample that merges in any order."""
+"""Collect the examples on which `unet` is tuned: a small copy and one face of each labelled frame.
+
+Only the `MOST_EXAMPLES` frames with the lowest hashes are kept, so the sample is the same in whatever order
+the workers' samples are merged.
+"""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -48,7 +52,7 @@ def merge(summaries: Sequence[Arrays]) -> Arrays:
 
 
 def _without_void(mask: Mask) -> Mask:
-    """Each pixel that a masked array hides takes the nearest label."""
+    """Return a plain mask, in which each void pixel has the value of the nearest pixel that is not void."""
     if not np.ma.is_masked(mask):
         return np.asarray(mask)
     from scipy.ndimage import distance_transform_edt
@@ -88,7 +92,10 @@ def _cut_down(frame: Frame, mask: Mask, choice: int) -> Arrays:
 
 
 def _labelled_faces(frame: Frame, mask: Mask) -> tuple[list[tuple[CloseUpWindow, Mask]], int]:
-    """Each face of the mask, with its own part of that; and how many of them `pretrained` got wrong."""
+    """Split a reference mask into faces, and count the faces that `pretrained` missed or invented.
+
+    Return a list with each face's close-up window and mask, for up to `MOST_FACES` faces, and that count.
+    """
     found = find_faces(frame, shipped())
     right = [face for face in found if mask[face.area][face.mask].mean() > 0.1]
     claimed = np.zeros(mask.shape, bool)
@@ -110,7 +117,10 @@ def _labelled_faces(frame: Frame, mask: Mask) -> tuple[list[tuple[CloseUpWindow,
 
 
 def _boxes(mask: Mask) -> list[Sequence[int]]:
-    """The box round each face, whose brow glasses may have parted from its cheeks. Specks are no faces."""
+    """Return the box (x, y, width, height) of each face in a mask, leaving out specks.
+
+    Vertical gaps are closed first, since glasses may cut a face's mask into a forehead and cheeks.
+    """
     skin = np.ascontiguousarray(mask, np.uint8)
     reach = 1 + 2 * int(0.25 * np.sqrt(cv2.countNonZero(skin)))
     closed = cv2.morphologyEx(skin, cv2.MORPH_CLOSE, np.ones((reach, 1), np.uint8), borderValue=(0,))

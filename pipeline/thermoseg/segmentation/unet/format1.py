@@ -42,14 +42,17 @@ def _close_up(frame: Frame, window: CloseUpWindow) -> Picture:
 
 
 def _thumbnail(frame: Frame) -> Picture:
-    """The frame with its shorter side as in training, and both sides divisible by the network's stride."""
+    """Resize a frame to the size on which the locator was trained, with both sides multiples of 16."""
     shrink = max(np.divide(sorted(frame.shape), THUMBNAIL_SIDES))
     rows, columns = (16 * max(round(side / shrink / 16), 1) for side in frame.shape)
     return _halve(cv2.resize(frame, (2 * columns, 2 * rows)))
 
 
 def _choose_face(logits: Picture, frame: Frame) -> tuple[CloseUpWindow, float]:
-    """The window on the weightiest patch of face, and that patch's share of all such weight."""
+    """Choose the connected patch of positive `logits` that has the largest sum.
+
+    Return a close-up window around that patch, and the patch's share of the sum of all positive logits.
+    """
     found = logits > 0
     _, labels, boxes, _ = cv2.connectedComponentsWithStats(found.view(np.uint8))
     weights = np.bincount(labels[found], logits[found])
@@ -58,7 +61,10 @@ def _choose_face(logits: Picture, frame: Frame) -> tuple[CloseUpWindow, float]:
 
 
 def _reframe(window: CloseUpWindow, logits: Picture) -> tuple[CloseUpWindow, Picture]:
-    """A better window, around what a close-up showed, and that close-up's `logits` moved into it."""
+    """Return a window fitted to the face in a close-up's `logits`, and the logits resampled to that window.
+
+    Both come back unchanged if the face is tiny or absent.
+    """
     _, _, width, height = box = cv2.boundingRect((logits > 0).view(np.uint8))
     if min(width, height) < 8:
         return window, logits

@@ -1,4 +1,8 @@
-"""Tuning the networks side by side, each on one thread, so that threads never change a model."""
+"""Tune the networks of `pretrained` on the user's examples, mixed with phantoms.
+
+The networks train in parallel, but each uses one thread at a time, so the model does not depend on the
+setting `threads`.
+"""
 
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
@@ -110,7 +114,10 @@ def _own_sheets(rng: Generator, summary: Arrays) -> Iterator[Sheet]:
 
 
 def _varied(rng: Generator, picture: Picture) -> Picture:
-    """As on another day or, at times, through another camera."""
+    """Return a randomly altered copy of a training picture.
+
+    The copy gets warmer and colder patches, and then either a simulated camera's flaws or another gamma.
+    """
     heat = blotched(rng, picture)
     if rng.random() < 0.4:
         return any_camera(rng, heat * np.float32(0.85), coarsest=2)
