@@ -54,7 +54,11 @@ def _execute(
     verifying: bool = False,
     accept: bool = False,
 ) -> None:
-    """Run the job as far as `stage`, print the results, and exit with the run's status."""
+    """Run the job as far as `stage`, print the results, and exit with the run's status.
+
+    `rehash`, `from_store` and `accept` are those of `pipeline.execute`. With `verifying`, the results are
+    printed in full, and it is an error if nothing was verified.
+    """
     from thermoseg.cli.printing import print_results
     from thermoseg.commands.pipeline import execute
     from thermoseg.commands.session import out_of

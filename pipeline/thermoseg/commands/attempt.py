@@ -29,7 +29,8 @@ class _ImpatientObjects(Objects):
 def attempting(store: Store, stage: Stage, shared: bool = False) -> Iterator[Attempt]:
     """Yield a new attempt, and record in the store any error that stops the run.
 
-    The record needs no lock, so even a run whose source files have vanished leaves one.
+    The record needs no lock, so even a run whose source files have vanished leaves one. If `shared`, the
+    user's group may change the record.
     """
     attempt = Attempt(stage=stage)
     try:

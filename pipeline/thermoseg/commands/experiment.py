@@ -22,7 +22,7 @@ from thermoseg.stages.fit.teaching import teaching_frame_hashes
 from thermoseg.stages.reduction import reduce_shards
 from thermoseg.stages.segment.stage import segment
 from thermoseg.stages.sweep.stage import SweepChoice, check_sweeps, sweep
-from thermoseg.stages.view import Findings, View
+from thermoseg.stages.view import Additions, View
 
 
 class SegmentedDatasets(NamedTuple):
@@ -65,7 +65,8 @@ def _split(
 ) -> View:
     """Split a dataset into training and test frames, and return the view with that split.
 
-    A frame is not scored if a pinned model, or a model `borrowed` from another dataset, was fitted to it.
+    A frame is not scored if a pinned model, or a model `borrowed` from another dataset, was fitted to it. A
+    view that `is_stored` comes from an earlier run, and keeps its split unless the job asks for another.
     """
     seen = [each.pinned.frames for each in variants.values() if each.pinned]
     tables = {each.frames for each in borrowed.values()}
@@ -89,7 +90,7 @@ def _models_from_train_on(
     if source not in done.finals:
         raise ThermosegError(f"{view.name}: cannot train on {source}, which has no frames left")
     frames, _ = reduce_shards(context, done.views[source], EXAMPLE_FRAMES)
-    done.views[source] = done.views[source].including(Findings(reductions={EXAMPLE_FRAMES.name: frames}))
+    done.views[source] = done.views[source].including(Additions(reductions={EXAMPLE_FRAMES.name: frames}))
     borrowed = {}
     for name in names:
         final = done.finals[source][name]

@@ -9,9 +9,9 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING
 
 import thermoseg
+from thermoseg.commands.additions import add_to_datasets, tabulate_flagged_frames
 from thermoseg.commands.attempt import attempting, in_progress
 from thermoseg.commands.experiment import split_and_segment
-from thermoseg.commands.findings import add_findings, tabulate_flagged_frames
 from thermoseg.commands.listing import list_datasets, list_files
 from thermoseg.commands.session import out_of, writing_session
 from thermoseg.commands.small_jobs import frames_listed, is_slow_on_few_frames
@@ -99,7 +99,7 @@ def _run_stages(
         number = max([0, *run_numbers(context.store), *dropped]) + 1
         record = ForgottenNames(context.removals).hide_in_job(job.for_the_record())
         run = Run(number=number, started=started, stage=stage, job=record, versions=_versions())
-        results = add_findings(context, run, views)
+        results = add_to_datasets(context, run, views)
         with context.pool.stage("health"):
             run.health, run.attempt = judge_health(context, run, results.views, accept), attempt.name
             if stage != "ingest":

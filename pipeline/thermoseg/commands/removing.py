@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from thermoseg.commands.findings import add_findings
+from thermoseg.commands.additions import add_to_datasets
 from thermoseg.commands.session import out_of, writing_session
 from thermoseg.commands.small_jobs import frames_stored
 from thermoseg.disk import GROUP
@@ -70,7 +70,8 @@ def carry_out_removal(
 ) -> bool:
     """Finish any interrupted removal, and then apply the new removal that `plan` fills in.
 
-    Each needs the consent of `confirm`. Returns whether the new removal was applied.
+    Each needs the consent of `confirm`. Returns whether the new removal was applied. With `damaged`, the
+    interrupted removal also takes in whatever is damaged in the store.
     """
     open_store(job.store or out_of(job))  # so that a mistyped OUT is not made
     with writing_session(job) as context, context.pool.stage("remove"):
@@ -120,6 +121,6 @@ def _rewrite_outputs(context: Context, out: Path, runs: list[Run]) -> None:
         recorded = Results(context.store, runs[-1])
         again = Context(recorded.job, context.store, context.pool, context.removals)
         with suppress(DamageError):  # if pixels were lost, the outputs wait for the next run
-            results = add_findings(again, recorded.run, recorded.views)
+            results = add_to_datasets(again, recorded.run, recorded.views)
             save_record(context.store, recorded.run)
             write_outputs(results, out)

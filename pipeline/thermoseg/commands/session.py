@@ -105,7 +105,10 @@ def _throttle_lock_check(check_lock: Callable[[], None]) -> Callable[[], None]:
 def writing_session(
     job: Job, checks: Sequence[Check] = (), rehash: bool = False, client: "Client | None" = None
 ) -> Iterator[Context]:
-    """Lock a job's store, and yield the `Context` with which the stages work on the store."""
+    """Lock a job's store, and yield the `Context` with which the stages work on the store.
+
+    With `rehash`, the stages read every file again, even one that seems unchanged.
+    """
     out = out_of(job)
     with (
         claim(out, job.store, shared=job.permissions == "group") as (store, check_lock),

@@ -19,6 +19,7 @@ COORDINATES = tuple(f"{point}_{axis}" for point in POINTS for axis in "xy")
 POSE = ("yaw", "pitch", "roll")
 STATISTICS = ("mean", "median", "sd", "max")
 # Stored rows have these columns and then the user's regions. Those of thermoseg 0.2 end before the pose.
+# A stored row has no names, so a column that is added anywhere but at the end shifts the stored values.
 COLUMNS = (
     *(*PLACES, "confidence", *COORDINATES, *STATISTICS, *MAIN_REGIONS, *POSE),
     *(name for name in REGIONS if name not in MAIN_REGIONS),

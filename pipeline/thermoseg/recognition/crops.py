@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from thermoseg.recognition.options import CropKind
 from thermoseg.recognition.skin import NO_POINTS, Points, aligned_skin
-from thermoseg.segmentation.method import Mask
+from thermoseg.segmentation.method import Frame, Mask
 
-Picture = NDArray[np.uint8]  # background 0
+FaceCrop = NDArray[np.uint8]  # the picture of a face that verification compares, with a background of 0
 
 # As shares of the mask's bounding box: top, bottom, left, right.
 FACE_BOX = (0.2, 0.9, 0.15, 0.85)
@@ -20,7 +20,7 @@ _FAINT = 0.25  # of a ready crop's peak
 _HALO_SPAN = 37  # one of JPEG's 16-pixel blocks each way, beyond what the erosion took
 
 
-def crop(frame: NDArray[Any], mask: Mask | None, kind: CropKind, points: Points = NO_POINTS) -> Picture:
+def crop(frame: NDArray[Any], mask: Mask | None, kind: CropKind, points: Points = NO_POINTS) -> FaceCrop:
     """The picture of one `kind`: the head, the aligned skin, the face's inner box, or the whole frame.
 
     The picture has size 0 if the mask is empty. The frame is on the working scale, except that a precropped
@@ -57,7 +57,7 @@ def one_face(faces: Mask, box: tuple[int, ...]) -> Mask:
     return face
 
 
-def cut_out(frame: Picture, mask: Mask) -> Picture:
+def cut_out(frame: Frame, mask: Mask) -> FaceCrop:
     """The masked frame, inside the mask's bounding box."""
     box = box_of(mask)
     return frame[box] * mask[box]
@@ -70,14 +70,14 @@ def filled(mask: Mask) -> Mask:
     return np.asarray(outside[1:-1, 1:-1] != 2)
 
 
-def _without_halo(picture: Picture) -> Picture:
+def _without_halo(picture: FaceCrop) -> FaceCrop:
     """The picture without the faint ringing that JPEG leaves in an empty background around a face."""
     void = cv2.erode((picture == 0).view(np.uint8), np.ones((5, 5), np.uint8))
     near = cv2.dilate(void, np.ones((_HALO_SPAN, _HALO_SPAN), np.uint8)) > 0
     return picture * ~(near & (picture < _FAINT * np.percentile(picture, 99)))
 
 
-def _stretch_foreground(values: NDArray[Any]) -> Picture:
+def _stretch_foreground(values: NDArray[Any]) -> FaceCrop:
     """Scale a precropped frame to 1..255 by the face alone, and leave the background 0.
 
     Scaled together with a background of 0, a face in kelvin would span five grey levels.

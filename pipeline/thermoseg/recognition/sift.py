@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thermoseg.recognition import skin
-from thermoseg.recognition.crops import Picture, cut_out
+from thermoseg.recognition.crops import FaceCrop, cut_out
 from thermoseg.recognition.options import CropKind, Sift
 from thermoseg.segmentation.method import Mask
 
@@ -35,7 +35,7 @@ class Features(NamedTuple):
 NO_FEATURES = Features(np.empty((0, 128), np.uint8), np.empty((0, 4), np.float32))
 
 
-def describe(picture: Picture, sift: Sift, kind: CropKind = "precropped") -> Features:
+def describe(picture: FaceCrop, sift: Sift, kind: CropKind = "precropped") -> Features:
     """The SIFT features of a crop whose background is 0. An empty or flat crop has no features."""
     inside = picture > 0
     area = np.count_nonzero(inside)
@@ -83,7 +83,7 @@ def _on_a_grid(inside: Mask, zoom: float, count: int) -> list[cv2.KeyPoint]:
     return [cv2.KeyPoint(x * zoom, y * zoom, size, 0) for y in rows for x in columns if inside[y, x]]
 
 
-def _normalise(picture: Picture, zoom: float, sigma: float | None) -> Picture:
+def _normalise(picture: FaceCrop, zoom: float, sigma: float | None) -> FaceCrop:
     """Resize the picture by `zoom` and, given `sigma`, even out the local contrast within the face."""
     zoom = min(zoom, 2048 / max(picture.shape))  # a few scattered pixels have a small area and a large box
     size = [max(round(side * zoom), 1) for side in picture.shape[::-1]]

@@ -131,11 +131,11 @@ def _histograms_chart(shown: ShownDataset) -> Figure | None:
     counts = {name: np.array(each) for name, each in note["histograms"].items()}
     if not all(each.any() for each in counts.values()):
         return None
-    shares = {name: 100 * each / each.sum() for name, each in counts.items()}
+    percents = {name: 100 * each / each.sum() for name, each in counts.items()}
     # A saturated level would flatten everything else.
-    y = Axis.linear("% of the class's pixels", 0, 1.2 * max(np.sort(each)[-4] for each in shares.values()))
+    y = Axis.linear("% of the class's pixels", 0, 1.2 * max(np.sort(each)[-4] for each in percents.values()))
     series = [
-        Series(name, levels, shares[name], Style(colour), "area")
+        Series(name, levels, percents[name], Style(colour), "area")
         for name, colour in (("background", GREY), ("face", "#a0522d"))
     ]
     for name, each in fitted.items():

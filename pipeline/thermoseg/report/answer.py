@@ -136,7 +136,7 @@ def _best_method_answer(shown: ShownDataset) -> DatasetAnswer:
     rivals = [name for name in others if not shown.gave_no_mask(name)]
     alone = "the only method that gave masks" if others else "the only method scored"
     row, interval = methods[best], shown.interval("e1", best)
-    percent, share = f".{shown.digits - 1}%", f".{shown.digits + 1}f"
+    percent, decimal = f".{shown.digits - 1}%", f".{shown.digits + 1}f"
     within = f" (95% interval {interval[0]:{percent}} to {interval[1]:{percent}})" if interval else ""
     frames, overlap = counted(row["scored"], "test frame"), f" IoU is {format_cell(row['iou'])}."
     points = {"How good": f"{row['e1']:{percent}} of pixels are wrong{within} on {frames}."}
@@ -153,8 +153,8 @@ def _best_method_answer(shown: ShownDataset) -> DatasetAnswer:
 
     (lead, interval), second = shown.difference(rivals[0], best), methods[rivals[0]]["e1"]
     points["By how much"] = (
-        f"{lead / second:.1%} fewer errors than the next, {rivals[0]}: E1 {row['e1']:{share}} against "
-        f"{second:{share}}."
+        f"{lead / second:.1%} fewer errors than the next, {rivals[0]}: E1 {row['e1']:{decimal}} against "
+        f"{second:{decimal}}."
     )
     overlaps = {name: each["iou"] or 0 for name, each in methods.items()}
     if overlaps[rival := max(overlaps, key=overlaps.__getitem__)] > overlaps[best]:
@@ -166,8 +166,8 @@ def _best_method_answer(shown: ShownDataset) -> DatasetAnswer:
     gap_intervals = {name: shown.difference(name, best)[1] for name in rivals}
     close = [name for name, gap in gap_intervals.items() if not gap or gap[0] <= 0]
     points["How sure"] = (
-        f"Over {shown.scored_subjects:,} subjects, the gap's 95% interval is {interval[0]:{share}} to "
-        f"{interval[1]:{share}}. "
+        f"Over {shown.scored_subjects:,} subjects, the gap's 95% interval is {interval[0]:{decimal}} to "
+        f"{interval[1]:{decimal}}. "
     ) + (
         f"These data cannot tell it from {_join_names(close)}."
         if close

@@ -51,14 +51,16 @@ def face_map(effects: list[Row], largest: float, own_regions: Mapping[str, Polyg
         effect = by_region[name]
         outlines = [" ".join(f"{x:.1f},{y:.1f}" for x, y in _placed(polygon)) for polygon in polygons[name]]
         (place,) = _placed([LABEL_PLACES.get(name, np.mean(polygons[name][0], axis=0))])
-        text, share = f"{effect['change']:+.2f}{'*' * is_clear(effect)}", effect["change"] / scale
-        patches.append(Patch(f"{name}: {text}", outlines, _colour(share), place, text, abs(share) > 0.6))
+        text, strength = f"{effect['change']:+.2f}{'*' * is_clear(effect)}", effect["change"] / scale
+        patches.append(
+            Patch(f"{name}: {text}", outlines, _colour(strength), place, text, abs(strength) > 0.6)
+        )
     unit = unit_sign(effects[0]["unit"])
     return render(
         "face.svg",
         size=(WIDTH, 350),
         patches=patches,
-        steps=[_colour(share) for share in np.linspace(-1, 1, 21)],
+        steps=[_colour(strength) for strength in np.linspace(-1, 1, 21)],
         ends=(f"{-scale:+.2f} {unit}", f"{scale:+.2f} {unit}"),
     )
 
@@ -67,7 +69,7 @@ def _placed(points: object) -> list[list[float]]:
     return list((np.array(points, float) * ZOOM + ORIGIN).tolist())
 
 
-def _colour(share: float) -> str:
-    """Return the hex colour of a change, which runs from -1 (most cooling) to 1 (most warming)."""
-    channels = (np.interp(share, [-1, 0, 1], ends) for ends in zip(COOLER, UNCHANGED, WARMER, strict=True))
+def _colour(strength: float) -> str:
+    """Return the hex colour of a change, whose `strength` runs from -1 (most cooling) to 1 (most warming)."""
+    channels = (np.interp(strength, [-1, 0, 1], ends) for ends in zip(COOLER, UNCHANGED, WARMER, strict=True))
     return f"#{bytes(round(channel) for channel in channels).hex()}"

@@ -86,7 +86,7 @@ def _export_batch(
 
     `shards` pairs each shard with the rows whose usual file name is taken, and their other names. `batch`
     selects among those frames of the shards that have a mask. The groups `corrections` say what a blackbody
-    adds to the faces of those shards.
+    adds to the faces of those shards. With `archives`, the pictures go into zip files.
     """
     view = shards[0][0].of_shards([shard.shards[0] for shard, _ in shards])
     names = [

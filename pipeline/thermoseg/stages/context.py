@@ -95,7 +95,10 @@ class Context:
         return [by_shard[shard] for shard in range(len(tasks))]
 
     def _frames_in_a_batch(self, frames: Sequence[int], is_slow: bool) -> int:
-        """Return the most frames of one shard that one task should get."""
+        """Return the most frames of one shard that one task should get.
+
+        If the work `is_slow`, that is at most `BLOCKS_IN_A_SLOW_BATCH` blocks.
+        """
         block_frames, workers = self.job.block_frames, self.pool.capacity
         balanced = max(block_frames, sum(frames) // (BATCHES_PER_WORKER * workers))
         if is_slow:

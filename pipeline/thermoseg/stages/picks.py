@@ -32,7 +32,7 @@ class Picks(NamedTuple):
     def own_values(
         self, store: Store, hide_void: bool = False
     ) -> Iterator[tuple[NDArray[Any], dict[str, Mask]]]:
-        """Yield each frame's stored values with the frame's masks by name. An absent mask is empty.
+        """Yield each frame's own values with the frame's masks by name. An absent mask is empty.
 
         With `hide_void`, a reference may be a masked array that hides its void pixels.
         """
@@ -48,6 +48,9 @@ class Picks(NamedTuple):
             yield values, by_name
 
     def load(self, store: Store, hide_void: bool = False) -> Iterator[tuple[Frame, dict[str, Mask]]]:
-        """Yield each frame scaled to grey, as methods take it, with the frame's masks by name."""
+        """Yield each frame on the working scale, as methods take it, with the frame's masks by name.
+
+        With `hide_void`, a reference may be a masked array that hides its void pixels.
+        """
         for values, masks in self.own_values(store, hide_void):
             yield to_grey(values, self.window), masks

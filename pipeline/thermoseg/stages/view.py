@@ -25,7 +25,7 @@ FramePlace = tuple[int, int]  # the position of a frame's shard in `View.filled`
 SMALL_FACE = 0.35
 
 
-class Findings(NamedTuple):
+class Additions(NamedTuple):
     """The figures and stored groups that a stage adds to a dataset's record."""
 
     figures: Mapping[str, Any] = {}  # numbers for the report, by topic
@@ -74,10 +74,10 @@ class View:
         record = self.record.model_copy(update=changes)
         return View(self.store, self.name, self.settings, record, self.shards if shards is None else shards)
 
-    def including(self, findings: Findings) -> "View":
+    def including(self, additions: Additions) -> "View":
         """Return a view whose dataset's record also holds the figures and groups that a stage has made."""
         return self.changed(
-            **{name: getattr(self.record, name) | dict(new) for name, new in findings._asdict().items()}
+            **{name: getattr(self.record, name) | dict(new) for name, new in additions._asdict().items()}
         )
 
     def stored(self) -> DatasetRecord:

@@ -91,7 +91,7 @@ class BucketLease:
         """Take or renew the lease for `seconds`.
 
         `require` is called with the lease that is stored now, if any, and raises if that must not be
-        replaced.
+        replaced. Unless `patient`, a failing request is tried again only once.
         """
         with self.turn, self.objects.trying_to("lock", patient) as bucket:
             # A refused put is a lost race, or the same put arriving twice: the lease tells which.

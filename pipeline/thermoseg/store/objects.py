@@ -68,7 +68,10 @@ class Objects:
 
     @contextmanager
     def trying_to(self, action: str, patient: bool = True) -> Iterator[ObjectStore]:
-        """Yield the obstore client, and turn its errors into "cannot ACTION URL: cause"."""
+        """Yield the obstore client, and turn its errors into "cannot ACTION URL: cause".
+
+        Unless `patient`, a failing request is tried again only once.
+        """
         with self._naming_failures(action):
             yield backend(self.url, patient)
 

@@ -1,4 +1,4 @@
-"""The output folder of a job, which is called OUT: claiming the folder, and finding its store."""
+"""The output folder of a job, which is called OUT: claiming it, finding its store, and writing files."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -87,7 +87,8 @@ def check_claim(out: Path, url: str | None) -> Store:
 def claim(out: Path, url: str | None, shared: bool) -> Iterator[tuple[Store, Callable[[], None]]]:
     """Make an OUT and its store if they are missing, and hold the store's lock.
 
-    Yields the store, and a function that raises if the lock has been lost.
+    Yields the store, and a function that raises if the lock has been lost. If `shared`, the user's group may
+    change what is written.
     """
     store = check_claim(out, url)
     with sharing(shared):

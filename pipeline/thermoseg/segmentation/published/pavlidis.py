@@ -103,8 +103,8 @@ def segment(frame: Frame, params: Pavlidis, model: Arrays | None, steps: list[St
     for level in np.flatnonzero(is_face[1:] != is_face[:-1]).tolist():
         face ^= frame > level
     if steps is not None:
-        shares = np.bincount(frame.ravel(), minlength=statistics.LEVELS)
-        curves = {"this frame's histogram": shares / shares.max(), "taken as face": is_face}
+        counts = np.bincount(frame.ravel(), minlength=statistics.LEVELS)
+        curves = {"this frame's histogram": counts / counts.max(), "taken as face": is_face}
         steps.append(Step("Grey levels", curves={k: np.column_stack([_GREY, v]) for k, v in curves.items()}))
         steps.append(Step("Likelier face than background", frame, face))
     return Segmented(face)

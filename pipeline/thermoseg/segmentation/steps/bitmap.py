@@ -110,7 +110,10 @@ class Bitmap:
         return out
 
     def connected_to(self, seeds: "Bitmap", *, diagonal: bool = True) -> "Bitmap":
-        """The connected components of this mask that contain a pixel of `seeds`."""
+        """The connected components of this mask that contain a pixel of `seeds`.
+
+        With `diagonal`, pixels that touch only at a corner are connected too.
+        """
         runs = self.runs(diagonal=diagonal)
         chosen = np.zeros(len(runs), np.bool_)
         kernels.mark_touching(runs, seeds.words, chosen)

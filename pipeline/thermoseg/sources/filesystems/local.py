@@ -115,7 +115,11 @@ class LocalFolder:
     def _scan(
         self, folder: Subfolder, stamps: bool, below: list[Subfolder]
     ) -> Iterator[tuple[str, tuple[int, str]]]:
-        """Yield the path and entry of each file directly inside a folder, and add sub-folders to `below`."""
+        """Yield the path and entry of each file directly inside a folder, and add sub-folders to `below`.
+
+        Without `stamps`, the entry of a plain file is `UNSTAMPED`, which saves asking the disk about the
+        file.
+        """
         prefix, closed_folders = folder
         with os.scandir(self._on_disk(prefix)) as children:
             for child in children:

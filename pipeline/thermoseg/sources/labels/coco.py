@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeInt, field_validator
 
 from thermoseg.errors import NoLabelError, UnreadableError
 from thermoseg.segmentation.method import Mask
-from thermoseg.sources.labels.drawing import Coordinate, LabelFileModel, Point, Role
+from thermoseg.sources.labels.drawing import Coordinate, DrawnPoint, LabelFileModel, Role
 from thermoseg.sources.labels.filling import fill_polygon
 
 _BRUSH_EXPORTER = "Label Studio Converter"  # the contributor that its "brush labels to COCO" names
@@ -43,7 +43,7 @@ class Annotation(LabelFileModel):
         return [outline] if is_flat else outline
 
     @property
-    def polygons(self) -> list[list[Point]]:
+    def polygons(self) -> list[list[DrawnPoint]]:
         """The corners of each polygon that has three or more."""
         rings = self.segmentation if isinstance(self.segmentation, list) else []
         return [list(zip(ring[::2], ring[1::2], strict=False)) for ring in rings if len(ring) >= 6]
@@ -96,7 +96,7 @@ class CocoImage(CocoImageEntry):
     def classes(self) -> set[str]:
         return set(self.categories.values())
 
-    def corners(self) -> list[tuple[str, Point]]:
+    def corners(self) -> list[tuple[str, DrawnPoint]]:
         """Return every corner of every outline, each with the name of its class."""
         outlined = (annotation for annotation in self.annotations if annotation.has_outline)
         # Run lengths have no corners, and one stands in for them.

@@ -14,7 +14,7 @@ import numpy as np
 
 from thermoseg.segmentation.method import Mask
 from thermoseg.sources.labels.coco import CocoImage
-from thermoseg.sources.labels.drawing import BACKGROUND, FACE, HOLES, VOIDS, Point, plain_class_name
+from thermoseg.sources.labels.drawing import BACKGROUND, FACE, HOLES, VOIDS, DrawnPoint, plain_class_name
 from thermoseg.sources.labels.labelme import Labelme
 
 CHECKED = "checked"  # the flag that labelme shows as a box to tick
@@ -79,7 +79,7 @@ def make_draft(mask: Mask, title: str, frame_key: str, about: dict[str, str]) ->
     return name, json.dumps(document, indent=2).encode()
 
 
-def _hash_corners(corners: list[tuple[str, Point]]) -> str:
+def _hash_corners(corners: list[tuple[str, DrawnPoint]]) -> str:
     """Return a hash of a drawing's corners that ignores their order and decimals, which tools change."""
 
     def kind(label: str) -> int:
@@ -89,7 +89,7 @@ def _hash_corners(corners: list[tuple[str, Point]]) -> str:
     return hashlib.sha256(repr(rounded).encode()).hexdigest()[:CORNER_DIGITS]
 
 
-def _trace_outlines(mask: Mask) -> list[tuple[str, list[Point]]]:
+def _trace_outlines(mask: Mask) -> list[tuple[str, list[DrawnPoint]]]:
     """Return a mask's polygons with their classes: the faces, then their holes, then islands in the holes.
 
     Each polygon has few enough corners to drag by hand. A draft's polygon covers its own line, so a hole is

@@ -18,7 +18,7 @@ VOIDS = frozenset({"ignore", "void"})
 MOST_CLASSES = 12  # in a message
 
 Coordinate = Annotated[float, Field(ge=-100_000, le=100_000)]
-Point = tuple[Coordinate, Coordinate]
+DrawnPoint = tuple[Coordinate, Coordinate]  # x and y, as a label file gives them
 Role = Literal["face", "hole", "void"]  # a hole is cut out of the face, and a void is not scored
 
 

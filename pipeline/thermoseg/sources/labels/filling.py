@@ -15,12 +15,12 @@ from PIL import Image, ImageDraw
 
 from thermoseg.segmentation.method import Mask
 from thermoseg.sources.formats.base import FrameShape
-from thermoseg.sources.labels.drawing import Point
+from thermoseg.sources.labels.drawing import DrawnPoint
 
 _FINER = 5  # an edge is followed on a grid this many times as fine as the pixels, as COCO follows it
 
 
-def fill_polygon(corners: Sequence[Point], shape: FrameShape, is_traced: bool) -> Mask:
+def fill_polygon(corners: Sequence[DrawnPoint], shape: FrameShape, is_traced: bool) -> Mask:
     """Return the mask of a polygon in a picture whose height and width are `shape`.
 
     It covers the pixels whose centres lie inside. If `is_traced`, the outline follows a mask's outer pixels,
@@ -33,7 +33,7 @@ def fill_polygon(corners: Sequence[Point], shape: FrameShape, is_traced: bool) -
     return np.asarray(picture) > 0
 
 
-def fill_circle(centre: Point, radius: float, shape: FrameShape, is_traced: bool) -> Mask:
+def fill_circle(centre: DrawnPoint, radius: float, shape: FrameShape, is_traced: bool) -> Mask:
     """Return the mask of a circle in a picture whose height and width are `shape`.
 
     It covers the pixels whose centres lie inside. If `is_traced`, the outline follows a mask's outer pixels,
@@ -48,7 +48,7 @@ def fill_circle(centre: Point, radius: float, shape: FrameShape, is_traced: bool
     return np.asarray(picture) > 0
 
 
-def _centres_inside(polygon: Sequence[Point], shape: FrameShape) -> Mask:
+def _centres_inside(polygon: Sequence[DrawnPoint], shape: FrameShape) -> Mask:
     """Return the pixels whose centres lie below an odd number of the polygon's edges."""
     height, width = shape
     corners = (np.array(polygon) * _FINER + 0.5).astype(np.int64)

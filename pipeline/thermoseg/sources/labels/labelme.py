@@ -10,7 +10,7 @@ from PIL import Image
 from pydantic import Field, model_validator
 
 from thermoseg.segmentation.method import Mask
-from thermoseg.sources.labels.drawing import LabelFileModel, Point, Role
+from thermoseg.sources.labels.drawing import DrawnPoint, LabelFileModel, Role
 from thermoseg.sources.labels.filling import fill_circle, fill_polygon
 
 _OUTLINES = ("polygon", "oriented_rectangle")
@@ -21,7 +21,7 @@ class LabelmeShape(LabelFileModel):
     """One thing drawn in labelme, such as a polygon, a circle or a point. `label` is its class."""
 
     label: str
-    points: list[Point]
+    points: list[DrawnPoint]
     shape_type: str | None = None  # a polygon, in old files
     mask: str | None = None  # a PNG, as base64
     flags: dict[str, Any] | None = None
@@ -76,7 +76,7 @@ class Labelme(LabelFileModel):
         """Whether labelme turned the picture by its orientation tag: always, but for TIFFs over 8 bits."""
         return is_8_bit or not self.name.lower().endswith((".tif", ".tiff"))
 
-    def corners(self) -> list[tuple[str, Point]]:
+    def corners(self) -> list[tuple[str, DrawnPoint]]:
         """Return every point of every shape that has an area, each with the name of its class."""
         return [
             (outline.label, point) for outline in self.shapes if outline.has_area for point in outline.points

@@ -6,13 +6,13 @@ from math import isnan
 
 from thermoseg.job.options import REFERENCE
 from thermoseg.measures.faces import COLUMNS
-from thermoseg.recognition.crops import Picture, crop
+from thermoseg.recognition.crops import FaceCrop, crop
 from thermoseg.recognition.options import CropKind
 from thermoseg.recognition.skin import NO_POINTS, Points
 from thermoseg.stages.view import Positions, View
 
 
-def face_crops(view: View, positions: Positions, masks: str | None, kind: CropKind) -> Iterator[Picture]:
+def face_crops(view: View, positions: Positions, masks: str | None, kind: CropKind) -> Iterator[FaceCrop]:
     """Yield a crop of the largest face in each of the frames at `positions`.
 
     `masks` names the method, or the reference, whose masks locate the faces. Precropped frames need no masks.

@@ -6,13 +6,13 @@ from thermoseg.stages.context import Context
 from thermoseg.stages.evaluate.breakdown import INTERVALS, RESAMPLED
 from thermoseg.stages.evaluate.method_order import method_to_compare_with, methods_by_error
 from thermoseg.stages.evaluate.totals import TOTALS, Totals
-from thermoseg.stages.view import Findings, View
+from thermoseg.stages.view import Additions, View
 
 
-def pool_folds(context: Context, view: View) -> Findings:
+def pool_folds(context: Context, view: View) -> Additions:
     """If a dataset has several folds, give each method the figure `pooled`: its intervals over all folds."""
     if not view.record.figures["split"]["folds"] or INTERVALS not in view.record.derived:
-        return Findings()
+        return Additions()
     resampled = context.store.attributes(view.record.derived[INTERVALS])
     ranked = methods_by_error(view, Totals(view.reduced(TOTALS.name)))
     methods = deepcopy(view.record.figures["methods"])
@@ -26,4 +26,4 @@ def pool_folds(context: Context, view: View) -> Findings:
             "best": ranked[0],
             "against": method_to_compare_with(context.job.report.against, ranked),
         }
-    return Findings({"methods": methods})
+    return Additions({"methods": methods})

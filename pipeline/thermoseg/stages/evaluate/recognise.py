@@ -28,7 +28,7 @@ from thermoseg.stages.evaluate.subject_sample import Members, Sample, joined_mem
 from thermoseg.stages.evaluate.totals import Totals
 from thermoseg.stages.reduction import Reduction, ShardResult, reduce_shards
 from thermoseg.stages.reuse import group_name, look_up, missing_groups
-from thermoseg.stages.view import Findings, Positions, View
+from thermoseg.stages.view import Additions, Positions, View
 from thermoseg.store.groups import Store
 from thermoseg.store.keys import key_of_array
 
@@ -78,7 +78,7 @@ class _TalliedPortion(NamedTuple):
     ]  # the first eigenfaces, in the first portion of the gallery's row
 
 
-def recognise(context: Context, view: View, totals: Totals) -> Findings:
+def recognise(context: Context, view: View, totals: Totals) -> Additions:
     """Test a dataset's masks by eigenface recognition, or say in the figure `recognition` why not.
 
     That figure describes the experiment. Each method's results are in the group that the dataset's record
@@ -113,11 +113,11 @@ def recognise(context: Context, view: View, totals: Totals) -> Findings:
     }
     if sample.share < 1:
         about["sampled_from"] = sum(frames.values())
-    return Findings({"recognition": about}, {"recognition": note}, {VECTORS.name: vectors.group})
+    return Additions({"recognition": about}, {"recognition": note}, {VECTORS.name: vectors.group})
 
 
-def _skipped(reason: str) -> Findings:
-    return Findings({"recognition": {"skipped": reason}})
+def _skipped(reason: str) -> Additions:
+    return Additions({"recognition": {"skipped": reason}})
 
 
 def _why_no_pairs(frames_by_subject: list[int]) -> str | None:

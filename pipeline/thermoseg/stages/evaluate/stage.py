@@ -12,13 +12,13 @@ from thermoseg.stages.context import Context
 from thermoseg.stages.evaluate.recognise import ALL, SUBSETS, recognise
 from thermoseg.stages.evaluate.totals import TOTALS, Totals
 from thermoseg.stages.reduction import reduce_shards
-from thermoseg.stages.view import Findings, View
+from thermoseg.stages.view import Additions, View
 from thermoseg.store.schema import FLAGS, TRAINING
 
 RECOGNITION_MEASURES = ("auc", "dec", "auc_interval", "dec_interval", "eer", "rank1", "probes", "failures")
 
 
-def describe(context: Context, view: View) -> Findings:
+def describe(context: Context, view: View) -> Additions:
     """Return the figures that need no pixels: the counts of a dataset's frames, and each method's errors."""
     group, table = reduce_shards(context, view, TOTALS, methods=view.methods)
     totals = Totals(table)
@@ -39,10 +39,10 @@ def describe(context: Context, view: View) -> Findings:
         UNSEGMENTED: dict.fromkeys(RECOGNITION_MEASURES),
         "verification": {},
     }
-    return Findings(figures, reductions={TOTALS.name: group})
+    return Additions(figures, reductions={TOTALS.name: group})
 
 
-def evaluate(context: Context, view: View) -> Findings:
+def evaluate(context: Context, view: View) -> Additions:
     """Run recognition on a dataset, and add the results to the methods' figures that `describe` made."""
     found = recognise(context, view, Totals(view.reduced(TOTALS.name)))
     figures = deepcopy(view.record.figures) | dict(found.figures)

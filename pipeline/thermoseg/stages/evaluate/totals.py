@@ -99,7 +99,10 @@ class Totals:
         return {subject: count for subject, count in self.counts(quantity).items() if subject}
 
     def count(self, quantity: str, method: str = "") -> int:
-        """Return the number of frames that a quantity counts, or that have a value of that quantity."""
+        """Return a quantity's number of frames, such as the "labelled" ones, or those that have an "e1".
+
+        A quantity that each method has, such as "e1" or "failed", needs the name of the `method`.
+        """
         return sum(self.counts(quantity, method).values())
 
     def mean(self, quantity: str, method: str = "") -> float | None:

@@ -22,7 +22,7 @@ from thermoseg.stages.evaluate.subject_sample import Members, Sample, joined_mem
 from thermoseg.stages.evaluate.totals import TOTALS, Totals
 from thermoseg.stages.reduction import Reduction, ShardResult, reduce_shards
 from thermoseg.stages.reuse import look_up
-from thermoseg.stages.view import Findings, Positions, View
+from thermoseg.stages.view import Additions, Positions, View
 from thermoseg.store.groups import Store
 
 if TYPE_CHECKING:
@@ -51,19 +51,19 @@ def _describe_crops(
 FEATURES = Reduction("features", version=2, chunk=_describe_crops, combine=joined_members, reads_pixels=True)
 
 
-def verify(context: Context, view: View) -> Findings:
+def verify(context: Context, view: View) -> Additions:
     """Run the job's verification on a dataset, and return a row of figures for each variant of the
     experiment.
     """
     if (options := context.job.verification) is None:
-        return Findings()
+        return Additions()
     totals = Totals(view.reduced(TOTALS.name))
     sources = _mask_sources(view, options, totals)
     labelled = REFERENCE in sources
     frames = totals.by_subject("labelled" if labelled else "frames")
     needs = "it needs two subjects with two frames each" + (" and masks" if labelled else "")
     if sum(count > 1 for count in frames.values()) < 2:
-        return Findings({"verification_skipped": needs})
+        return Additions({"verification_skipped": needs})
 
     sample = Sample.of(frames, options.sample)
     modalities: tuple[Modality, ...] = ("precropped",) if options.precropped else ("head", "face")
@@ -81,7 +81,7 @@ def verify(context: Context, view: View) -> Findings:
         members = Members.of(table, distinct=True)  # a frame would match its own copy
         if sum(count > 1 for count in members.sessions_by_subject) < 2:
             advice = " in its sample: raise verification.sample" if sample.share < 1 else ""
-            return Findings({"verification_skipped": needs + advice})
+            return Additions({"verification_skipped": needs + advice})
         inputs = (
             members.key,
             SCENE_VERSION,
@@ -103,7 +103,9 @@ def verify(context: Context, view: View) -> Findings:
     if sample.share == 1:
         frames = members.table["subject"].value_counts().to_dict()
     single_frame_subjects = sorted(subject for subject, count in frames.items() if count == 1)
-    return Findings({"verification": rows, "single_frame_subjects": single_frame_subjects}, notes, reductions)
+    return Additions(
+        {"verification": rows, "single_frame_subjects": single_frame_subjects}, notes, reductions
+    )
 
 
 def _row_name(options: Verification, modality: str, name: str, source: str | None, first: str | None) -> str:

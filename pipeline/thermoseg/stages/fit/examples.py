@@ -54,7 +54,10 @@ def is_example(catalogue: pd.DataFrame) -> pd.Series:
 
 
 def training_groups_of(catalogue: pd.DataFrame, is_fine: bool) -> NDArray[np.int64]:
-    """Return each frame's training group, which is `NO_GROUP` for a frame that no model learns from."""
+    """Return each frame's training group, which is `NO_GROUP` for a frame that no model learns from.
+
+    `is_fine` cuts each fold into the fine training groups that a sweep needs.
+    """
     groups = catalogue["fold"].to_numpy() * GROUPS_IN_A_FOLD
     if is_fine:
         by_subject = hash_names(subjects_or_sittings_of(catalogue).tolist()) % BY_SUBJECT
@@ -68,7 +71,11 @@ def _fold_of(group: TrainingGroup) -> int:
 
 
 def _count_examples(view: View, is_fine: bool = False) -> ShardResult:
-    """Return a row for each training group in a shard: the number of examples, and one key for them all."""
+    """Return a row for each training group in a shard: the number of examples, and one key for them all.
+
+    An example is a labelled frame that a model learns from. `is_fine` cuts each fold into the fine training
+    groups that a sweep needs.
+    """
     catalogue, keys_by_group = view.catalogue, defaultdict(list)
     groups = training_groups_of(catalogue, is_fine)
     examples = catalogue[groups != NO_GROUP]
@@ -159,7 +166,8 @@ class Examples:
 def find_examples(context: Context, view: View, is_fine: bool) -> tuple[View, Examples]:
     """Count a dataset's examples, and choose teaching frames if some model would have no example.
 
-    Returns the view, whose record now names the stored tables, and the examples.
+    Returns the view, whose record now names the stored tables, and the examples. `is_fine` cuts each fold
+    into the fine training groups that a sweep needs.
     """
     reductions, examples = {}, Examples.none()
     if any(shard.may_have("labelled") for shard in view.filled):

@@ -47,7 +47,8 @@ def summarise_frames(
     """Summarise one shard's labelled frames, a block at a time, and return the summaries by number.
 
     `summary_numbers` says which summary each wanted training group goes into. With `teaching_rows`, those
-    unlabelled frames are summarised instead. Without a view, phantoms are.
+    unlabelled frames are summarised instead. Without a view, phantoms are. `is_fine` cuts each fold into the
+    fine training groups that a sweep needs.
     """
     if view is None:
         from thermoseg.phantoms import draw_phantom

@@ -86,7 +86,8 @@ def compare_profiles(
 ) -> tuple[HealthFigures, list[tuple[Sign, Oddity]]]:
     """Apply each sign's rule to the profiles of the new frames and of the archive.
 
-    Returns the rules' figures by name, and each `Oddity` that a rule found, with its sign.
+    Returns the rules' figures by name, and each `Oddity` that a rule found, with its sign. In a first run,
+    only signs with a `fixed_range` give oddities.
     """
     frames = int(arrived.loc[arrived["sign"] == "frame_size", "count"].sum())  # every frame has one size
     figures: HealthFigures = {"arrived": frames}

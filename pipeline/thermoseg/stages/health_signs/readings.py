@@ -109,7 +109,7 @@ def _method_for_faces(view: View) -> str:
 
 
 def _largest_face_medians(view: View) -> Doubles:
-    """Return the median stored value of each frame's largest face, and NaN where no face was measured."""
+    """Return the median of each frame's largest face in own values, and NaN where no face was measured."""
     if view.face_finder is None:
         return np.full(view.frames, np.nan)
     stored_faces = view.scores(view.face_finder)["face_values"].tolist()

@@ -62,7 +62,7 @@ class ShardFrames:
 
     @cached_property
     def scales(self) -> list[Scale]:
-        """How each frame's stored values convert to degrees, counts or grey levels."""
+        """How each frame's own values convert to degrees, counts or grey levels."""
         return scales_of(self.view)
 
     @cached_property

@@ -17,7 +17,7 @@ from thermoseg.stages.illustrate.thumbnails import VERSION
 from thermoseg.stages.labels.choice import Drafting
 from thermoseg.stages.reduction import Request, groups_of, reduce_together
 from thermoseg.stages.reuse import compute_missing, group_name
-from thermoseg.stages.view import Findings, View
+from thermoseg.stages.view import Additions, View
 from thermoseg.store.keys import key_of_array
 
 # The purposes of the sheets, which name them among a dataset's derived groups. `highlights` has two more.
@@ -29,7 +29,7 @@ CROPS = "crops/"  # a prefix: the crops that verification works on
 SHOWN_FRAMES, CROPPED_FRAMES, OUTLINED_FRAMES, REGION_FRAMES = 5, 8, 12, 6
 
 
-def illustrate(context: Context, view: View) -> Findings:
+def illustrate(context: Context, view: View) -> Additions:
     """Store a dataset's highlights, errors by group, intervals and thumbnails, and return their groups."""
     methods, derived = view.methods, {}
     drafting = Drafting.for_dataset(view, drafting_method(view)) if methods else None
@@ -42,9 +42,9 @@ def illustrate(context: Context, view: View) -> Findings:
     if ranked:
         derived[INTERVALS] = _store_intervals(context, view, reduced[BREAKDOWN.name].table)
     if context.job.report.pictures:
-        sheets = choose_sheets(view.including(Findings(reductions=reductions)))
+        sheets = choose_sheets(view.including(Additions(reductions=reductions)))
         derived |= draw_sheets(context, view, sheets, "drawing pictures")
-    return Findings(derived=derived, reductions=reductions)
+    return Additions(derived=derived, reductions=reductions)
 
 
 def _store_intervals(context: Context, view: View, breakdown: pd.DataFrame) -> str:

@@ -35,6 +35,7 @@ def read_masks(
     """Store the masks that the `frames` name in their column `mask`, and return a row for each frame.
 
     The row has the columns `MASK_FILE`, or the `reason` why the mask was refused, or is empty without a mask.
+    With `rehash`, even the `known` files are read again.
     """
     settings, found = mask_settings_key(location, dataset), list[Row]()
     by_block: dict[str, list[Row]] = defaultdict(list)

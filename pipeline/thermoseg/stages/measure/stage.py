@@ -8,19 +8,19 @@ from thermoseg.stages.measure.recordings import RECORDINGS, batches_in, glance_a
 from thermoseg.stages.measure.results import STUDY
 from thermoseg.stages.measure.summary import summarise_batches
 from thermoseg.stages.reuse import compute_missing, group_name, look_up
-from thermoseg.stages.view import Findings, View
+from thermoseg.stages.view import Additions, View
 
 VERSION = 3  # change it whenever tracks, quality, corrections or sums may come out differently
 
 
-def measure_study(context: Context, view: View, tags: dict[str, str]) -> Findings:
+def measure_study(context: Context, view: View, tags: dict[str, str]) -> Additions:
     """Follow the people in a dataset, compare its conditions, and return the study's figures.
 
     The result is empty if no method of the run finds faces. `tags` are those of all the run's datasets, since
     faces.csv has one header.
     """
     if (finder := view.face_finder) is None:
-        return Findings()
+        return Additions()
     recordings = glance_at_recordings(context, view)
     names = [name for name in recordings.table["recording"].unique() if name != STILLS]
     schedules, problems = find_events(view, names)
@@ -51,4 +51,4 @@ def measure_study(context: Context, view: View, tags: dict[str, str]) -> Finding
             context, f"{view.name}: comparing conditions", summarise_batches, summary_call, effort
         )
     figures = context.store.attributes(group)["figures"]
-    return Findings({"temperatures": figures}, reductions={RECORDINGS.name: recordings.group, STUDY: group})
+    return Additions({"temperatures": figures}, reductions={RECORDINGS.name: recordings.group, STUDY: group})

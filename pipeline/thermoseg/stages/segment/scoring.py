@@ -35,7 +35,10 @@ class BlockScorer:
         self._reference_frames: dict[int, ReferenceFrame] = {}  # by position; all methods share each
 
     def segment_and_measure(self, routes: Routes, is_trial: bool) -> list[Row]:
-        """Return a row of scores for each frame. `routes` say which model segments which frame."""
+        """Return a row of scores for each frame. `routes` say which model segments which frame.
+
+        `is_trial` says that a sweep is asking, whose later trials of the same model reuse the new masks.
+        """
         rows: list[Row] = [{} for _ in self.frames]
         new_masks = {}
         for method, positions in routes.by_method():

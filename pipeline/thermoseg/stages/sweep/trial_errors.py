@@ -14,7 +14,10 @@ from thermoseg.store.tables import joined
 
 
 def _sum_errors(view: View, is_fine: bool) -> ShardResult:
-    """Sum the errors on one shard's training frames, with a row for each trial and training group."""
+    """Sum the errors on one shard's training frames, with a row for each trial and training group.
+
+    `is_fine` cuts each fold into the fine training groups that a sweep needs.
+    """
     groups, tables = training_groups_of(view.catalogue, is_fine), []
     for number, trial in enumerate(view.methods):
         scores = view.scores(trial).reindex(columns=["error", *TRAINING.values()])

@@ -14,41 +14,41 @@ from thermoseg.stages.health_signs.flagged import FLAGGED
 from thermoseg.stages.illustrate.stage import illustrate
 from thermoseg.stages.measure.stage import measure_study
 from thermoseg.stages.reduction import groups_of, reduce_together
-from thermoseg.stages.view import Findings, View
+from thermoseg.stages.view import Additions, View
 from thermoseg.store.runs import STAGES, Run, Stage
 
 
-class FindingsStep(NamedTuple):
-    """A stage that adds findings to a dataset whose frames and masks are in the store."""
+class AddingStep(NamedTuple):
+    """A step that adds figures or stored groups to a dataset whose frames and masks are in the store."""
 
     name: str  # under which its tasks are shown
     first_in: Stage  # a run takes the step if the run goes at least as far as this stage
-    find: Callable[[Context, View], Findings]
+    compute: Callable[[Context, View], Additions]
 
 
 STEPS = (
-    FindingsStep("describe", "ingest", describe),
-    FindingsStep("recognise", "evaluate", evaluate),
-    FindingsStep("verify", "evaluate", verify),
-    FindingsStep("illustrate", "report", illustrate),
-    FindingsStep("pool", "report", pool_folds),
+    AddingStep("describe", "ingest", describe),
+    AddingStep("recognise", "evaluate", evaluate),
+    AddingStep("verify", "evaluate", verify),
+    AddingStep("illustrate", "report", illustrate),
+    AddingStep("pool", "report", pool_folds),
 )
 
 
-def add_findings(context: Context, run: Run, views: dict[str, View]) -> Results:
+def add_to_datasets(context: Context, run: Run, views: dict[str, View]) -> Results:
     """Run the steps that the run's stage calls for on each dataset, and enter the datasets in `run`."""
     steps = [step for step in STEPS if STAGES.index(step.first_in) <= STAGES.index(run.stage)]
     if run.stage != "ingest":
         # A CSV file has one header for all datasets.
         tags, columns = tags_of(views.values()), extra_columns(views.values())
-        steps.append(FindingsStep("tabulate", "segment", partial(tabulate, columns=columns)))
-        steps.append(FindingsStep("measure", "segment", partial(measure_study, tags=tags)))
+        steps.append(AddingStep("tabulate", "segment", partial(tabulate, columns=columns)))
+        steps.append(AddingStep("measure", "segment", partial(measure_study, tags=tags)))
     finished = {}
     for name, view in views.items():
         view = view.changed(figures={})
         for step in steps:
             with context.pool.stage(step.name):
-                view = view.including(step.find(context, view))
+                view = view.including(step.compute(context, view))
         run.datasets[name] = record = view.stored()
         finished[name] = View(view.store, name, view.settings, record, view.shards)
     run.ranking = rank({name: record.figures for name, record in run.datasets.items()})
@@ -57,15 +57,15 @@ def add_findings(context: Context, run: Run, views: dict[str, View]) -> Results:
     return results
 
 
-def tabulate(context: Context, view: View, columns: dict[str, str]) -> Findings:
+def tabulate(context: Context, view: View, columns: dict[str, str]) -> Additions:
     """Store each shard's rows of per_frame.csv. `columns` are the extra columns of all datasets."""
-    return Findings(reductions=groups_of(reduce_together(context, view, [per_frame_request(view, columns)])))
+    return Additions(reductions=groups_of(reduce_together(context, view, [per_frame_request(view, columns)])))
 
 
 def tabulate_flagged_frames(context: Context, views: dict[str, View]) -> None:
     """Store the rows of per_frame.csv again, for datasets in which health flagged frames.
 
-    Health is judged after the other findings, so the first rows lacked the flags.
+    Health is judged after the steps, so the first rows lacked the flags.
     """
     for view in (each for each in views.values() if FLAGGED in each.record.derived):
         reduced = reduce_together(context, view, [per_frame_request(view, extra_columns(views.values()))])
