@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from thermoseg.errors import UsageError
 from thermoseg.measures.scales import Scale
+from thermoseg.measures.study.camera import WHERE_A_DISC_LIES
 from thermoseg.measures.study.columns import with_study_columns
 from thermoseg.measures.study.conditions import Event, conditions_at, find_problems
 from thermoseg.measures.study.glances import Glances, glance_at_frames
@@ -66,7 +67,9 @@ class Follower:
         )
         followed = follow_recording(footage) if self._is_recording else judge_stills(footage)
         if settings.blackbody and followed.blackbody_hidden == len(numbers):
-            log.warning("the blackbody is seldom or never seen, so no value is corrected: check its place")
+            log.warning(
+                "the blackbody is seldom or never seen, so no value is corrected. %s", WHERE_A_DISC_LIES
+            )
         for frame, size in followed.jumps[:5]:
             log.warning("the whole view jumps by %+.2f at frame %d, and faces with it", size, numbers[frame])
 

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+import tifffile
 
 from tests.measures.study.rooms import BLACKBODY, Person, draw, follow, walk
+from thermoseg import measure
 
 ADA = Person("ada", 100)
 FRAMES = np.arange(160)
@@ -44,3 +46,38 @@ def test_a_jump_behind_somebody_who_fills_the_view_is_found_and_corrected():
 def test_a_disc_on_the_bare_wall_corrects_nothing():
     followed, _ = follow(STILL, blackbody=BLACKBODY.model_copy(update={"x": 20}))
     assert followed.blackbody_hidden == len(FRAMES) and not followed.correction.any()
+
+
+@pytest.mark.parametrize(
+    ("x", "y"),
+    [(20, 20), (100, 100), (62, 73), (100, 50), (231, 15)],
+    ids=["wall", "coat", "shoulder", "face", "rim"],
+)
+def test_a_disc_that_misses_the_blackbody_in_a_warm_room_corrects_nothing(x, y):
+    pictures = np.maximum(draw(STILL), 28.5)
+    pictures[:, 70:, 60:140] = 31.5
+    followed, _ = follow(STILL, pictures, blackbody=BLACKBODY.model_copy(update={"x": x, "y": y}))
+    assert followed.blackbody_hidden == len(FRAMES) and not followed.correction.any()
+
+
+def test_somebody_as_warm_who_touches_the_blackbody_does_not_hide_it():
+    pictures = draw(STILL)
+    pictures[40:, :30, 190:220] = 35
+    followed, _ = follow(STILL, pictures, 1.0, BLACKBODY)
+    assert followed.blackbody_hidden == 0
+    np.testing.assert_allclose(followed.correction, -1, atol=0.06)
+
+
+@pytest.mark.parametrize("frames", [np.s_[0], np.s_[:4]], ids=["still", "recording"])
+def test_a_kiosks_warm_wall_does_not_pass_for_its_blackbody(data, frames, caplog):
+    pictures = tifffile.imread(data / "recordings/looks-down.tif")[frames]
+
+    def correction(x, y):
+        raw, corrected = (
+            measure(pictures, unit="centikelvin", blackbody=blackbody)["mean"]
+            for blackbody in (None, {"x": x, "y": y, "radius": 3, "celsius": 35})
+        )
+        return (corrected - raw).mean()
+
+    assert correction(153, 110) == pytest.approx(-2, abs=0.5) and "never seen" not in caplog.text
+    assert correction(40, 90) == 0 and "Check its place and radius" in caplog.text

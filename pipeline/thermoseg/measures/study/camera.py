@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thermoseg.array_types import Doubles, Indices
-from thermoseg.measures.study.glances import GRID, Glances
+from thermoseg.measures.study.glances import GRID, STANDS_OUT_BY, SURROUND, Glances
 
 # A camera that corrects itself takes a second or so to settle. No room warms or cools so fast.
 JUMP_DEGREES, JUMP_SECONDS = 0.3, 1.5
@@ -25,9 +25,13 @@ DISC_TOLERANCE = 0.3  # degrees by which a blackbody may move while nothing else
 DISC_DRIFT, MOST_DRIFT = 0.001, 0.5  # degrees a second that add to this while it is hidden, and at most
 DISC_MEMORY = 5.0  # seconds
 UNEVEN = 0.15  # degrees of SD within the disc, above twice the usual, when something covers part of it
-UNEVEN_IN_A_STILL = 0.4  # the same where there is no usual SD to go by
+MOST_UNEVEN = 0.4  # degrees of SD within a disc that lies wholly on a blackbody
 LEAST_SEEN = 0.2  # of the frames; what is seen more seldom may be somebody who passes a misplaced disc
 WORST_CAMERA = 8.0  # degrees of error; a disc that reads further off is not on the blackbody
+WHERE_A_DISC_LIES = (
+    f"Check its place and radius: the disc must lie on an even patch that differs by {STANDS_OUT_BY:g} degrees "
+    f"from all round it, and ends within {SURROUND[1]} radii."
+)
 
 
 class Jump(NamedTuple):
@@ -125,18 +129,24 @@ def correct_by_blackbody(glances: Glances, seconds: Doubles, level: ViewLevel, c
     """Return the degrees to add to each frame so that the blackbody reads `celsius`.
 
     While the blackbody is hidden, the correction is interpolated, and follows jumps of the whole view.
-    Nothing is corrected if the blackbody is seen in less than `LEAST_SEEN` of the frames.
+    Nothing is corrected unless it is seen, and looks like a blackbody, in `LEAST_SEEN` of the frames. In the
+    others it need not stand out, since somebody may be standing beside it.
     """
     reading = glances.disc[:, 0]
     is_seen = _is_blackbody_seen(glances, seconds, level, celsius)
-    if is_seen.mean() < LEAST_SEEN:
+    if np.mean(is_seen & looks_like_a_blackbody(glances, celsius)) < LEAST_SEEN:
         return Correction(np.zeros(len(reading)), np.zeros(len(reading), bool))
     without_jumps = celsius - reading + level.by_jumps
     bridged = np.interp(seconds, seconds[is_seen], without_jumps[is_seen]) - level.by_jumps
     return Correction(np.where(is_seen, celsius - reading, bridged), is_seen)
 
 
-def is_disc_plausible(glances: Glances, celsius: float, unevenness: float) -> NDArray[np.bool_]:
+def looks_like_a_blackbody(glances: Glances, celsius: float) -> NDArray[np.bool_]:
+    """Whether each frame's disc is even, reads near `celsius`, and stands out from its surroundings."""
+    return _is_disc_plausible(glances, celsius, MOST_UNEVEN) & glances.stands_out
+
+
+def _is_disc_plausible(glances: Glances, celsius: float, unevenness: float) -> NDArray[np.bool_]:
     """Whether each frame's disc reads near `celsius`, with an SD of at most `unevenness`."""
     reading, spread, _ = glances.disc.T
     return np.asarray((np.abs(reading - celsius) <= WORST_CAMERA) & (spread <= unevenness))
@@ -152,10 +162,10 @@ def _is_blackbody_seen(
     background. The check runs both ways from a frame that is typical of those where the disc stands out.
     """
     is_seen = np.zeros(len(seconds), bool)
-    spreads = glances.disc[is_disc_plausible(glances, celsius, np.inf), 1]
+    spreads = glances.disc[_is_disc_plausible(glances, celsius, np.inf), 1]
     if not len(spreads):
         return is_seen
-    candidates = np.flatnonzero(is_disc_plausible(glances, celsius, 2 * np.median(spreads) + UNEVEN))
+    candidates = np.flatnonzero(_is_disc_plausible(glances, celsius, 2 * np.median(spreads) + UNEVEN))
     reading, _, ring = glances.disc[candidates].T
     contrast = np.abs(reading - np.where(np.isfinite(ring), ring, glances.room[candidates]))
     clear = np.flatnonzero(contrast >= np.quantile(contrast, 0.95) / 2)

@@ -15,6 +15,8 @@ from thermoseg.measures.study.options import Blackbody
 GRID = 16  # cells along each side of the frame
 ROOM_RANK = GRID * GRID // 5  # the cell that stands for the room, counted from the coldest
 SURROUND = (3, 5)  # the ring round a blackbody, in radii of its disc
+STANDS_OUT_BY = 2.0  # degrees between a blackbody and all that surrounds it
+_NO_DISC = (np.nan, np.nan, np.nan)
 _LARGEST_HALF = float(np.finfo(np.float16).max)
 
 
@@ -24,13 +26,14 @@ class Glances(NamedTuple):
     room: NDArray[np.float64]  # how warm the cold part of the view is
     cells: NDArray[np.float16]  # (frame, GRID, GRID): how much warmer than the room each cell is
     disc: NDArray[np.float64]  # the blackbody's median, its SD, and the cold quartile of the ring round it
+    stands_out: NDArray[np.bool_]  # whether the disc lies on a small patch of its own, as a blackbody is
 
     @classmethod
     def joined(cls, parts: Sequence["Glances"]) -> Self:
         return cls(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
 
     def of_frames(self, frames: NDArray[np.intp]) -> "Glances":
-        return Glances(self.room[frames], self.cells[frames], self.disc[frames])
+        return Glances(*(array[frames] for array in self))
 
 
 def glance_at_frames(frames: Iterable[tuple[NDArray[Any], Scale]], blackbody: Blackbody | None) -> Glances:
@@ -38,16 +41,19 @@ def glance_at_frames(frames: Iterable[tuple[NDArray[Any], Scale]], blackbody: Bl
 
     Each frame comes in its own values, with the scale that converts them.
     """
-    rooms, grids, discs = [], [], []
+    rooms, grids, discs, stands_out = [], [], [], []
     for values, scale in frames:
         cells = scale.convert(_cell_means(values))
         rooms.append(room := np.partition(cells.ravel(), ROOM_RANK)[ROOM_RANK])
         grids.append(np.clip(cells - room, -_LARGEST_HALF, _LARGEST_HALF).astype(np.float16))
-        discs.append(_read_disc(values, scale, blackbody) if blackbody else (np.nan,) * 3)
+        disc, is_apart = _read_blackbody(values, scale, blackbody) if blackbody else (_NO_DISC, False)
+        discs.append(disc)
+        stands_out.append(is_apart)
     return Glances(
         np.array(rooms, np.float64),
         np.array(grids, np.float16).reshape(-1, GRID, GRID),
         np.array(discs, np.float64).reshape(-1, 3),
+        np.array(stands_out, bool),
     )
 
 
@@ -62,30 +68,49 @@ def _cell_means(values: NDArray[Any]) -> NDArray[np.float64]:
     return cv2.resize(bands, (GRID, GRID), interpolation=cv2.INTER_AREA).astype(np.float64)
 
 
-def _read_disc(values: NDArray[Any], scale: Scale, blackbody: Blackbody) -> tuple[float, float, float]:
+def _read_blackbody(
+    values: NDArray[Any], scale: Scale, blackbody: Blackbody
+) -> tuple[tuple[float, float, float], bool]:
+    """One frame's row of `Glances.disc`, and of `Glances.stands_out`."""
     if scale.unit != "C":
         raise UsageError(f"blackbody: needs frames in degrees, and these are in {scale.unit}; set `unit`")
-    places = _disc_and_ring(values.shape, blackbody)
-    disc, ring = (scale.convert(values[place].astype(np.float64)) for place in places)
+    window, radii = _surroundings(values.shape, blackbody)
+    celsius = scale.convert(values[window].astype(np.float64))
+    disc, ring = celsius[radii <= 1], celsius[(radii > SURROUND[0]) & (radii <= SURROUND[1])]
     disc, ring = np.sort(disc[np.isfinite(disc)]), ring[np.isfinite(ring)]
     if not len(disc):
-        return np.nan, np.nan, np.nan
+        return _NO_DISC, False
     trimmed = disc[len(disc) // 10 : len(disc) - len(disc) // 10]  # so that a stuck pixel does not count
-    return (
-        float(np.median(disc)),
-        float(trimmed.std()),
-        float(np.quantile(ring, 0.25)) if len(ring) else np.nan,
-    )
+    reading, cold_ring = float(np.median(disc)), float(np.quantile(ring, 0.25)) if len(ring) else np.nan
+    return (reading, float(trimmed.std()), cold_ring), _stands_out(celsius, radii, reading)
+
+
+def _stands_out(celsius: NDArray[np.float64], radii: NDArray[np.float64], reading: float) -> bool:
+    """Whether the patch of pixels that adjoin the disc and read like it ends before the ring does.
+
+    A wall, a coat or a face goes on, in one direction at least.
+    """
+    is_alike = np.abs(celsius - reading) <= STANDS_OUT_BY
+    _, patches = cv2.connectedComponents(is_alike.view(np.uint8))
+    under_disc = patches[is_alike & (radii <= 1)]
+    return len(under_disc) > 0 and not np.isin(patches[radii > SURROUND[1]], under_disc).any()
 
 
 @lru_cache(maxsize=8)
-def _disc_and_ring(shape: tuple[int, int], blackbody: Blackbody) -> list[tuple[NDArray[np.intp], ...]]:
+def _surroundings(
+    shape: tuple[int, int], blackbody: Blackbody
+) -> tuple[tuple[slice, slice], NDArray[np.float64]]:
+    """The part of a frame that holds the ring and a rim round it, and its pixels' distances in radii."""
     height, width = shape
     if blackbody.x > width - 1 or blackbody.y > height - 1:
         raise UsageError(
             f"blackbody: x {blackbody.x:g}, y {blackbody.y:g} lies outside a frame that is "
             f"{width} pixels wide and {height} high"
         )
-    rows, columns = np.ogrid[:height, :width]
-    radii = np.hypot(columns - blackbody.x, rows - blackbody.y) / blackbody.radius
-    return [np.nonzero(radii <= 1), np.nonzero((radii > SURROUND[0]) & (radii <= SURROUND[1]))]
+    reach = SURROUND[1] * blackbody.radius + 2
+    down, across = (
+        slice(max(int(centre - reach), 0), min(int(centre + reach) + 1, side))
+        for centre, side in ((blackbody.y, height), (blackbody.x, width))
+    )
+    rows, columns = np.ogrid[down, across]
+    return (down, across), np.hypot(columns - blackbody.x, rows - blackbody.y) / blackbody.radius

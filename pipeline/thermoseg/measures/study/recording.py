@@ -6,11 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thermoseg.measures.study.camera import (
-    UNEVEN_IN_A_STILL,
     Jump,
     correct_by_blackbody,
     follow_view_level,
-    is_disc_plausible,
+    looks_like_a_blackbody,
 )
 from thermoseg.measures.study.glances import GRID, Glances
 from thermoseg.measures.study.options import Blackbody
@@ -97,7 +96,7 @@ def judge_stills(footage: Footage) -> Followed:
     faces, owners, frames, blackbody, one_person = footage
     correction, hidden = np.zeros(len(owners)), 0
     if blackbody and frames.glances:
-        is_seen = is_disc_plausible(frames.glances, blackbody.celsius, UNEVEN_IN_A_STILL)
+        is_seen = looks_like_a_blackbody(frames.glances, blackbody.celsius)
         correction = np.where(is_seen, blackbody.celsius - frames.glances.disc[:, 0], 0)[owners]
         hidden = int(np.count_nonzero(~is_seen))
     quality = judge_faces({**faces, "median": faces["median"] + correction}, owners, frames.sizes)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from thermoseg.job.options import Dataset
+from thermoseg.measures.study.camera import WHERE_A_DISC_LIES
 from thermoseg.measures.study.changes import LENGTH
 from thermoseg.measures.study.participants import NOBODY
 from thermoseg.measures.study.quality import COLDEST, HOTTEST
@@ -158,7 +159,9 @@ def _hidden_blackbody(study: Study) -> Iterator[StudyFinding]:
     if study.settings.blackbody:
         recordings = study.tables["recordings"].set_index("recording")
         hidden = recordings["blackbody_hidden"] / recordings["frames"]
-        sentence = "The blackbody is seldom or never seen in {}, so nothing is corrected. Check its place."
+        sentence = (
+            f"The blackbody is seldom or never seen in {{}}, so nothing is corrected. {WHERE_A_DISC_LIES}"
+        )
         yield from _about_recordings(sentence, hidden.index[hidden == 1], study.tables)
         sentence = "The blackbody is hidden for over a quarter of the time in {}, so drift may be missed."
         yield from _about_recordings(

@@ -63,8 +63,8 @@ def read_glances(store: Store, groups: list[str]) -> Iterator[Glances]:
     """Read a shard's stored glances, which together have a row for each of the shard's `glanced_frames`."""
     for group in groups:
         if "cells" in store.attributes(group)["variables"]:
-            room, cells, disc = (store.read(group, name) for name in Glances._fields)
-            yield Glances(room, cells.view(np.float16), disc)
+            room, cells, disc, stands_out = (store.read(group, name) for name in Glances._fields)
+            yield Glances(room, cells.view(np.float16), disc, stands_out)
 
 
 def _glance_at_shard(view: View, *settings: object) -> ShardResult:
@@ -79,4 +79,4 @@ def _glance_at_shard(view: View, *settings: object) -> ShardResult:
     return ShardResult(table, glances._asdict() | {"cells": glances.cells.view(np.uint16)})
 
 
-RECORDINGS = Reduction("recordings", version=2, chunk=_glance_at_shard, reads_pixels=True)
+RECORDINGS = Reduction("recordings", version=3, chunk=_glance_at_shard, reads_pixels=True)

@@ -10,7 +10,7 @@ from thermoseg.stages.measure.summary import summarise_batches
 from thermoseg.stages.reuse import compute_missing, group_name, look_up
 from thermoseg.stages.view import Additions, View
 
-VERSION = 3  # change it whenever tracks, quality, corrections or sums may come out differently
+VERSION = 4  # change it whenever tracks, quality, corrections or sums may come out differently
 
 
 def measure_study(context: Context, view: View, tags: dict[str, str]) -> Additions:
