@@ -48,7 +48,9 @@ def test_a_day_with_the_commands(faces, tmp_path):
     assert "No damage" in succeeds("status", out, "--check")
     assert "evaluate" in succeeds("history", out)
     assert "From run 5 to run 6" in succeeds("compare", out)
-    assert "12 written" in succeeds("export", out, "--method", "cho", "--to", tmp_path / "masks")
+    outcome, files = succeeds("export", out, "--method", "cho", "--to", tmp_path / "masks").splitlines()
+    assert outcome.startswith("Exported the masks of cho from run") and outcome.endswith("masks: 12 written.")
+    assert "PNG file in which the face is 255" in files
     assert "drop runs 1" in succeeds("prune", out, status=2)
     assert "Pruned" in succeeds("prune", out, "--yes")
     assert "source files remain" in succeeds("forget", out, "--subject", "person2", "--yes")

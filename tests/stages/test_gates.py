@@ -1,8 +1,11 @@
+import shutil
+
 import numpy as np
 import pytest
 
 from tests.study import figures, phantom, save
 from thermoseg.report.comparison import comparison_tables
+from thermoseg.report.history import history_table
 
 
 def gated(study, *gates, baseline=None, **settings):
@@ -77,3 +80,23 @@ def test_a_comparison_shows_the_verdicts_and_a_new_method(study):
         ["faces", "gate: method2 e1 at most 0", None, "FAILED"],
     ]
     assert tables["methods"].rows[1][:3] == ["method2", None, figures(after, "method2")["e1"]]
+
+
+def test_a_comparison_without_references_has_no_columns_for_errors(study):
+    shutil.rmtree(study.folder / "masks")
+    study.rows = [{"image": row["image"], "subject": row["subject"]} for row in study.rows]
+    before, after = study.run(), study.run(methods={"method2": {"contour": {"iterations": 1}}})
+    tables = {table.name: table for table in comparison_tables(before, after, top=2)}
+    assert tables["methods"].header == ["method", "AUC before", "AUC after"]
+    assert "no reference masks" in tables["methods"].notes[0]
+    assert [row[3] for row in tables["moved"].rows] == ["area", "area"]
+
+
+def test_the_history_names_the_gates_that_failed(study):
+    runs = [gated(study, {"max": 1}).run, gated(study, {"max": 1}, {"max": 0}, {"min": 1}).run]
+    table = history_table(runs)
+    assert table.header[-2:] == ["gates", "health"]
+    assert [row[-2:] for row in table.rows] == [
+        ["passed", "ok"],
+        ["FAILED: method2 e1 at most 0; method2 e1 at least 1", "ok"],
+    ]

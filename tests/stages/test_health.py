@@ -241,7 +241,7 @@ def test_a_run_that_fails_at_its_very_end_hides_nothing_from_the_next(archive, m
     assert (archive.run(), archive.health["compared_with"]) == ({"frozen": 8}, {"faces": 1})
     store = open_store(archive.out)
     rows = history_table(read_runs(store), read_attempts(store)).rows
-    outcomes = [(row[0], row[-1].partition(":")[0]) for row in rows]
+    outcomes = [(run, (outcome or health).partition(":")[0]) for run, *_, health, outcome in rows]
     assert outcomes == [(1, "ok"), (2, "failed"), (None, "failed"), (3, "attention")]
     prune(archive.job(), 1, False, agree)
     assert (read_attempts(store), damage(archive)) == ([], {})

@@ -1,6 +1,7 @@
 import numpy as np
 
 from tests.study import Study
+from thermoseg import run
 from thermoseg.stages.evaluate.stage import rank
 
 
@@ -39,6 +40,15 @@ def test_a_run_on_shuffled_subjects_says_that_it_ranks_nothing(tmp_path, schedul
     assert [each["rank"] for each in summary["ranking"]["dec"].values()] == [0, 0]
     table = (study.out / "report/faces/recognition.tex").read_text()
     assert ("too near chance" in table, "AUC from" in table, "textbf" in table) == (True, True, False)
+
+
+def test_datasets_too_small_to_rank_give_the_reason_in_place_of_zeros(study):
+    study.write_manifest()
+    datasets = {name: {"path": str(study.folder)} for name in ("here", "there")}
+    run({"datasets": datasets}, out=study.out, methods=["cho", "method2"])
+    assert len((study.out / "report/ranking.csv").read_text().splitlines()) == 1
+    page = (study.out / "report.html").read_text("utf-8")
+    assert "No method can be ranked" in page and "AUC Wins" not in page
 
 
 def test_a_method_that_failed_everywhere_is_neither_bold_nor_best(study):

@@ -138,7 +138,24 @@ def export(
         results, cluster_at(out, workers, scheduler), to, form, what, method, dataset, shape
     )
     outcome = ", ".join(f"{count:,} {how}" for how, count in counts.items() if count)
-    say(f"Run {results.run.number} to {to}: {outcome}")
+    exported = "the frames and masks" if form == "zarr" else f"the {what} of {method}"
+    say(f"Exported {exported} from run {results.run.number} to {to}: {outcome}.")
+    say(_describe_files(form, what))
+
+
+def _describe_files(form: str, what: str) -> str:
+    """A sentence on what an export's files hold, and how they are named or opened."""
+    if form == "zarr":
+        return "xarray.open_zarr opens it, with the variables of thermoseg.open."
+    if form == "video":
+        return "Each recording has an MP4 file, under the recording's own path."
+    place = "in zip archives" if form == "zip" else "under the frame's own path"
+    content = {
+        "masks": "in which the face is 255 and the rest is 0",
+        "crops": "of the face alone",
+        "overlays": "with the mask drawn on the frame",
+    }
+    return f"Each frame has a PNG file {content[what]}, {place}."
 
 
 @app.command()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from thermoseg.report.health import health_verdict
+from thermoseg.report.health import gate_in_words, health_verdict
 from thermoseg.report.result_tables import LABELS
 from thermoseg.report.tables import Cell, Table
 from thermoseg.results.compare import SharedFrames, frame_changes
@@ -48,8 +48,7 @@ def _verdicts_table(before: Run, after: Run, title: str, training: bool) -> Tabl
             (name, "health"): health_verdict(run.health.about(name)) for name in run.datasets if run.health
         }
         for gate in (each for each in run.gates if not (training and each["method"])):
-            check = " ".join(filter(None, ["gate:", gate["method"], gate["measure"], gate["rule"]]))
-            found[gate["dataset"], check] = "passed" if gate["passed"] else "FAILED"
+            found[gate["dataset"], f"gate: {gate_in_words(gate)}"] = "passed" if gate["passed"] else "FAILED"
         return found
 
     old, new = verdicts_of(before), verdicts_of(after)
@@ -62,6 +61,7 @@ def _method_tables(before: View, after: View, top: int, training: bool) -> Itera
     measures, side = (("e1", "iou"), "training ") if training else (("e1", "iou", "auc"), "")
     rows: list[list[Cell]] = []
     moved: list[tuple[float, list[Cell]]] = []
+    has_errors = any(view.record.figures["labelled"] for view in (before, after))
     frames = SharedFrames(before, after, training)
     for method in dict.fromkeys([*after.methods, *before.methods]):
         old, new = (view.record.figures["methods"].get(method, {}) for view in (before, after))
@@ -72,7 +72,7 @@ def _method_tables(before: View, after: View, top: int, training: bool) -> Itera
             rows.append([method, *figures, None, None])
             continue
         shared = frames.measure_movement(method, top)
-        rows.append([method, *figures, shared.scored, shared.e1_change])
+        rows.append([method, *figures, shared.scored if has_errors else None, shared.e1_change])
         label = LABELS.get(shared.measure, shared.measure)
         moved += [
             (frame["by"], [frame["path"], frame["number"], method, label, frame["before"], frame["after"]])
@@ -84,11 +84,14 @@ def _method_tables(before: View, after: View, top: int, training: bool) -> Itera
     ]
     header += ["shared frames", "E1 change on them"]
     notes = []
-    if training:
+    if not has_errors:
+        notes.append("There are no reference masks, so there is no E1 or IoU to compare.")
+    elif training:
         notes.append("A fitted method has no figures here unless it is swept, which scores it half by half.")
     elif any(row.get("training") for row in after.record.figures["methods"].values()):
         notes.append("These are for the test frames. While you tune a method, compare with --training.")
-    yield Table("methods", f"{after.name}: {side}figures", header, rows, notes, dict.fromkeys(header, 4))
+    table = Table("methods", f"{after.name}: {side}figures", header, rows, notes, dict.fromkeys(header, 4))
+    yield table if has_errors else table.without_empty_columns()
     most = [row for _, row in sorted(moved, key=lambda item: -item[0])[:top]]
     header = ["path", "frame", "method", "measure", "before", "after"]
     notes = [] if most else ["No frame that both runs share has moved."]

@@ -1,6 +1,6 @@
 """A run's health in words and pictures, for the terminal and for the top of the page."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
@@ -53,6 +53,13 @@ def gates_verdict(run: Run) -> str:
     """A run's gates in a few words, such as "Gates: 1 of 3 failed"."""
     failed = sum(not gate["passed"] for gate in run.gates)
     return f"Gates: {failed} of {len(run.gates)} failed" if failed else "Gates: all passed"
+
+
+def gate_in_words(gate: dict[str, Any]) -> str:
+    """What a checked gate required, such as "cho e1 at most 0.1"."""
+    if gate["measure"] == "health":
+        return "health"
+    return " ".join(filter(None, [gate["method"], gate["measure"], gate["rule"]]))
 
 
 def attempt_outcome(attempt: Attempt) -> str:

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from operator import itemgetter
+from typing import Any
 
-from thermoseg.report.health import attempt_outcome, health_verdict
+from thermoseg.report.health import attempt_outcome, gate_in_words, health_verdict
 from thermoseg.report.tables import Cell, Table
 from thermoseg.store.attempts import Attempt
 from thermoseg.store.runs import Run
@@ -21,6 +22,7 @@ def history_table(runs: list[Run], attempts: Sequence[Attempt] = ()) -> Table:
         "best",
         "its E1",
         "gates",
+        "health",
         "outcome",
     ]
     unnumbered = {attempt.name: attempt for attempt in attempts}
@@ -37,13 +39,15 @@ def history_table(runs: list[Run], attempts: Sequence[Attempt] = ()) -> Table:
         | {"started (UTC)": run_or_attempt.started[:16].replace("T", " "), "stage": run_or_attempt.stage}
         for _, run_or_attempt, cells in sorted(entries, key=itemgetter(0))
     ]
-    header = [name for name in header if any(row.get(name) is not None for row in rows)]
-    return Table("history", "Runs", header, [[row.get(name) for name in header] for row in rows])
+    table = Table("history", "Runs", header, [[row.get(name) for name in header] for row in rows])
+    return table.without_empty_columns()
 
 
 def _dataset_cells(run: Run, name: str) -> dict[str, Cell]:
     """The cells, by column, of the history's row for the dataset `name` in one run."""
     figures = run.datasets[name].figures
+    # A dataset whose subjects were all forgotten has no row, but its gates still fail the run.
+    gates = [gate for gate in run.gates if gate["dataset"] == name or gate["dataset"] not in run.datasets]
     errors = {method: row["e1"] for method, row in figures["methods"].items() if row["e1"] is not None}
     best = min(errors, key=errors.__getitem__, default=None)
     return {
@@ -53,6 +57,13 @@ def _dataset_cells(run: Run, name: str) -> dict[str, Cell]:
         "computed": sum(row["computed"] for row in figures["methods"].values()),
         "best": best,
         "its E1": errors.get(best),
-        "gates": ("passed" if all(gate["passed"] for gate in run.gates) else "FAILED") if run.gates else None,
-        "outcome": health_verdict(run.health.about(name)) if run.health else None,
+        "gates": _gates_cell(gates),
+        "health": health_verdict(run.health.about(name)) if run.health else None,
     }
+
+
+def _gates_cell(gates: list[dict[str, Any]]) -> str | None:
+    """The gates' verdict, which names those that failed, as in "FAILED: cho e1 at most 0.1"."""
+    if failed := [gate_in_words(gate) for gate in gates if not gate["passed"]]:
+        return f"FAILED: {'; '.join(failed)}"
+    return "passed" if gates else None

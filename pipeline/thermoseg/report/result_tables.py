@@ -6,6 +6,7 @@ from typing import Any
 
 from thermoseg.job.options import HIGHER_IS_BETTER, REFERENCE, UNSEGMENTED
 from thermoseg.measures import MEASURES
+from thermoseg.measures.intervals import FEWEST_SUBJECTS
 from thermoseg.measures.ranking import beats_chance
 from thermoseg.report.sessions import sessions_note
 from thermoseg.report.tables import Table, decimals_needed
@@ -259,5 +260,11 @@ def _ranking_table(ranking: Figures) -> Table:
         "Wins: how often a method is best. Rank: its points, from N for the best of N down to 1.",
         "A method earns neither where its AUC, or that of the reference masks, is not clearly above chance.",
     ]
+    if not any(cell for _, *cells in rows for cell in cells):
+        rows = []
+        notes = [
+            "No method can be ranked. That takes a dataset in which recognition is clearly above chance, "
+            f"with at least {FEWEST_SUBJECTS} subjects who have genuine pairs."
+        ]
     title = "Recognition across datasets"
     return Table("ranking", title, ["method", *columns], rows, notes, dict.fromkeys(columns, 1))

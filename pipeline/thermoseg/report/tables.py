@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 Cell = str | float | int | None
 
@@ -24,6 +24,16 @@ class Table:
     def holds_words(self) -> list[bool]:
         """For each column, whether any cell is text. Such a column is aligned to the left."""
         return [any(isinstance(row[at], str) for row in self.rows) for at in range(len(self.header))]
+
+    def without_empty_columns(self) -> "Table":
+        """The table without the columns in which every cell is None."""
+        kept = [at for at in range(len(self.header)) if any(row[at] is not None for row in self.rows)]
+        return replace(
+            self,
+            header=[self.header[at] for at in kept],
+            rows=[[row[at] for at in kept] for row in self.rows],
+            best=frozenset((row, kept.index(at)) for row, at in self.best),
+        )
 
     def texts(self) -> Iterator[list[str]]:
         """Each row with its cells formatted as text."""

@@ -29,8 +29,8 @@ MOST_UNEVEN = 0.4  # degrees of SD within a disc that lies wholly on a blackbody
 LEAST_SEEN = 0.2  # of the frames; what is seen more seldom may be somebody who passes a misplaced disc
 WORST_CAMERA = 8.0  # degrees of error; a disc that reads further off is not on the blackbody
 WHERE_A_DISC_LIES = (
-    f"Check its place and radius: the disc must lie on an even patch that differs by {STANDS_OUT_BY:g} degrees "
-    f"from all round it, and ends within {SURROUND[1]} radii."
+    "Check its place and radius: the disc must lie on an even patch that differs by "
+    f"{STANDS_OUT_BY:g} degrees from all round it, and ends within {SURROUND[1]} radii."
 )
 
 
