@@ -37,6 +37,16 @@ def test_names_that_windows_forbids_get_underscores_there_alone(monkeypatch, nam
     assert disk.allowed_name(name) == allowed
 
 
+@pytest.mark.parametrize("name", ["12:30", "aux"])
+def test_no_dataset_or_method_may_have_a_name_that_windows_forbids(monkeypatch, name):
+    monkeypatch.setattr(disk, "IS_WINDOWS", True)
+    monkeypatch.setattr(disk, "LONGEST_PLAIN_PATH", 10_000)
+    dataset, method = {"path": "faces"}, {"base": "cho"}
+    for job in ({"datasets": {name: dataset}}, {"datasets": {"faces": dataset}, "methods": {name: method}}):
+        with pytest.raises(UsageError, match="cannot name a folder"):
+            load_job(job)
+
+
 def test_nested_folders_are_listed_on_a_disk_without_inodes(tmp_path, monkeypatch):
     save(tmp_path / "ada/monday/1.png", phantom(0, 0).frame)
     stat = os.stat
