@@ -100,3 +100,10 @@ def test_a_stored_row_of_the_second_release_lacks_only_the_new_columns():
     values = dict(zip(COLUMNS, row, strict=True))
     assert (values["confidence"], values["mean"], values["canthus"]) == (6, 13, 20)
     assert np.isnan(row[21:]).all()
+
+
+@pytest.mark.parametrize("lacking", [0, 1, 3])
+def test_stored_values_of_the_users_regions_keep_their_names_when_columns_are_added(lacking):
+    built_in = list(range(len(COLUMNS) - lacking))
+    (row,) = stored_faces(json.dumps([[*built_in, 36.5, 31.5]]), ["temple", "ear"])
+    np.testing.assert_array_equal(row, [*built_in, *[np.nan] * lacking, 36.5, 31.5])

@@ -51,12 +51,14 @@ def face_table(
 def stored_faces(text: str, own_regions: Sequence[str] = ()) -> NDArray[np.float64]:
     """Parse the stored JSON of a frame's `measure_faces` into an array with a row for each face.
 
-    The columns that an older release lacked are NaN.
+    A stored row has the `COLUMNS` of the release that wrote it, and then the `own_regions` of its run. The
+    columns that its release lacked are NaN.
     """
     rows = json.loads(text or "[]")
     faces = np.full((len(rows), len(COLUMNS) + len(own_regions)), np.nan)
     if rows:
-        faces[:, : len(rows[0])] = rows
+        built_in = len(rows[0]) - len(own_regions)
+        faces[:, :built_in], faces[:, len(COLUMNS) :] = np.hsplit(np.array(rows, float), [built_in])
     return faces
 
 
