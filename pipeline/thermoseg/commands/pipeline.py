@@ -117,7 +117,11 @@ def _run_stages(
 
 
 def _methods_passed_from_python(latest: Results, job: Job) -> list[str]:
-    """The methods that were passed as Python functions, and so cannot be loaded again."""
+    """Name the job's methods whose stored masks must be kept as they are.
+
+    These were passed as Python functions, and so cannot be loaded again. A method is named only if the job
+    selects it and the `latest` run has it for every dataset.
+    """
     return [
         name
         for name, table in job.methods.items()

@@ -64,6 +64,7 @@ def _encode_shard(view: View, name: str, tags: dict[str, str], flagged: str) -> 
     """Encode one shard's rows of per_frame.csv as bytes, in one array for each method.
 
     The dataset's `name` is an argument only so that renaming the dataset changes the stored result's key.
+    `tags` and `flagged` are as in `per_frame_rows`.
     """
     parts = [encode_csv(per_frame_rows(view, method, tags, flagged)) for method in view.methods or [""]]
     files = {f"rows{number}": rows for number, (_, rows) in enumerate(parts)}

@@ -65,9 +65,9 @@ def _about_recordings(sentence: str, names: Iterable[str], tables: Tables) -> It
     """
     recordings = tables["recordings"]
     if len(chosen := recordings[recordings["recording"].isin(list(names))]):
-        share = f"{len(chosen):,} of {counted(len(recordings), 'recording')}"
+        how_many = f"{len(chosen):,} of {counted(len(recordings), 'recording')}"
         examples = chosen["recording"].tolist()[:MOST_EXAMPLES]
-        yield StudyFinding(sentence.format(share), int(chosen["frames"].sum()), examples)
+        yield StudyFinding(sentence.format(how_many), int(chosen["frames"].sum()), examples)
 
 
 def _wrong_unit(study: Study) -> Iterator[StudyFinding]:
