@@ -116,4 +116,4 @@ class Method(Generic[P]):
         return self.timed is not None
 
 
-SCENE_VERSION = "4"  # of scaling and flags (scaling.py, extremes.py, scene.py), which all masks depend on
+SCENE_VERSION = "5"  # of scaling and flags (scaling.py, extremes.py, scene.py), which all masks depend on

@@ -62,4 +62,4 @@ def _steps(frame: Frame, networks: Arrays, faces: list[Face], mask: Mask) -> lis
 _WEIGHTS = zlib.crc32(
     np.concatenate(list(shipped().values())).data
 )  # so that other weights never serve stored masks
-METHOD = Method("pretrained", f"4-{_WEIGHTS:08x}", Pretrained, segment, finds_faces=True)
+METHOD = Method("pretrained", f"5-{_WEIGHTS:08x}", Pretrained, segment, finds_faces=True)

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import product
 from math import dist
+from statistics import fmean
 
 import cv2
 import numpy as np
@@ -21,9 +23,10 @@ CROP_ODDS = 0.7  # in place of the finder's, for a frame that may be all face
 MISFIT_COST = 3.0  # as `propose_windows` explains
 HEAD_REACH = 0.62  # from a face's middle, in its own widths
 # The log-odds of a real face are a weighted sum of the networks', which have met phantoms alone.
-FINDER_WEIGHT, OUTLINER_WEIGHT, PRIOR_ODDS = 1.2, 0.6, -4.2
-HOPELESS_ODDS = -6.0  # after a first look
+FINDER_WEIGHT, OUTLINER_WEIGHT, PRIOR_ODDS = 1.2, 0.6, -3.6
+HOPELESS_ODDS = -5.4  # after a first look
 DOUBTFUL_ODDS = 1.0  # a face below these gets further tries
+CLOSE_CALL_ODDS = -1.5  # a doubtful face above these is judged by four more looks
 SETTLED = 1.0  # a first look is well enough framed if its step is so small, in `STEP_UNITS`
 MOST_STEPS = 4  # towards a face that the finder has framed badly
 TURNED_ODDS = -2.0  # of the outliner, that the face lies another way up, for a look that way
@@ -103,7 +106,22 @@ def _outline(frame: Frame, window: CloseUpWindow, finder_odds: float, networks: 
     outliner = networks.get("second_outliner", networks["outliner"])
     second = Look.at(frame, first.better_window, outliner, mirrored=True)
     odds = _odds_of_both(finder_odds, FIRST_SHARE * first.odds + (1 - FIRST_SHARE) * second.odds)
+    if CLOSE_CALL_ODDS < odds < DOUBTFUL_ODDS:
+        odds = _odds_of_both(finder_odds, _steadied_odds(frame, second.better_window, networks["outliner"]))
     return face_from(first, second, odds, frame.shape)
+
+
+def _steadied_odds(frame: Frame, window: CloseUpWindow, outliner: Picture) -> float:
+    """The mean of the outliner's log-odds over windows that are a little larger, smaller and tilted.
+
+    A real face keeps its odds in all of them. What only looks like one, in a window that was chosen for
+    looking so, does not.
+    """
+    looks = [
+        Look.at(frame, window.moved(np.array([0, 0, 0.7 * grow, 0.6 * turn])), outliner, grow != turn)
+        for grow, turn in product((1, -1), repeat=2)
+    ]
+    return fmean(look.odds for look in looks)
 
 
 def face_from(first: Look, second: Look, odds: float, shape: Shape) -> Face | None:
