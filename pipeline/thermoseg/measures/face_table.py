@@ -11,13 +11,13 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.internals import create_dataframe_from_blocks
 
-from thermoseg.measures.faces import COLUMNS, PLACES, POSE, columns_with
+from thermoseg.measures.faces import COLUMNS, NO_TEMPERATURES, PLACES, columns_with
 from thermoseg.measures.scales import Scale
 
 OF_THE_FRAME = ("dataset", "path", "number", "time", "subject")
 NAMES = (*OF_THE_FRAME, *COLUMNS, "unit")
-_MEAN, _SD, _YAW = (COLUMNS.index(name) for name in ("mean", "sd", "yaw"))
-_POSE = slice(_YAW, _YAW + len(POSE))  # the only columns from the mean on that have no unit of warmth
+_MEAN, _SD = COLUMNS.index("mean"), COLUMNS.index("sd")
+_NO_TEMPERATURES = [COLUMNS.index(name) for name in NO_TEMPERATURES]
 _TEXT = pd.StringDtype(na_value=np.nan)
 
 
@@ -91,6 +91,8 @@ def _convert(values: NDArray[np.float64], scales: list[Scale]) -> None:
 
     `values` has a row for each measured column of the table, and a column for each face.
     """
+    is_temperature = np.arange(len(values)) >= _MEAN
+    is_temperature[_NO_TEMPERATURES] = False
     alike = defaultdict(list)
     for column, scale in enumerate(scales):
         alike[scale].append(column)
@@ -98,7 +100,6 @@ def _convert(values: NDArray[np.float64], scales: list[Scale]) -> None:
         chosen = columns if len(alike) > 1 else slice(None)
         own = values[:, chosen]
         converted = own.copy()
-        converted[_MEAN : _POSE.start] = scale.convert(own[_MEAN : _POSE.start])
-        converted[_POSE.stop :] = scale.convert(own[_POSE.stop :])
+        converted[is_temperature] = scale.convert(own[is_temperature])
         converted[_MEAN], converted[_SD] = scale.mean_and_sd(own[_MEAN], own[_SD])
         values[:, chosen] = converted

@@ -25,6 +25,8 @@ COLUMNS = (
     *(name for name in REGIONS if name not in MAIN_REGIONS),
     "canthus_max",
 )
+# Every other column after the statistics is converted to degrees, corrected and summed up as a region is.
+NO_TEMPERATURES = (*POSE,)
 
 
 def columns_with(regions: Iterable[str]) -> tuple[str, ...]:

@@ -84,7 +84,10 @@ class Head:
 
 
 def model_head(rng: Generator, plain: bool, anatomy: Anatomy) -> Head:
-    """A `plain` head has well-marked skin and short hair, as a sitter for recognition might."""
+    """Return a random head of this `anatomy`, with its shape, heat, hair and ears.
+
+    A `plain` head has well-marked skin and short hair, as a sitter for recognition might.
+    """
     sections = anatomy.skull.copy()
     heights = sections[:, 0]
     sections[:, 1] *= 1 + rng.uniform(-0.2, 0.15) * np.clip(heights / 90, 0, 1)  # the jaw

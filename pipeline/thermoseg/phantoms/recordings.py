@@ -23,7 +23,10 @@ class Recording(NamedTuple):
 
 
 def draw_recording(frames: int = 90, seed: int = 0, shape: tuple[int, int] = (240, 320)) -> Recording:
-    """The nose's tip cools by 2 degrees over the middle half."""
+    """Draw one person whose head turns and drifts, and return the frames with the true temperatures.
+
+    The nose's tip cools by 2 degrees over the middle half of the frames.
+    """
     rng = np.random.default_rng([seed, 14])
     person, wall = Person.draw(rng), plain_wall(rng, shape)
     ears = person.head.attached[:2]  # and no fringe, which would hide the forehead

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from thermoseg.measures.faces import POSE
+from thermoseg.measures.faces import NO_TEMPERATURES
 
 ADDED = ("track", "quality", "condition")
 _WHOLE_FACE = ("mean", "median", "max")
@@ -14,7 +14,8 @@ _WHOLE_FACE = ("mean", "median", "max")
 
 def regions_in(faces: pd.DataFrame) -> list[str]:
     """List the columns of a table of faces that hold regions, both built-in ones and the user's."""
-    return [name for name in faces.columns[faces.columns.get_loc("max") + 1 :] if name not in (*POSE, *ADDED)]
+    after_the_statistics = faces.columns[faces.columns.get_loc("max") + 1 :]
+    return [name for name in after_the_statistics if name not in (*NO_TEMPERATURES, *ADDED)]
 
 
 def with_study_columns(

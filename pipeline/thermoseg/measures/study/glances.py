@@ -33,7 +33,7 @@ class Glances(NamedTuple):
         return cls(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
 
     def of_frames(self, frames: NDArray[np.intp]) -> "Glances":
-        return Glances(*(array[frames] for array in self))
+        return Glances(self.room[frames], self.cells[frames], self.disc[frames], self.stands_out[frames])
 
 
 def glance_at_frames(frames: Iterable[tuple[NDArray[Any], Scale]], blackbody: Blackbody | None) -> Glances:

@@ -9,6 +9,7 @@ from statistics import fmean
 import cv2
 import numpy as np
 
+from thermoseg.array_types import Bytes
 from thermoseg.segmentation.method import Arrays, Frame
 from thermoseg.segmentation.pretrained.faces import FIRST_SHARE, Face, blended, mask_in_frame
 from thermoseg.segmentation.pretrained.looks import Look, reframed
@@ -111,7 +112,7 @@ def _outline(frame: Frame, window: CloseUpWindow, finder_odds: float, networks: 
     return face_from(first, second, odds, frame.shape)
 
 
-def _steadied_odds(frame: Frame, window: CloseUpWindow, outliner: Picture) -> float:
+def _steadied_odds(frame: Frame, window: CloseUpWindow, outliner: Bytes) -> float:
     """The mean of the outliner's log-odds over windows that are a little larger, smaller and tilted.
 
     A real face keeps its odds in all of them. What only looks like one, in a window that was chosen for
@@ -136,7 +137,7 @@ def _odds_of_both(finder_odds: float, outliner_odds: float) -> float:
     return FINDER_WEIGHT * finder_odds + OUTLINER_WEIGHT * outliner_odds + PRIOR_ODDS
 
 
-def _settled_look(frame: Frame, window: CloseUpWindow, finder_odds: float, outliner: Picture) -> Look | None:
+def _settled_look(frame: Frame, window: CloseUpWindow, finder_odds: float, outliner: Bytes) -> Look | None:
     """A look that frames the face upright and fairly well, unless there is no face."""
     for steps_left in reversed(range(MOST_STEPS)):
         look = Look.at(frame, window, outliner)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from thermoseg.array_types import Bytes
 from thermoseg.segmentation.method import Frame
 from thermoseg.segmentation.pretrained.sessions import predict
 from thermoseg.segmentation.pretrained.views import (
@@ -37,7 +38,7 @@ class Look(NamedTuple):
     facts: Picture
 
     @classmethod
-    def at(cls, frame: Frame, window: CloseUpWindow, outliner: Picture, mirrored: bool = False) -> "Look":
+    def at(cls, frame: Frame, window: CloseUpWindow, outliner: Bytes, mirrored: bool = False) -> "Look":
         """With `mirrored`, the network sees a mirror image, and so makes other errors."""
         (face,), points, places, facts = predict(
             outliner, standardise_close_up(window.cut(frame, mirrored=mirrored))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from thermoseg.array_types import Bytes
 from thermoseg.segmentation.method import Frame
 from thermoseg.segmentation.pretrained.sessions import predict
 from thermoseg.segmentation.pretrained.views import (
@@ -14,7 +15,6 @@ from thermoseg.segmentation.pretrained.views import (
     STRIDE,
     USUAL_WIDTH,
     CloseUpWindow,
-    Picture,
     pyramid,
 )
 
@@ -30,7 +30,7 @@ class _Peak(NamedTuple):
 
 
 def propose_windows(
-    frame: Frame, finder: Picture, least_odds: float, misfit_cost: float = 0.0
+    frame: Frame, finder: Bytes, least_odds: float, misfit_cost: float = 0.0
 ) -> list[tuple[CloseUpWindow, float]]:
     """Windows that may hold a face, each with its log-odds, the likeliest first.
 
@@ -47,7 +47,7 @@ def propose_windows(
     return sorted(kept, key=lambda proposal: -proposal[1])
 
 
-def _peaks(frame: Frame, finder: Picture, least_odds: float) -> Iterator[_Peak]:
+def _peaks(frame: Frame, finder: Bytes, least_odds: float) -> Iterator[_Peak]:
     fewest, most = FINDER_PIXELS
     zoom = min(math.sqrt(min(max(frame.size / 4, fewest), most) / frame.size), 1)
     size = [max(round(zoom * side), 1) for side in frame.shape[::-1]]

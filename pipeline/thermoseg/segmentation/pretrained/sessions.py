@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from thermoseg.array_types import Bytes
 from thermoseg.errors import UsageError
 from thermoseg.segmentation.method import Arrays
 from thermoseg.segmentation.pretrained.views import Picture
 
 MOST_SESSIONS = 16
 
-_recent: dict[int, tuple[Picture, Any]] = {}  # holding each array keeps its id from being reused
+_recent: dict[int, tuple[Bytes, Any]] = {}  # holding each array keeps its id from being reused
 
 
 @cache
@@ -25,13 +26,16 @@ def shipped(package: str = __package__) -> Arrays:
     }
 
 
-def predict(onnx: Picture, view: Picture) -> list[Picture]:
+def predict(onnx: Bytes, view: Picture) -> list[Picture]:
     """The outputs of the network in these bytes, for one picture."""
     return [output[0] for output in _session(onnx).run(None, {"picture": view[None, None]})]
 
 
-def _session(onnx: Picture) -> Any:
-    """Found by the array's identity where possible: reading its bytes would cost as much as running it."""
+def _session(onnx: Bytes) -> Any:
+    """Return the onnxruntime session of the network whose file's bytes are in `onnx`.
+
+    It is found by the array's identity where possible: reading the bytes would cost as much as running it.
+    """
     known = _recent.get(id(onnx))
     if known is None:
         if len(_recent) >= MOST_SESSIONS:

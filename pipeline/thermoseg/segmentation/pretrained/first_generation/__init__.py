@@ -7,13 +7,14 @@ networks. They know no standard face and no pose. Today's networks began their t
 import cv2
 import numpy as np
 
+from thermoseg.array_types import Bytes
 from thermoseg.segmentation.method import Arrays, Frame
 from thermoseg.segmentation.pretrained.faces import Face
 from thermoseg.segmentation.pretrained.inference import chance, distinct_faces, expected_iou, face_from
 from thermoseg.segmentation.pretrained.looks import Look
 from thermoseg.segmentation.pretrained.proposals import propose_windows
 from thermoseg.segmentation.pretrained.sessions import predict, shipped
-from thermoseg.segmentation.pretrained.views import CloseUpWindow, Facts, Picture, standardise
+from thermoseg.segmentation.pretrained.views import CloseUpWindow, Facts, standardise
 
 LEAST_ODDS = -1.5  # of the finder, for the outliner to have a look
 HOPELESS_ODDS, SURE_ODDS = -2.0, 2.5  # of both networks together: after the first look, and after the second
@@ -64,7 +65,7 @@ def _outline(frame: Frame, window: CloseUpWindow, odds: float, model: Arrays) ->
     return face_from(first, second, odds, frame.shape) if odds >= SURE_ODDS else None
 
 
-def _look(frame: Frame, window: CloseUpWindow, outliner: Picture, mirrored: bool) -> Look:
+def _look(frame: Frame, window: CloseUpWindow, outliner: Bytes, mirrored: bool) -> Look:
     (face,), parts, known = predict(outliner, standardise(window.cut(frame, mirrored=mirrored)))
     facts = np.full(Facts.COUNT, np.nan, np.float32)
     facts[: known.size] = known.ravel()
