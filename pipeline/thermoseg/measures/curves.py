@@ -36,7 +36,10 @@ class Curve:
 
     @classmethod
     def from_scores(cls, genuine: ArrayLike, impostor: ArrayLike, missed: float = 0) -> Self | None:
-        """The curve with a threshold at every distinct score. The rest is as for `from_counts`."""
+        """The curve with a threshold at every distinct score, or None if one kind has no scores.
+
+        `missed` counts further genuine pairs that got no score, and so are rejected at every threshold.
+        """
         levels, pairs = np.unique(np.concatenate([genuine, impostor]), return_counts=True)
         genuine_pairs = np.bincount(np.searchsorted(levels, np.sort(genuine)), minlength=len(levels))
         return cls.from_counts(genuine_pairs, pairs - genuine_pairs, missed)

@@ -35,7 +35,11 @@ def columns_with(regions: Iterable[str]) -> tuple[str, ...]:
 
 
 def measure_faces(values: Values, faces: Sequence[FoundFace], atlas: Atlas) -> NDArray[np.float64]:
-    """A row for each face of a frame, of `columns_with` the atlas's regions. What is hidden is NaN."""
+    """Measure each face of a frame: its place, pose and temperatures, in the frame's own `values`.
+
+    The result has a row for each face, and the columns that `columns_with` gives for the atlas's regions.
+    What is hidden is NaN.
+    """
     from thermoseg.measures.warmth import measure_warmth  # a client needs the columns, but not numba
 
     columns = columns_with(atlas.polygons)

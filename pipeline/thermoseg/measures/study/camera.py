@@ -97,7 +97,11 @@ def _background_steps(glances: Glances, seconds: Doubles, degree: float) -> Doub
 
 
 def _background_change(glances: Glances, earlier: Indices, later: Indices, degree: float) -> Doubles:
-    """The change in the cells that are cold in both frames of each pair, or NaN if those cells disagree."""
+    """Return how much the background warmed from each frame in `earlier` to its partner in `later`.
+
+    That is read from the cells that are cold in both frames, and is NaN if those cells disagree. `degree` is
+    the size of one degree in the frames' unit.
+    """
     before, after = (
         glances.cells[each].reshape(-1, GRID * GRID).astype(np.float32) for each in (earlier, later)
     )
@@ -142,7 +146,10 @@ def correct_by_blackbody(glances: Glances, seconds: Doubles, level: ViewLevel, c
 
 
 def looks_like_a_blackbody(glances: Glances, celsius: float) -> NDArray[np.bool_]:
-    """Whether each frame's disc is even, reads near `celsius`, and stands out from its surroundings."""
+    """Whether each frame's disc, where the user placed the blackbody, looks like one.
+
+    The disc must be even, read near `celsius`, and stand out from its surroundings.
+    """
     return _is_disc_plausible(glances, celsius, MOST_UNEVEN) & glances.stands_out
 
 

@@ -18,7 +18,7 @@ SUMS = ["frames", "sum", "squares"]
 
 
 def usable_values(faces: pd.DataFrame, regions: Sequence[str]) -> pd.DataFrame:
-    """The faces' temperatures, with a column for the whole face and for each region, and their lengths.
+    """Return a row for each face: its mean temperature, that of each of `regions`, and its length.
 
     A value is NaN if it must not count: because of the face's quality, or a face too small for the region.
     """

@@ -25,7 +25,10 @@ def with_study_columns(
     condition: NDArray[Any],
     correction: NDArray[np.float64],
 ) -> pd.DataFrame:
-    """The table with the columns `ADDED`, and with a blackbody's `correction` added to every temperature."""
+    """Return a table of faces with the columns `track`, `quality` and `condition` added.
+
+    `correction` has the degrees, from a blackbody, that are added to every temperature of each face.
+    """
     temperatures = (*_WHOLE_FACE, *regions_in(faces)) if correction.any() else ()
     corrected = {name: faces[name] + correction for name in temperatures}
     return faces.assign(

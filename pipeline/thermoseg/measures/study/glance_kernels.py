@@ -10,9 +10,9 @@ from thermoseg.compiled import kernel
 
 @kernel
 def average_bands(values: NDArray[Any], bands: NDArray[np.float32]) -> None:
-    """Add each row of `values` to its row of `bands`, which are zeros at first, and means at last.
+    """Shrink a frame's height: fill each row of `bands` with the mean of one band of rows of `values`.
 
-    A row on the border between two bands is shared between them.
+    `bands` must be zeros at first. A row on the border between two bands is shared between them.
     """
     height, width = values.shape
     count = len(bands)

@@ -71,7 +71,11 @@ def _cell_means(values: NDArray[Any]) -> NDArray[np.float64]:
 def _read_blackbody(
     values: NDArray[Any], scale: Scale, blackbody: Blackbody
 ) -> tuple[tuple[float, float, float], bool]:
-    """One frame's row of `Glances.disc`, and of `Glances.stands_out`."""
+    """Read the blackbody in one frame, for `Glances.disc` and `Glances.stands_out`.
+
+    Returns three numbers in Celsius: the disc's median, its SD, and the cold quartile of the ring round it.
+    With them comes whether the disc stands out from its surroundings.
+    """
     if scale.unit != "C":
         raise UsageError(f"blackbody: needs frames in degrees, and these are in {scale.unit}; set `unit`")
     window, radii = _surroundings(values.shape, blackbody)
@@ -86,9 +90,10 @@ def _read_blackbody(
 
 
 def _stands_out(celsius: NDArray[np.float64], radii: NDArray[np.float64], reading: float) -> bool:
-    """Whether the patch of pixels that adjoin the disc and read like it ends before the ring does.
+    """Whether the pixels that adjoin the blackbody's disc and read like it end within the ring round it.
 
-    A wall, a coat or a face goes on, in one direction at least.
+    A wall, a coat or a face goes on, in one direction at least. `reading` is the disc's temperature, and
+    `radii` has each pixel's distance from its centre.
     """
     is_alike = np.abs(celsius - reading) <= STANDS_OUT_BY
     _, patches = cv2.connectedComponents(is_alike.view(np.uint8))
@@ -100,7 +105,10 @@ def _stands_out(celsius: NDArray[np.float64], radii: NDArray[np.float64], readin
 def _surroundings(
     shape: tuple[int, int], blackbody: Blackbody
 ) -> tuple[tuple[slice, slice], NDArray[np.float64]]:
-    """The part of a frame that holds the ring and a rim round it, and its pixels' distances in radii."""
+    """Return the rows and columns round the blackbody in a frame of `shape`, and a distance for each pixel.
+
+    The distance is from the disc's centre, in radii of the disc.
+    """
     height, width = shape
     if blackbody.x > width - 1 or blackbody.y > height - 1:
         raise UsageError(

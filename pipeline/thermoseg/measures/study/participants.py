@@ -11,7 +11,8 @@ BACKGROUND = 1.5  # a face is in the background if another in its frame is so ma
 def weigh_faces(frames: NDArray[np.intp], lengths: NDArray[np.float64]) -> NDArray[np.float64]:
     """How much each face counts towards its track: the square of its length, or 0 in the background.
 
-    Somebody who passes close to the lens counts for no more than the foremost faces usually do.
+    For each face, `frames` has the number of its frame and `lengths` the longer side of its box. Somebody who
+    passes close to the lens counts for no more than the foremost faces usually do.
     """
     if not len(frames):
         return np.zeros(0)
@@ -32,9 +33,10 @@ def find_participant(tracks: NDArray[np.int64], weights: NDArray[np.float64]) ->
 def join_as_one_person(
     tracks: NDArray[np.int64], frames: NDArray[np.intp], weights: NDArray[np.float64]
 ) -> NDArray[np.int64]:
-    """Join the tracks to the heaviest one, except those that show a second face in one of its frames.
+    """Return a new track for each face, with as many tracks as possible joined into track 1.
 
-    The joined track is number 1.
+    From the heaviest down, a track joins unless track 1 already has a face in one of its frames. The others
+    are numbered from 2. Each argument has an entry for each face, and `weights` is from `weigh_faces`.
     """
     order = np.argsort(tracks, kind="stable")
     numbers, starts = np.unique(tracks[order], return_index=True)

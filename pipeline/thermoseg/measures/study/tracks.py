@@ -128,7 +128,8 @@ def link_tracks(
 ) -> NDArray[np.int64]:
     """The track of each face, numbered from 1 in order of appearance.
 
-    Each face has a row in `frames`, which rises; in `boxes`, as left, top, width and height; and in `warmth`.
+    Each face has a row in three arrays. `frames` has its frame's number, in rising order. `boxes` has its
+    left, top, width and height, and `warmth` some of its temperatures, in degrees.
     """
     tracker = _Tracker(scenery, len(frames))
     places = np.column_stack([boxes[:, :2] + boxes[:, 2:] / 2, np.sort(boxes[:, 2:])])
@@ -400,7 +401,10 @@ def _distances_from_path(track: _Track, face: Sighting, seconds: float) -> tuple
 
 
 def _cheapest_matches(costs: list[list[float]]) -> list[int | None]:
-    """For each face (row), the track (column) that it continues."""
+    """Match faces (rows) to tracks (columns) at the least total cost, and return each face's track.
+
+    A face that continues no track gets None.
+    """
     if len(costs) == 1:
         cheapest = min(costs[0], default=inf)
         return [None if cheapest == inf else costs[0].index(cheapest)]
