@@ -21,10 +21,12 @@ _HALO_SPAN = 37  # one of JPEG's 16-pixel blocks each way, beyond what the erosi
 
 
 def crop(frame: NDArray[Any], mask: Mask | None, kind: CropKind, points: Points = NO_POINTS) -> FaceCrop:
-    """The picture of one `kind`: the head, the aligned skin, the face's inner box, or the whole frame.
+    """Cut from a frame the picture that verification compares.
 
-    The picture has size 0 if the mask is empty. The frame is on the working scale, except that a precropped
-    frame is best given in its own values.
+    By `kind`, that is the head, the aligned skin, the face's inner box, or the whole frame ("precropped"),
+    which alone needs no `mask`. The landmarks in `points` serve to align the skin. The picture has size 0 if
+    the mask is empty. The frame is on the working scale, except that a precropped frame is best given in its
+    own values.
     """
     if kind == "precropped":
         return _without_halo(frame) if frame.dtype == np.uint8 else _stretch_foreground(frame)

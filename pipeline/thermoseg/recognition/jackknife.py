@@ -19,7 +19,7 @@ class Jackknife:
     """Histograms of one method's genuine and impostor distances, for each group of subjects and in all."""
 
     def __init__(self, subjects: Indices, typical_distance: float) -> None:
-        """`subjects` has a number for each frame."""
+        """`subjects` has the number of each frame's subject. `typical_distance` scales the histograms."""
         self.groups, self.scale = subjects % GROUPS, typical_distance
         self.genuine, self.impostor = np.zeros((2, GROUPS + 1, BINS))
 

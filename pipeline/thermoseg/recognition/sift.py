@@ -36,7 +36,10 @@ NO_FEATURES = Features(np.empty((0, 128), np.uint8), np.empty((0, 4), np.float32
 
 
 def describe(picture: FaceCrop, sift: Sift, kind: CropKind = "precropped") -> Features:
-    """The SIFT features of a crop whose background is 0. An empty or flat crop has no features."""
+    """The SIFT features of a crop whose background is 0. An empty or flat crop has no features.
+
+    A crop of the `kind` "skin" is described on a grid, and any other at the keypoints that SIFT detects.
+    """
     inside = picture > 0
     area = np.count_nonzero(inside)
     if area < _SMALLEST**2 or min(picture.shape) < _SMALLEST or not np.ptp(picture[inside]):

@@ -30,7 +30,10 @@ class Tally:
         self.hits = self.ranked = 0
 
     def add_genuine(self, probes: Indices, distances: Doubles, weights: Doubles | None = None) -> None:
-        """Add genuine pairs, each given by its probe's frame and its distance."""
+        """Add genuine pairs, each given by its probe's frame and its distance.
+
+        If the pairs are a sample, `weights` says how many pairs each stands for.
+        """
         self.genuine.add(-distances, weights)
         self.jackknife.add_genuine(probes, distances, weights)
 
