@@ -35,7 +35,7 @@ class EventFinder:
     """Finds a recording's events: in the user's table, or else in a BIDS file beside the recording."""
 
     def __init__(self, table: Events, paths: Iterable[str], read_file: Callable[[str], Events]) -> None:
-        """`paths` may include BIDS files, and `read_file` reads one of those."""
+        """`table` has the user's events. BIDS files are sought among `paths`, and read with `read_file`."""
         self._table, self._read_file = table, read_file
         self.bids_files = {recording_key(path): path for path in paths if path.lower().endswith(BIDS_ENDING)}
 
@@ -45,7 +45,11 @@ class EventFinder:
         return [self.bids_files[key] for key in keys if key in self.bids_files]
 
     def find(self, recording: str, names_in_table: Sequence[str]) -> Schedule | None:
-        """The events of the recording at a path. The first of `names_in_table` that has rows counts."""
+        """Return the events of the recording at a path, or None if neither the table nor a file has any.
+
+        `names_in_table` are the names that the user's table may give the recording. The first with rows
+        counts.
+        """
         for key in (*map(recording_key, names_in_table), EVERY_RECORDING):
             if key in self._table:
                 return Schedule(THE_TABLE, self._table[key])
@@ -76,9 +80,10 @@ def is_events_file(path: str) -> bool:
 
 
 def bids_files_for(recording: str) -> list[str]:
-    """The keys of the files that may hold a recording's events, the closest first.
+    """Return the paths of the BIDS files that may hold a recording's events, the closest first.
 
-    BIDS replaces the last part of a name: sub-01_task-a_events.tsv is for sub-01_task-a_thermal.tif.
+    They are spelt as `recording_key` spells them. BIDS replaces the last part of a name:
+    sub-01_task-a_events.tsv is for sub-01_task-a_thermal.tif.
     """
     folder, name = posixpath.split(recording_key(recording))
     stem = name.rpartition(".")[0].rstrip("*_-")

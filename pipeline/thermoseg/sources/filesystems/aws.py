@@ -29,7 +29,7 @@ class Account:
     """The user's AWS credentials, endpoint and certificates, with a botocore client that uses them."""
 
     def __init__(self, silence: int) -> None:
-        """A request ends when the server has been silent for `silence` seconds."""
+        """Find the credentials and set up the client, whose requests end after `silence` silent seconds."""
         is_public = is_switched_on("AWS_SKIP_SIGNATURE")
         with _reporting_bad_credentials():
             session = Session()

@@ -87,6 +87,7 @@ class LocalFolder:
         """List the files and folders directly inside a folder.
 
         Without `stamps`, each file gets the placeholder `UNSTAMPED` for its size and stamp, which is quicker.
+        With more than `most` files, `TooManyFiles` is raised.
         """
         below = list[Subfolder]()
         found = dict(islice(self._scan(folder, stamps, below), None if most == math.inf else int(most) + 1))

@@ -110,7 +110,11 @@ class CocoImage(CocoImageEntry):
     def layers(
         self, roles: dict[str, Role], shape: tuple[int, int], is_draft: bool
     ) -> list[tuple[Role, Mask]]:
-        """Return each outline's role and pixels. Annotations have no order, so the faces come first."""
+        """Return each outline's role and pixels. Annotations have no order, so the faces come first.
+
+        `roles` has each class's role, and `shape` is the picture's. If `is_draft`, an outline also covers the
+        pixels on its line.
+        """
         layers = []
         for annotation in self.annotations:
             role = roles.get(self.categories.get(annotation.category_id, ""))

@@ -34,9 +34,10 @@ def plain_class_name(name: str) -> str:
 
 
 def class_roles(classes: Collection[str], face_classes: Sequence[str] | None) -> dict[str, Role]:
-    """Return the role of each class that has one. Other classes, such as a hand, are left out.
+    """Return the role of each class that has one: "face", "hole" or "void".
 
-    A class is face if it is called so or is among `face_classes`, and never for being the only one outlined.
+    Other classes, such as a hand, are left out. A class is face if it is called so or is among
+    `face_classes`, and never for being the only one outlined.
     """
     others = sorted({name for name in classes if plain_class_name(name) not in HOLES | VOIDS})
     named = {name.casefold() for name in face_classes or ()}

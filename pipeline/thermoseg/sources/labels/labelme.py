@@ -85,6 +85,9 @@ class Labelme(LabelFileModel):
     def layers(
         self, roles: dict[str, Role], shape: tuple[int, int], is_draft: bool
     ) -> list[tuple[Role, Mask]]:
-        """Return the role and pixels of each shape whose class has a role, in the order of drawing."""
+        """Return the role and pixels of each shape whose class has a role, in the order of drawing.
+
+        `shape` is the picture's. If `is_draft`, an outline also covers the pixels on its line.
+        """
         drawn = (outline for outline in self.shapes if outline.has_area and outline.label in roles)
         return [(roles[outline.label], outline.fill(shape, is_traced=is_draft)) for outline in drawn]

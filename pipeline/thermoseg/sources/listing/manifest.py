@@ -185,7 +185,8 @@ def read_list(
 ) -> tuple[set[str], list[str]]:
     """Parse a train or test list. Return the `frames` that the list names, and the entries that name nothing.
 
-    An entry that names a file in `left_out`, such as an excluded frame, is in neither result.
+    An entry that names a file in `left_out`, such as an excluded frame, is in neither result. `name` is the
+    list's, for messages, and `root` is the dataset's path or URL.
     """
     spellings: list[Callable[[str], str]] = [
         names.without_role,

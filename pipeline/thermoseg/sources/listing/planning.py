@@ -24,6 +24,8 @@ def plan_pages(
 
     Pages of whole folders are the fastest, since workers visit the folders side by side. Otherwise one task
     streams all names. A dataset that neither way can divide, such as one with a train list, is one page.
+
+    `map_` runs tasks, and `shelf` keeps the tables that the streaming task leaves for later ones.
     """
     return (
         plan_pages_by_folder(location, layout, skip, map_)

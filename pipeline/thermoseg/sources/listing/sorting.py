@@ -92,7 +92,7 @@ class FileSorter:
     def __init__(
         self, location: Location, layout: Layout, entries: Entries, context: PageContext | None = None
     ) -> None:
-        """With a `context`, the entries are one page of the dataset, and otherwise the whole."""
+        """Begin to sort the files in `entries`: one listing page if there is a `context`, or else all."""
         self.location, self.layout = location, layout
         self.context, self.is_whole = context or PageContext(), context is None
         self.entries, self.missing = split_off_faulty(entries)
