@@ -23,7 +23,10 @@ HEADWEAR = ("cap", "hat", "hood", "scarf")
 
 
 def model_glasses(rng: Generator, warmest: float) -> list[Surface]:
-    """Glass is opaque to long-wave infrared, so lenses are cold patches."""
+    """Return random spectacles, whose lenses have a heat of up to about `warmest`.
+
+    Glass is opaque to long-wave infrared, so lenses are cold patches.
+    """
     width, height, squareness, droop, gap, level = rng.uniform(
         (22, 12, 0, 0, 4, 0), (32, 24, 0.2, 0.25, 9, 9)
     )
@@ -68,7 +71,10 @@ def pushed_up(rng: Generator, glasses: list[Surface]) -> list[Surface]:
 
 
 def model_headwear(rng: Generator, head: Head, kind: str, plain: bool = False) -> list[Surface]:
-    """`plain` headwear is cool, and leaves the throat bare."""
+    """Return random headwear that fits the head. `kind` is "cap", "hat", "hood" or "scarf".
+
+    `plain` headwear is cool, and leaves the throat bare.
+    """
     level, grow = rng.uniform(35, 85 if plain else 140), 1.07 + 1.2 * head.hair_depth
     if kind in ("hood", "scarf"):
         return [_hood(rng, level, grow, tight=kind == "scarf", plain=plain)]

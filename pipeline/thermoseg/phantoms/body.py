@@ -18,7 +18,10 @@ from thermoseg.phantoms.surfaces import (
 
 
 def model_body(rng: Generator, skin: float, plain: bool) -> list[Surface]:
-    """`skin` is the neck's heat. A `plain` body is well covered, and keeps its hands down."""
+    """Return the surfaces of a random body: neck, torso, clothes and limbs.
+
+    `skin` is the neck's heat. A `plain` body is well covered, and keeps its hands down.
+    """
     girth, span = rng.uniform((48, 165), (70, 230))
     cloth = rng.uniform(45, 110) if plain else rng.uniform(35, 180)
     bare = not plain and rng.random() < 0.07
@@ -114,7 +117,10 @@ def _muffler(rng: Generator, girth: float) -> Surface:
 def _arm(
     rng: Generator, shoulder: Field, skin: float, cloth: float, sleeve: float, raised: bool
 ) -> list[Surface]:
-    """`sleeve` is the share of the arm that is covered."""
+    """Return an arm with its hand, which hangs from the point `shoulder` unless it is `raised`.
+
+    `skin` and `cloth` are levels of heat. `sleeve` is the share of the arm that is covered.
+    """
     side = np.sign(shoulder[0])
     elbow = shoulder + np.array([side * rng.uniform(15, 80), 275, rng.normal(0, 40)])
     wrist = elbow + rng.uniform((-110, 60, 20), (30, 250, 190)) * (side, 1, 1)

@@ -74,7 +74,7 @@ class Exposure:
         self._people.append(TrueFace(x, y, width, angle, facing, yaw, pitch, places[:-1]))
 
     def cover(self, heat: Field, where: Field) -> None:
-        """Put something flat in front of everyone."""
+        """Put something flat in front of everyone: the pixels in the mask `where` take their `heat`."""
         self._layers[where, _HEAT] = heat[where]
         self._layers[where, _FACE] = -1
 
@@ -120,7 +120,11 @@ class Exposure:
 
 @kernel
 def _shade(grid: Field, mirroring: float) -> None:
-    """Emissivity falls at grazing angles, where a surface mirrors the room."""
+    """Move the heat of a grid's nodes towards the room's, in place, where the camera sees them aslant.
+
+    Emissivity falls at grazing angles, where a surface mirrors the room. `mirroring` is the share of the
+    difference that is lost when the surface is seen edge on.
+    """
     rows, columns, _ = grid.shape
     for row in range(rows):
         above, below = max(row - 1, 0), min(row + 1, rows - 1)
@@ -147,7 +151,11 @@ def _project(grid: Field, x: float, y: float, zoom: float, distance: float) -> N
 
 @kernel
 def _rasterise(grid: Field, layers: Field, owner: int) -> None:
-    """Paint each grid cell as two triangles, where they are solid and nearer than what `layers` holds."""
+    """Paint each grid cell as two triangles, where they are solid and nearer than what `layers` holds.
+
+    `grid` is a surface's nodes, projected into the frame. `layers` has each pixel's depth, heat and facts
+    about the face, and `owner` is the number of the person who is painted.
+    """
     for row in range(grid.shape[0] - 1):
         for column in range(grid.shape[1] - 1):
             for half in range(2):

@@ -57,7 +57,10 @@ class Anatomy(NamedTuple):
 
     @classmethod
     def draw(cls, rng: Generator) -> "Anatomy":
-        """A slimmer and deeper jaw than the plain one, in a face that is oval and reaches the ear."""
+        """Return a random anatomy, whose jaw is slimmer and deeper than the default's.
+
+        Its face is oval, and reaches the ear.
+        """
         skull = SKULL.copy()
         skull[7:12, 1] *= 1 - rng.uniform(0.0, 0.12) * np.array([0.25, 0.7, 1, 1, 1])
         skull[8:12, 3] -= rng.uniform(0.6, 1.2) * np.array([12, 20, 18, 12])
@@ -233,7 +236,10 @@ def _landmarks(points: Field, canvas: Canvas) -> Field:
 
 
 def _ears(rng: Generator, warmth: float, contrast: float) -> list[Surface]:
-    """A cold rim and ridge round a hot canal."""
+    """Return two ears, each a cold rim and ridge round a hot canal.
+
+    `warmth` is their basic heat, and `contrast` strengthens that pattern.
+    """
     radius, angle = np.meshgrid(np.linspace(0, 1, 14), np.linspace(0, 2 * np.pi, 28))
     height, breadth, flare, chill, drop = rng.uniform((26, 16, 0.12, 10, 8), (37, 23, 0.6, 135, 22))
     down = height * radius * np.sin(angle)
@@ -249,7 +255,7 @@ def _ears(rng: Generator, warmth: float, contrast: float) -> list[Surface]:
 
 
 def _long_beard(rng: Generator, heat: float) -> Surface:
-    """What hangs below the jawline, and so is no longer face."""
+    """Return the part of a beard that hangs below the jawline, and so does not count as face."""
     shape, length = (20, 41), rng.uniform(145, 260)
     points = rings([(60, 58, 70, 0), (120, 55, 68, 20), (length, rng.uniform(15, 55), 105, 60)], shape)
     streaks = mottle(rng, shape, (4, 25))

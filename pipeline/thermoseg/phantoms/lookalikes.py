@@ -69,7 +69,7 @@ def _pixel(point: ArrayLike) -> list[int]:
 
 
 def _hand(rng: Generator) -> _Figure:
-    """Open, or as a fist."""
+    """Return a random hand, open or as a fist."""
     figure = _Figure(SKIN - rng.uniform(-10, 50))
     length, spread, chill = rng.uniform((0.05, 0, -15), (0.65, 0.3, 70))
     figure.limb((0, 0.3), (rng.normal(0, 0.2), 1.2), rng.uniform(0.2, 0.28), -log_uniform(rng, 3, 120))

@@ -58,7 +58,10 @@ def _texture(rng: Generator, shape: tuple[int, int]) -> Field:
 
 
 def _cluttered(rng: Generator, picture: Field, count: int, contrast: float, blur: float) -> Field:
-    """Boxes, poles and round things of all sizes, heaped on one another."""
+    """Return the picture with `count` boxes, poles and round things of all sizes heaped on it.
+
+    `contrast` is the standard deviation of their heat, and `blur` the sigma of their blur in pixels.
+    """
     things = np.zeros(picture.shape, np.float32)
     for _ in range(count):
         size = max(picture.shape) * log_uniform(rng, 0.03, 0.7) * np.exp(rng.normal(0, 0.7, 2))
@@ -111,7 +114,10 @@ def _radiator(rng: Generator, picture: Field, place: Field, size: float) -> None
 
 
 def _blob(rng: Generator, picture: Field, place: Field, size: float) -> None:
-    """Something of a head's size and heat, with blotches but no features: a kettle, a pet or a warm seat."""
+    """Paint a thing of about `size` pixels at `place`, such as a kettle, a pet or a warm seat.
+
+    The thing is as large and as warm as a head may be, with blotches but no features.
+    """
     inside = np.zeros(picture.shape, np.float32)
     for _ in range(rng.integers(1, 4)):
         _oval(

@@ -62,7 +62,10 @@ class Studio:
         return self._finish(exposure, shape, width)
 
     def portrait(self, shape: tuple[int, int], width: float, away: bool = False) -> RenderedScene:
-        """One person in the middle, perhaps with others behind or in front; with `away`, from behind."""
+        """Draw a scene with one face `width` pixels wide in the middle, and perhaps other people nearby.
+
+        With `away`, the person in the middle is seen from behind.
+        """
         rng, middle = self._rng, (np.array(shape[::-1]) - 1) / 2
         exposure = self._exposure(surroundings(rng, shape, width))
         if rng.random() < 0.12:
@@ -169,7 +172,10 @@ class Studio:
         return worn
 
     def _pose(self, place: Field, width: float, away: bool, lean: float = 0.0) -> Pose:
-        """A face `width` pixels wide at `place`; with `away`, the back of a head."""
+        """Return a random pose that puts a face `width` pixels wide at `place`.
+
+        With `away`, the back of the head shows. `lean` is the camera's roll, in degrees.
+        """
         rng = self._rng
         yaw = rng.normal(0, 20) if rng.random() < 0.6 else rng.choice([-1, 1]) * rng.uniform(25, 95)
         if rng.random() < 0.07:  # full profiles are the hardest to outline

@@ -45,17 +45,24 @@ class Canvas:
         self.side = np.abs(self.x)
 
     def spot(self, across: float, down: float, width: float, height: float, arch: float = 0.0) -> Field:
-        """A patch on each side of the face, whose ends droop by `arch`."""
+        """Return a soft patch, from 0 to 1, on each side of the face.
+
+        Its centre lies `across` from the midline, at y = `down`. `width` and `height` are its radii, and its
+        ends droop by `arch`. All are millimetres.
+        """
         u = np.square((self.side - float(across)) / float(width))
         v = np.square((self.y - float(down) - float(arch) * u) / float(height))
         return np.asarray(self.front * np.exp(-np.minimum(u + v, 30)))
 
     def along(self, heights: list[float], values: list[float]) -> Field:
-        """A column of values that depend on the height alone."""
+        """Return a value for each row of the grid, interpolated between the `values` given at `heights`."""
         return np.asarray(np.interp(self.y[:, :1], heights, values), np.float32)
 
     def nose(self, start: float, softness: float) -> Field:
-        """A wedge from the height `start` to the nostrils."""
+        """Return a wedge, from 0 to 1, that reaches from the height `start` down to the nostrils.
+
+        `softness` is about the width of its edges, in millimetres.
+        """
         tip, wings = self.features.tip, self.features.wings
         width = self.along([-5, tip - 16, tip + 2], [6, 0.6 * wings, wings])
         height = self.along([start, tip - 3], [0, 1]) * ramp(tip + 10 - 0.015 * self.x**2 - self.y, softness)

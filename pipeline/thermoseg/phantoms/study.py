@@ -35,7 +35,10 @@ class Session(NamedTuple):
 
 
 def draw_session(participant: int, frames: int = 60, cooling: float = 0.5, seed: int = 0) -> Session:
-    """In the second half, the mean of the nose is `cooling` degrees lower."""
+    """Draw one participant's recording, in centikelvin, with the truth about who is where.
+
+    In the second half, the mean of the nose is `cooling` degrees lower.
+    """
     rng = np.random.default_rng([seed, participant, 23])
     bystander, rested, passer_by = (draw_person_without_a_fringe(rng) for _ in range(3))
     share_of_the_cold = rested.head.nose[np.asarray(rested.head.skin.region) == _NOSE].mean()
@@ -94,7 +97,10 @@ def draw_person_without_a_fringe(rng: Generator) -> Person:
 
 
 def _nostrils(scene: RenderedScene, zoom: float) -> Field:
-    """From 1 just below the participant's nose tip to 0 further off."""
+    """Return a map that is 1 just below the participant's nose tip, and fades to 0 further off.
+
+    `zoom` is the participant's size, in pixels to a millimetre.
+    """
     x, y = scene.faces[_PARTICIPANT - 1].points[0]
     rows, columns = np.indices(SHAPE)
     patch = np.exp(-(((columns - x) / (14 * zoom)) ** 2) - ((rows - y - 8 * zoom) / (5 * zoom)) ** 2)

@@ -22,7 +22,7 @@ TOO_THIN = float("nan")  # as `face`: wire or a stray hair, which does not count
 
 @dataclass(frozen=True)
 class Surface:
-    """A grid of nodes."""
+    """A piece of a person or of what they wear: a grid of points in space, each with its heat."""
 
     points: Field  # (rows, columns, 3)
     heat: Field | float
@@ -52,7 +52,11 @@ def coordinates(points: Field) -> Field:
 
 
 def rings(sections: ArrayLike, shape: tuple[int, int], squareness: float = 0.0) -> Field:
-    """A smooth upright solid through `sections`, each one y, half width, front z and back z."""
+    """Return the points of a smooth upright solid, as a grid of `shape` with a ring in each row.
+
+    Each of `sections` is a level cut through the solid: y, half width, front z and back z. `squareness` makes
+    the oval rings more like boxes.
+    """
     heights, *outlines = np.transpose(sections)
     # Rows crowd at the ends, where the solid closes, and columns at the front, where the detail is.
     along = np.linspace(0, 1, shape[0])
@@ -84,7 +88,10 @@ def tube(start: Field, end: Field, radii: ArrayLike, shape: tuple[int, int] = (1
 
 
 def ribbon(path: ArrayLike, thickness: ArrayLike, heat: float, face: float = TOO_THIN) -> Surface:
-    """A flat strip along a path that runs roughly level."""
+    """Return a flat strip along a `path` of points that runs roughly level.
+
+    `thickness` is the strip's height at each point. `heat` and `face` become those fields of the `Surface`.
+    """
     points = np.array(path, np.float32)
     half = np.reshape(thickness, (-1, 1)) * (0, 0.5, 0)
     return Surface(np.stack([points - half, points + half]), heat, face)

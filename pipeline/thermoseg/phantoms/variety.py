@@ -23,7 +23,10 @@ def draw_varied_person(rng: Generator) -> Person:
 
 
 def weathered(rng: Generator, person: Person) -> Person:
-    """As after a walk in the cold, when a cheek is one cool patch that may end well short of the ear."""
+    """Return the person as after a walk in the cold.
+
+    Each cheek is then one cool patch, which may end well short of the ear.
+    """
     skin = person.head.skin
     x, y, z = coordinates(skin.points)
     top, fold, back, softness = rng.uniform((8, 58, -5, 5), (30, 110, 48, 22))
@@ -35,7 +38,10 @@ def weathered(rng: Generator, person: Person) -> Person:
 
 
 def flushed(rng: Generator, person: Person) -> Person:
-    """As in a warm room: the nose hardly shows, and the lips may be the coolest part of the face."""
+    """Return the person as in a warm room, with a face of more even heat.
+
+    The nose hardly shows, and the lips may be the coolest part of the face.
+    """
     skin, canvas = person.head.skin, _standard_canvas(person)
     on_face = ramp(np.asarray(skin.face) + 5, 12) * ramp(np.asarray(skin.heat) - 130, 30)
     evenness = np.maximum(rng.uniform(0.2, 0.75), rng.uniform(0.6, 1) * person.head.nose) * on_face
@@ -75,7 +81,10 @@ def reshaped(rng: Generator, person: Person) -> Person:
 
 
 def close_cropped(rng: Generator, person: Person) -> Person:
-    """With short, warm hair and a high collar: from behind, such a head is much like a face over a mask."""
+    """Return the person with short, warm hair, a high collar, and nothing worn on the head.
+
+    From behind, such a head is much like a face over a mask.
+    """
     skin = person.head.skin
     scalp = ramp(-np.asarray(skin.face), 10) * ramp(60 - skin.points[..., 1], 60)
     warmth = person.head.neck_heat - rng.uniform(5, 55) * ramp(rng.uniform(-20, 40) - skin.points[..., 1], 50)
@@ -87,8 +96,9 @@ def close_cropped(rng: Generator, person: Person) -> Person:
 
 
 def as_outlined_from(person: Person, view: Field) -> Person:
-    """People who outline a face reach the ear in a profile, but from the front leave out the receding jaw.
+    """Return the person with the face's edge moved to where a labeller would draw it from this `view`.
 
+    People who outline a face reach the ear in a profile, but from the front leave out the receding jaw.
     `view` is the direction of the camera, as the head has it: (0, 0, 1) for a face that looks at the camera.
     """
     head, facing = person.head, float(view[2])
