@@ -20,7 +20,10 @@ class Input(NamedTuple):
 
 
 def is_spared(method: Method[Any], no_face: bool) -> bool:
-    """Whether a frame gets an empty mask without a call of the method."""
+    """Whether a frame gets an empty mask without a call of the method.
+
+    That is so if the frame is flagged `no_face`, unless the method finds faces by itself.
+    """
     return no_face and not method.finds_faces
 
 
@@ -31,7 +34,11 @@ def apply_method(
     frames: Sequence[Input],
     steps: list[Step] | None = None,
 ) -> list[Applied]:
-    """A result for each frame. They must have one size, since a batched method gets them as one stack."""
+    """Segment the frames with a method, and return each frame's result with the seconds that it took.
+
+    The frames must have one size, since a batched method gets them as one stack. `model` is the method's
+    fitted model, if it has one. If `steps` is a list, the method may append a picture of each step to it.
+    """
     given = [
         frame.values if method.input == "raw" else frame.grey
         for frame in frames

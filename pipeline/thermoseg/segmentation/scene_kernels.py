@@ -61,7 +61,10 @@ def background_and_peak(thumbnail: Frame, counts: Counts) -> tuple[int, int]:
 
 @kernel
 def has_sharp_outline(thumbnail: Frame, warm: float, step: float, length: int) -> bool:
-    """Whether `length` rows cross the `warm` level with a rise or fall of `step`, within two pixels of it."""
+    """Whether at least `length` rows of a thumbnail cross the grey level `warm` at a sharp edge.
+
+    An edge is sharp if the four pixels round the crossing span at least `step` grey levels.
+    """
     last = thumbnail.shape[1] - 1
     for y in range(thumbnail.shape[0]):
         line = thumbnail[y]

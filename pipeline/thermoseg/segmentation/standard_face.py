@@ -107,7 +107,7 @@ class Atlas:
 
 
 def atlas_with(own_regions: Mapping[str, Polygon] | None = None) -> Atlas:
-    """The built-in regions, and then the user's."""
+    """Return the atlas of the built-in regions, followed by the user's `own_regions`."""
     return _atlas_with(tuple((own_regions or {}).items()))
 
 

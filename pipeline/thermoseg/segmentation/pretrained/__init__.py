@@ -24,7 +24,7 @@ GENERATION = "generation"  # the array that marks a model's networks as today's;
 
 
 class Pretrained(Settings):
-    """It has no parameters."""
+    """The parameters of `pretrained`, of which there are none."""
 
 
 def segment(frame: Frame, params: Settings, model: Arrays | None, steps: list[Step] | None) -> Segmented:

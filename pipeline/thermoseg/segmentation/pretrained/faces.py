@@ -1,4 +1,4 @@
-"""What two looks say of one face, and how it maps to the frame."""
+"""A face as the outliner network has seen it in two close-ups (looks), and its way back into the frame."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -29,7 +29,7 @@ _PROFILE = 2.5  # between the eye corners, in the pixels of a point's map; face 
 
 @dataclass
 class Face:
-    """A `FoundFace`. All but its mask is mapped to the frame only on demand."""
+    """A `FoundFace` that is made of two looks. All but its mask is mapped to the frame only on demand."""
 
     first: Look
     second: Look  # which is the better framed
@@ -84,12 +84,19 @@ class Face:
 
 
 def blended(first: Picture, second: Picture) -> Picture:
-    """One map from those of the two looks, which must be in the same window."""
+    """Return the weighted mean of a map from a face's first look and the same map from its second.
+
+    Both maps must be in the same window.
+    """
     return cv2.addWeighted(first, FIRST_SHARE, second, 1 - FIRST_SHARE, 0)
 
 
 def mask_in_frame(logits: Picture, window: CloseUpWindow, shape: Shape) -> tuple[Area, Mask]:
-    """The part of a frame of `shape` that holds the face of a close-up's `logits`, and the mask there."""
+    """Map a face's mask from a close-up to a frame of `shape`, and return its area and its mask there.
+
+    `logits` has the log-odds of face for each pixel of the close-up at `window`. The area is the frame's rows
+    and columns round the face.
+    """
     x, y, width, height = cv2.boundingRect((logits > 0).view(np.uint8))
     corners = list(product((x - 1, x + width), (y - 1, y + height)))
     columns, rows = (
@@ -110,9 +117,10 @@ def _span(places: list[float], size: int) -> slice:
 def pasted(
     plane: Picture, window: CloseUpWindow, area: Area, step: int = 1, outside: float | None = _SURELY_NOT
 ) -> Picture:
-    """A close-up's map, of whatever size, on every `step`th pixel of a part of the frame.
+    """Resample `plane`, a map of the close-up at `window`, to every `step`th pixel of a frame's `area`.
 
-    Beyond the close-up, the map is `outside`, or else goes on as at its edge.
+    The map may have any size. Beyond the close-up the result is `outside` or, if that is None, repeats the
+    map's edge.
     """
     rows, columns = area
     to_area = window.to_frame(zoom=len(plane) / CLOSE_UP[0])
@@ -123,7 +131,7 @@ def pasted(
 
 
 def _peak(logits: Picture) -> Point:
-    """The centre of mass of the chances round their highest."""
+    """Return the (x, y) of a map's peak, finer than a pixel: the centre of mass of the chances round it."""
     _, highest, _, (x, y) = cv2.minMaxLoc(logits)
     left, top = max(x - 3, 0), max(y - 3, 0)
     moments = cv2.moments(np.exp(logits[top : y + 4, left : x + 4] - np.float32(highest)))

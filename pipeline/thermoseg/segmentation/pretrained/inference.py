@@ -48,7 +48,10 @@ def find_faces(frame: Frame, networks: Arrays) -> list[Face]:
 
 
 def _face_that_fills(frame: Frame, networks: Arrays) -> list[Face]:
-    """The finder goes by a head's outline, which a tight crop lacks, so the outliner alone judges a crop."""
+    """Take the whole frame for a crop of one face, and return that face as a list of one or none.
+
+    The finder goes by a head's outline, which a tight crop lacks, so the outliner alone judges a crop.
+    """
     rows, columns = frame.shape
     if not 0.5 * rows < columns < 1.4 * rows:
         return []
@@ -64,7 +67,11 @@ def _lies_on_the_head(window: CloseUpWindow, face: Face) -> bool:
 
 
 def distinct_faces(candidates: Iterable[Face | None], shape: Shape) -> list[Face]:
-    """The largest first, each without the pixels of those that came before it."""
+    """Return the faces among `candidates` with no pixel shared, the largest first.
+
+    An earlier candidate keeps the pixels that it shares with a later one, and a face that so loses half or
+    more is dropped. `shape` is the frame's.
+    """
     faces = [face for face in candidates if face]
     if len(faces) < 2:
         return faces
@@ -100,7 +107,11 @@ def _outline_persistently(
 
 
 def _outline(frame: Frame, window: CloseUpWindow, finder_odds: float, networks: Arrays) -> Face | None:
-    """The second look is mirrored and better framed, so its errors differ from the first's."""
+    """Look twice into a window that the finder proposed, and return the face there, or None.
+
+    `finder_odds` are the finder's log-odds of a face, which count towards the result's `odds`. The caller
+    must judge those. The second look is mirrored and better framed, so its errors differ from the first's.
+    """
     first = _settled_look(frame, window, finder_odds, networks["outliner"])
     if first is None:
         return None
@@ -138,7 +149,10 @@ def _odds_of_both(finder_odds: float, outliner_odds: float) -> float:
 
 
 def _settled_look(frame: Frame, window: CloseUpWindow, finder_odds: float, outliner: Bytes) -> Look | None:
-    """A look that frames the face upright and fairly well, unless there is no face."""
+    """Move and turn the window until it frames the face upright and fairly well, and return the last look.
+
+    It takes up to `MOST_STEPS` looks. The result is None if a look, with `finder_odds`, rules a face out.
+    """
     for steps_left in reversed(range(MOST_STEPS)):
         look = Look.at(frame, window, outliner)
         turned = look.facts[Facts.TURNED]

@@ -39,7 +39,11 @@ class Look(NamedTuple):
 
     @classmethod
     def at(cls, frame: Frame, window: CloseUpWindow, outliner: Bytes, mirrored: bool = False) -> "Look":
-        """With `mirrored`, the network sees a mirror image, and so makes other errors."""
+        """Run the `outliner` network on the close-up that `window` cuts from a frame.
+
+        With `mirrored`, the network sees a mirror image, and so makes other errors. Its answer is mirrored
+        back.
+        """
         (face,), points, places, facts = predict(
             outliner, standardise_close_up(window.cut(frame, mirrored=mirrored))
         )

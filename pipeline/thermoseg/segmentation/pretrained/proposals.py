@@ -32,10 +32,11 @@ class _Peak(NamedTuple):
 def propose_windows(
     frame: Frame, finder: Bytes, least_odds: float, misfit_cost: float = 0.0
 ) -> list[tuple[CloseUpWindow, float]]:
-    """Windows that may hold a face, each with its log-odds, the likeliest first.
+    """Run the `finder` network, and return the windows that may hold a face, the likeliest first.
 
-    A face may show on two levels, and is sized less well on the one that it fits less well. In the choice
-    between the two, a misfit of 1 costs `misfit_cost` in log-odds.
+    Each comes with its log-odds, which are at least `least_odds`. The finder sees the frame at several sizes,
+    and may report one face at two. The likelier report is kept, after taking off `misfit_cost` times its
+    misfit, since a face of an unusual width is sized less well.
     """
     kept: list[tuple[CloseUpWindow, float]] = []
     peaks = sorted(_peaks(frame, finder, least_odds), key=lambda peak: misfit_cost * peak.misfit - peak.odds)

@@ -51,7 +51,10 @@ class CloseUpWindow(NamedTuple):
         )
 
     def cut(self, picture: Picture, shape: Shape = CLOSE_UP, mirrored: bool = False) -> Picture:
-        """The view, averaged where it shrinks the picture. Past the frame's edge, the edge is repeated."""
+        """Return this window's close-up of a picture, with `shape` pixels, and `mirrored` if asked.
+
+        Pixels are averaged where the picture shrinks. Past the picture's edge, the edge is repeated.
+        """
         zoom = min(max(round(self.scale), 1), 4)
         size = zoom * shape[1], zoom * shape[0]
         view = sample(picture, self.to_frame(shape, zoom, mirrored), size)
@@ -65,7 +68,7 @@ class CloseUpWindow(NamedTuple):
         return CloseUpWindow(x, y, self.scale * math.exp(grow), self.angle + turn)
 
     def step_to(self, other: "CloseUpWindow") -> Picture:
-        """The inverse of `moved`."""
+        """Return the step with which `moved` would turn this window into `other`."""
         right, down = cv2.invertAffineTransform(self.to_frame((1, 1))) @ (other.x, other.y, 1)
         step = right, down, np.log(other.scale / self.scale), other.angle - self.angle
         return np.asarray(step / STEP_UNITS)
@@ -92,7 +95,7 @@ def sample(picture: Picture, to_picture: Picture, size: Shape) -> Picture:
 
 
 class Level(NamedTuple):
-    """Where one size of a frame lies on the sheet."""
+    """Where one size of a frame lies on the sheet, the picture that `pyramid` makes for the finder."""
 
     top: int
     left: int
@@ -105,13 +108,16 @@ class Level(NamedTuple):
 
     @property
     def cells(self) -> tuple[slice, slice]:
-        """The same in the finder's answer."""
+        """This level's rows and columns in the finder's output, which has a cell every `STRIDE` pixels."""
         rows, columns = (slice(part.start // STRIDE, -(-part.stop // STRIDE)) for part in self.area)
         return rows, columns
 
 
 def pyramid(picture: Picture) -> tuple[Picture, tuple[Level, ...]]:
-    """The picture at its own size, a half, a quarter and so on, on one sheet for one pass of the finder."""
+    """Lay a picture out at its own size, a half, a quarter and so on, for one pass of the finder.
+
+    Returns the sheet that holds all sizes, standardised, and where each size lies on the sheet.
+    """
     shape, levels = _lay_out(*picture.shape)
     sheet = np.zeros(shape, np.float32)
     view = standardise(picture)

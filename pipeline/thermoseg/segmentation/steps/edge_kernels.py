@@ -62,7 +62,10 @@ def _convolve_pixels(
 def smooth(
     image: Singles, width: int, weights: Singles, zero_padded: bool, line: Singles, out: Singles
 ) -> None:
-    """Convolve with symmetric weights, a row at a time: down into `line`, then across into `out`."""
+    """Convolve with symmetric weights, a row at a time: down into `line`, then across into `out`.
+
+    Beyond the image the border is repeated, or with `zero_padded` taken as zero.
+    """
     height = len(image) - 2
     stride = image.shape[1]
     radius = len(weights) // 2

@@ -189,7 +189,11 @@ def _draw_treatment(rng: Generator) -> str:
 def _photograph(
     rng: Generator, heat: Picture, share: Picture, treatment: str, coarsest: float
 ) -> tuple[Picture, Picture]:
-    """The heat as some camera shows it and some user has saved it, and 1 for each pixel within the frame."""
+    """Return a close-up's `heat` as a random camera shows it, and a map that is 1 within the frame.
+
+    `treatment` is what a user then did to the picture, such as "cut out" or "cropped". `share` is how much of
+    each pixel is face, and `coarsest` is as for `any_camera`.
+    """
     if rng.random() < 0.25:  # a good camera shows the small cues that the others drown
         picture = any_camera(rng, heat, coarsest=1.3, noisiest=1.5)
     else:

@@ -30,7 +30,10 @@ _SIZE_WEIGHTS[Facts.STEP], _SIZE_WEIGHTS[Facts.POSE] = 0.045, 0.04
 
 
 def facts_of(is_face: float) -> Picture:
-    """The facts of a close-up that shows an upright face, or none at all. The rest are not known yet."""
+    """Return the `Facts` that the outliner should answer, given only `is_face`.
+
+    That is 1 for a close-up of an upright face, and 0 for one of no face. Facts not yet known are NaN.
+    """
     facts = np.full(Facts.COUNT, np.nan, np.float32)
     facts[Facts.FACE] = is_face
     facts[Facts.TURNED] = 0
@@ -66,7 +69,11 @@ class Sheet(NamedTuple):
 
 
 def sheet_of(picture: Picture, faces: list[CloseUpWindow], doubtful: list[CloseUpWindow]) -> Sheet:
-    """The finder may report `doubtful` faces or not, like those of a size that another level is for."""
+    """Make an example for the finder: a picture's `pyramid`, with the answers for its `faces`.
+
+    The finder is neither rewarded nor punished for reporting a `doubtful` face, or a face whose size is a
+    little outside the range of a level of the pyramid.
+    """
     sheet, levels = pyramid(picture)
     shape = sheet.shape[0] // STRIDE, sheet.shape[1] // STRIDE
     wanted, unwanted, near = np.zeros((3, *shape), np.float32)

@@ -16,7 +16,10 @@ def _convolve(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.S
 
 
 def _encoder(widths: Sequence[int], depths: Sequence[int]) -> nn.ModuleList:
-    """Each stage halves the picture, the first too, so that no layer pays for the full size."""
+    """Return a U-Net's stages on the way down, each with `widths` channels and `depths` residual blocks.
+
+    Each stage halves the picture, the first too, so that no layer pays for the full size.
+    """
     return nn.ModuleList(
         nn.Sequential(_convolve(a, b, 4 if a == 1 else 3, stride=2), *(_Residual(b) for _ in range(depth)))
         for (a, b), depth in zip(pairwise([1, *widths]), depths, strict=True)

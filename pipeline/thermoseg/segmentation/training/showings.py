@@ -29,7 +29,7 @@ def window_on(face: TrueFace) -> CloseUpWindow:
 
 
 def middle_face(scene: RenderedScene) -> int:
-    """The index of the person whose portrait this is."""
+    """Return the index of the face that lies nearest to a scene's middle column: a portrait's sitter."""
     return int(np.argmin([abs(face.x - scene.heat.shape[1] / 2) for face in scene.faces]))
 
 
@@ -42,13 +42,19 @@ def is_absent(face: TrueFace) -> bool:
 
 
 def blotched(rng: Generator, heat: Picture) -> Picture:
-    """Warmer and colder patches that follow no outline, so that a network learns to trust shapes."""
+    """Return `heat` with warmer and colder patches that follow no outline.
+
+    From those, a network learns to trust shapes.
+    """
     patches = np.tanh(1.5 * mottle(rng, heat.shape, rng.integers(3, 22, 2)))
     return np.asarray(heat * (1 + 0.12 * rng.random() ** 2 * patches), np.float32)
 
 
 def cut_out(rng: Generator, picture: Picture, share: Picture) -> Picture:
-    """The picture on black, but for the pixels that have a `share` of face, and at times a margin."""
+    """Return the picture with all but the face blacked out, at times leaving a margin round the face.
+
+    `share` is how much of each pixel is face, from 0 to 1.
+    """
     kept: Picture = (share > 0.5).astype(np.uint8)
     if rng.random() < 0.6 and kept.any():
         skin_level = np.percentile(picture[kept > 0], 30)
@@ -62,7 +68,10 @@ def cut_out(rng: Generator, picture: Picture, share: Picture) -> Picture:
 
 
 def restretched(rng: Generator, crop: Picture) -> Picture:
-    """Half of the time, the crop on a scale of its own, in which a cool cheek may be as black as a room."""
+    """Return a crop unchanged or, half of the time, stretched to a grey scale of its own.
+
+    On such a scale a cool cheek may be as black as a room.
+    """
     if rng.random() < 0.5:
         return crop
     if rng.random() < 0.3:
@@ -72,7 +81,10 @@ def restretched(rng: Generator, crop: Picture) -> Picture:
 
 
 def tight_box(rng: Generator, share: Picture) -> tuple[slice, slice]:
-    """The box round the pixels that have a `share` of face, give or take a little, as people crop it."""
+    """Return the rows and columns of a box round the face, give or take a little, as people crop it.
+
+    `share` is how much of each pixel is face, from 0 to 1.
+    """
     left, top, width, height = cv2.boundingRect((share > 0.5).view(np.uint8))
     margins = (rng.uniform(-0.08, 0.14) + rng.normal(0, 0.03, 4)) * (height, height, width, width)
     above, below, before, after = margins.round().astype(int).tolist()

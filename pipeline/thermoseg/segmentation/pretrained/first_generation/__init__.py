@@ -38,7 +38,10 @@ def find_faces(frame: Frame, model: Arrays) -> list[Face]:
 
 
 def _cut_out_face(frame: Frame, model: Arrays) -> list[Face]:
-    """The finder misses faces that lie on black without a body, so the outliner alone judges such a shape."""
+    """Return the face in a frame whose rim is black, as a list of one or none.
+
+    The finder misses faces that lie on black without a body, so the outliner alone judges such a shape.
+    """
     rim = np.concatenate([frame[0], frame[-1], frame[:, 0], frame[:, -1]])
     if np.median(rim) > 0:
         return []
