@@ -94,9 +94,10 @@ def reduce_shards(
     methods: Sequence[str] = (),
     frames_in_a_batch: int | None = None,
 ) -> Reduced:
-    """Run one reduction over the view's shards, or read its stored result. See `Request` for the inputs.
+    """Run one reduction over the view's shards, or read its stored result, and return the final table.
 
-    With `frames_in_a_batch`, slow work is spread over more tasks: `chunk` gets at most so many frames.
+    The reduction's `chunk` gets the `arguments`, and may read the scores and masks of `methods`. With
+    `frames_in_a_batch`, slow work is spread over more tasks: `chunk` gets at most so many frames.
     """
     request = Request(reduction, arguments, methods)
     return reduce_together(context, view, [request], frames_in_a_batch)[reduction.name]

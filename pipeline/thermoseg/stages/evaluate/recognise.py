@@ -70,7 +70,7 @@ class _ValidationTask(NamedTuple):
 
 
 class _TalliedPortion(NamedTuple):
-    """What some of the probes of a `_ValidationTask` gave."""
+    """The tallies from matching one portion of a `_ValidationTask`'s probes with the gallery."""
 
     tallies: dict[str, Tally]  # by row
     pictures: dict[
@@ -179,7 +179,10 @@ def _validate(
 
 
 def _plan_task(context: Context, group: str, task: _ValidationTask) -> MapReduce:
-    """Plan the work for one group. Leave-one-out on many frames is shared out, which changes no figure."""
+    """Return the map and reduce that carries out `task`, and stores the figures as `group`.
+
+    Leave-one-out on many frames is shared out among the workers, which changes no figure.
+    """
     frames, portions = len(task.order), 1
     if frames <= task.options.exact_limit:
         portions = max(1, min(frames**2 // PAIRS_IN_A_PORTION, MOST_TALLIES // len(task.rows)))

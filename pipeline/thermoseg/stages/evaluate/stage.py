@@ -70,7 +70,8 @@ def _why_not_ranked(figures: dict[str, Any]) -> str | None:
 def is_ranked(figures: dict[str, Any], method: str, subset: str = ALL) -> bool:
     """Return whether a method's results in recognition count in the ranking, given a dataset's figures.
 
-    Recognition must beat chance both with the method's masks and with the reference masks.
+    Recognition must beat chance both with the method's masks and with the reference masks. `subset` is all
+    frames, or those with or without artifacts.
     """
     rows = figures["methods"][method], figures[REFERENCE]
     return all(beats_chance(row if subset == ALL else row.get(subset, {})) for row in rows)

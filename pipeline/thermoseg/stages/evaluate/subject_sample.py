@@ -77,10 +77,10 @@ def members_of(
 
 
 def joined_members(tables: list[pd.DataFrame]) -> pd.DataFrame:
-    """Join tables from `members_of`.
+    """Join several shards' tables of sampled frames, as `members_of` returns them.
 
-    Of the rows marked `NOT_TAKEN`, two for each subject are kept, from different sessions. That is enough to
-    tell whether the subject has more than one session.
+    The rows marked `NOT_TAKEN` are frames that the sample passed over. Two of those are kept for each
+    subject, from different sessions, which is enough to tell whether the subject has more than one session.
     """
     table = joined(tables)
     others = table[table["row"] == NOT_TAKEN].drop_duplicates(["subject", "session"])

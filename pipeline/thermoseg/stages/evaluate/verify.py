@@ -139,7 +139,11 @@ def _mask_sources(view: View, options: Verification, totals: Totals) -> list[str
 def _run_experiment(
     context: Context, label: str, note: str, members: Members, matching: Matching, options: Verification
 ) -> None:
-    """Run each random split into gallery and probes as a task, and store the summary as the group `note`."""
+    """Verify the sampled frames `options.repeats` times, and store the summary as the group `note`.
+
+    Each repeat is a task with its own random split into gallery and probes. `label` begins the names of the
+    progress bars.
+    """
     shared = (context.store, members.parts, members.order, members.subjects, members.sessions, options.seed)
     calls = [(*shared, repeat, matching) for repeat in range(options.repeats)]
     repeats = context.pool.map(f"{label}: verifying", _run_repeat, calls)

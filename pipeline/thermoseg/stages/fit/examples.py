@@ -198,5 +198,8 @@ def write_frame_hashes(store: Store, hashes: Hashes) -> str:
 
 @lru_cache(16)
 def read_frame_hashes(url: str, group: str) -> Hashes:
-    """Read a table that `write_frame_hashes` or `EXAMPLE_FRAMES` wrote to the store at `url`."""
+    """Return the hashes of the frames that a model has learnt from, out of the store at `url`.
+
+    `group` is a table that `write_frame_hashes` or the reduction `EXAMPLE_FRAMES` wrote.
+    """
     return np.asarray(read_table(Store(url), group)["frame"], np.uint64)

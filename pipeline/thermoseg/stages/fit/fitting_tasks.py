@@ -95,7 +95,8 @@ def finish_model(
 ) -> None:
     """Make a model from the summaries that have the given numbers, and store the model.
 
-    Then the group `note` is written, which points to the model. A later run finds the model by that group.
+    Then the group `note` is written, which points to the model and records that it learnt from so many
+    `frames`. A later run finds the model by that group.
     """
     trainer = variant.method.trainer
     assert trainer is not None

@@ -68,7 +68,8 @@ def _find_earlier_split(context: Context, view: View) -> tuple[list[Shard], str]
 def _split_anew(context: Context, view: View, seen: Hashes) -> tuple[list[Shard], str]:
     """Choose a rule, find the leaked frames, and write each shard's split table.
 
-    Returns the shards with their tables, and the rule described in words.
+    A test frame is leaked if its pixels are also in training or in another fold, or if their hash is in
+    `seen`. Returns the shards with their tables, and the rule described in words.
     """
     counts = sum((count_sides(view.store, shard) for shard in view.filled), Counter[str]())
     if not (counts["train"] or counts["test"] or counts["labelled"]):
@@ -119,7 +120,10 @@ def _frames_on_several_sides(by_shard: list[tuple[Hashes, NDArray[np.int32]]]) -
 
 
 def _write_split(view: View, rule: SplitRule, leaks: Hashes) -> Shard:
-    """Store one shard's split table, and return the shard that names the table."""
+    """Store each frame's side and fold for one shard, and return the shard that points to this table.
+
+    A test frame whose pixels' hash is in `leaks` is marked as leaked, and is not scored.
+    """
     catalogue = view.fresh().catalogue
     split, folds = rule.apply(catalogue)
     leaked = (split == "test") & np.isin(as_numbers(catalogue["frame_key"].tolist()), leaks)

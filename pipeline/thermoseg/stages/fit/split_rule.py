@@ -157,7 +157,8 @@ def _rule_for_folds(context: Context, view: View, folds: int | str) -> SplitRule
 def _cut_into_folds(units_of: UnitsOf, units: Hashes, folds: int, how: str) -> SplitRule:
     """Return the rule that deals the subjects or sittings into folds of about equal numbers.
 
-    `units` holds their sorted hashes, and `units_of` names the subject or sitting of each frame.
+    `units` holds their sorted hashes, and `units_of` names the subject or sitting of each frame. `how` goes
+    into the rule's description, as in "one for each subject".
     """
     starts = units[np.arange(folds) * len(units) // folds]
     text = f"{folds} folds, {how}; {ALL_LABELS}"

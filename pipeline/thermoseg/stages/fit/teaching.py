@@ -49,7 +49,7 @@ def teaching_frame_hashes(view: View) -> Hashes:
 
 
 def _identify_scored(view: View) -> Tested:
-    """Return the `Tested` hashes of one shard's scored frames."""
+    """Return hashes of the pixels, and of the subjects or sittings, of one shard's scored frames."""
     catalogue = view.fresh().catalogue
     scored = catalogue[catalogue["scored"]]
     frames = hash_names(scored["frame_key"])

@@ -184,10 +184,11 @@ class DatasetCheck:
         self.figures |= {"new_faults": new, "known_faults": max(0, len(files) + masks.total() - new)}
 
     def _judge_study(self, before: EarlierDataset | None, standing: list[Finding]) -> None:
-        """Report the findings of the study's checks that are new, have grown, or are among those `standing`.
+        """Add a finding for each flaw in the study that is new, has grown, or still stands.
 
-        The checks see all recordings in every run, so they also find again what the user has accepted. That
-        is not reported.
+        `standing` has the earlier run's findings that are to be repeated. The study's checks see all
+        recordings in every run, so they also find again the flaws that the user has accepted. Those flaws are
+        not reported.
         """
         counts_before = _count_study_findings(before.view) if before else {}
         since = {finding.kind: finding.since for finding in standing}

@@ -17,7 +17,11 @@ MOST_SIZES = 200  # new frame sizes whose frames a finding can point to
 
 
 def judge_flag(history: SignHistory, wording: str, least_rate: float, most_rate: float) -> Judgement:
-    """Find whether far more new frames are flagged than in the archive. The figure is their count."""
+    """Find whether far more new frames are flagged than in the archive. The figure is their count.
+
+    The archive's rate is taken to lie between `least_rate` and `most_rate`. `wording` ends the finding's
+    sentence, which begins like "3 of 40 new frames".
+    """
     count, oddities = 0, []
     for new, old in history.histograms():
         usual = new.usual_range(high=0)

@@ -40,7 +40,10 @@ def with_regions(picture: NDArray[Any], frame: Frame, labels: Sequence[str]) -> 
 
 
 def close_up(frame: Frame, side: int) -> NDArray[Any]:
-    """Draw a frame's largest face with its regions, or the whole frame if it shows no face."""
+    """Return an RGB picture, `side` pixels square, of a frame's largest face with its regions drawn.
+
+    A frame without a face is shown whole.
+    """
     picture, faces = np.dstack([frame] * 3), find_faces(frame, shipped())
     if not faces:
         return cv2.resize(picture, (side, side))

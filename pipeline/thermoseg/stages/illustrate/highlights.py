@@ -40,7 +40,11 @@ class _Offer(NamedTuple):
 
 
 def _choose_in_shard(view: View, advised: str | None, drafting: Drafting | None) -> ShardResult:
-    """Return a row for each purpose and each frame that one shard offers for that purpose."""
+    """Return one shard's best frames for each purpose in the report, with a row for each purpose and frame.
+
+    `advised` names the recommended method, whose most doubtful masks are listed. With `drafting`, frames are
+    also sampled for labelling.
+    """
     catalogue = view.catalogue
     offers, doubt = list(_offer_frames(view, advised)), np.zeros(len(catalogue))
     if drafting:
@@ -99,7 +103,10 @@ def _tabulate_offers(view: View, offers: list[_Offer], doubt: NDArray[np.float64
 
 
 def _offer_frames(view: View, advised: str | None) -> Iterator[_Offer]:
-    """Yield one shard's offer for each purpose, except the purposes of labelling."""
+    """Yield the frames that one shard proposes for each purpose in the report, except for labelling.
+
+    `advised` names the recommended method, if any, whose most doubtful masks are proposed too.
+    """
     catalogue = view.catalogue
     scored, labelled = catalogue["scored"].to_numpy(), (catalogue["reference"] != "").to_numpy()
     named = (catalogue["subject"] != "").to_numpy()
@@ -156,9 +163,10 @@ HIGHLIGHTS = Reduction(
 
 
 def gather_label_candidates(pool: Pool, view: View, drafting: Drafting) -> pd.DataFrame:
-    """Sample a dataset's frames for labelling anew, as `drafting` says, and store nothing.
+    """Return a new sample of a dataset's faces from which to choose frames to label. Nothing is stored.
 
-    `label` needs this when the run's stored highlights do not suit it, as for another method's masks.
+    The command `label` needs a new sample when the run's stored one does not suit, as for another method's
+    masks.
     """
     calls = [(shard, position, drafting) for position, shard in enumerate(view.by_shard())]
     if len(calls) == 1:  # which takes less time than starting a cluster

@@ -66,9 +66,10 @@ class ShardFiles(NamedTuple):
         return key_of(self.key, decoder_versions())
 
     def left_in_store(self, store: Store, unchanged_keys: Collection[str]) -> "ShardFiles":
-        """Return a copy that is small enough for the client to hold, since its `rows` are no table any more.
+        """Return a copy without the table of files, `rows`, so that it is small enough for the client.
 
-        The table is put in the store for a later task, or is dropped if the shard is among `unchanged_keys`.
+        The table is put in the store for a later task, and the copy's `rows` names that group. If the shard's
+        key is among `unchanged_keys`, the table is dropped, and `rows` is "".
         """
         is_unchanged = self.key in unchanged_keys or self.key_with_decoders in unchanged_keys
         return self._replace(rows="" if is_unchanged else leave_rows(store, self.key, self.rows))
@@ -80,10 +81,10 @@ def cut_into_shards(
     exclusions: Exclusions,
     outer_ranks: tuple[int, int] = (DATASET_END, DATASET_END),
 ) -> list[ShardFiles]:
-    """Cut consecutive rows of a listing into shards.
+    """Cut a table of listed files, sorted by path, into the files of each shard.
 
-    If the rows are only a part of the listing, `outer_ranks` describes the cuts at their two ends, as
-    `cut_into_ranges` explains.
+    If the table is only a part of the listing, `outer_ranks` are the ranks of the cuts at its two ends, by
+    which the part is cut as it would be within the whole listing (see `cut_into_ranges`).
     """
     settings = dataset.model_dump_json(
         include={"path", *FrameReading.model_fields, *MaskReading.model_fields}

@@ -14,7 +14,10 @@ class KnownMasks:
     """The masks that are in the store already, by the key of their file and by the key of their pixels."""
 
     def __init__(self, store: Store, rows: Iterable[Row]) -> None:
-        """`rows` have the columns `MASK_FILE`, and the oldest comes first."""
+        """Index those `rows` whose masks are still in the store. Of rows with one key, the last wins.
+
+        Each row has the columns `MASK_FILE`, which identify a mask's file and say where the mask is stored.
+        """
         has = cache(store.has)
         stored = [row for row in rows if row["reference"] and has(row["reference"])]
         self.by_file = {row["mask_file_key"]: row for row in stored}
@@ -25,7 +28,10 @@ class EarlierShards:
     """The catalogue rows of some earlier shards, indexed so that stored frames and masks can be reused."""
 
     def __init__(self, store: Store, shards: Iterable[Shard], settings_key: str) -> None:
-        """The newest of `shards` comes first. Frames are reused only if read under `settings_key`."""
+        """Read and index the catalogues of `shards`, of which the newest comes first.
+
+        A file is spared decoding only if it was read with the settings that `settings_key` stands for.
+        """
         tables = []
         for group in dict.fromkeys(shard.catalogue for shard in shards):
             with suppress(DamageError):  # the files of a damaged catalogue are simply read again

@@ -20,7 +20,11 @@ class Excerpt(NamedTuple):
     stop: Fraction = Fraction(1)
 
     def of(self, numbers: range, block_frames: int) -> range:
-        """Return the excerpt's frame numbers. It is cut between blocks, so excerpts change no block."""
+        """Return the part of a recording's frame `numbers` that this excerpt covers.
+
+        The part begins and ends between blocks of `block_frames`, so the blocks are the same however the
+        recording is cut.
+        """
         blocks = math.ceil(len(numbers) / block_frames)
         start, stop = (math.ceil(end * blocks) * block_frames for end in self)
         return numbers[start:stop]
@@ -30,7 +34,10 @@ WHOLE = Excerpt()
 
 
 def count_batches(frames_by_shard: Sequence[int], workers: int, block_frames: int) -> list[int]:
-    """Return the number of batches that read each shard's recordings, given the frames in those."""
+    """Return, for each shard, how many batches should read the shard's recordings to keep all workers busy.
+
+    `frames_by_shard` counts the frames in each shard's recordings.
+    """
     in_a_batch = max(block_frames, math.ceil(sum(frames_by_shard) / workers))
     return [max(1, math.ceil(frames / in_a_batch)) for frames in frames_by_shard]
 

@@ -70,7 +70,11 @@ def open_each_file(
 
 
 def content_key(stream: Any, file: Row) -> str:
-    """Return the hash of an open file's bytes and suffix. Raise if the row holds another `content_key`."""
+    """Return the hash of an open file's bytes and suffix.
+
+    If the row `file` holds a `content_key` already, a large file is not hashed again. A small file is, and an
+    error is raised if the file has changed.
+    """
     known: str = file.get("content_key", "")
     if known and file["size"] > READ_WHOLE:
         return known
@@ -83,7 +87,11 @@ def content_key(stream: Any, file: Row) -> str:
 
 
 def describe_failure(error: Exception) -> Row:
-    """Return the columns `reason`, `fault` and `passing` for a file that raised this error."""
+    """Return a row that says why a file which raised this error is skipped.
+
+    `reason` is the text for the user. `fault` is false for a file that is merely no thermogram. `passing`
+    says that the cause lies outside the file, so that the next run should try again.
+    """
     reason = f"cannot be read: {error.strerror or error}" if isinstance(error, OSError) else str(error)
     return {
         "reason": reason,

@@ -59,7 +59,7 @@ class FrameReader:
     def __init__(
         self, store: Store, settings: ReaderSettings, earlier: EarlierShards, frame_numbers: range | None
     ) -> None:
-        """`frame_numbers` are the frames to take from each file, if not all."""
+        """Prepare to read each file's frames that have the `frame_numbers`, or all frames with None."""
         self.store, self.settings, self.earlier, self.frame_numbers = store, settings, earlier, frame_numbers
         self.frames: list[Row] = []
         self.refused: list[Row] = []
@@ -68,7 +68,10 @@ class FrameReader:
         self._frames_waiting = self._pixels_waiting = 0
 
     def read(self, files: list[Row], excerpt: Excerpt = WHOLE) -> None:
-        """Read some files, or an excerpt of each. No block holds new frames of two calls."""
+        """Store the frames of some files, or of an excerpt of each, and add the frames' rows to the reader.
+
+        All new frames are written before the call returns, so two calls never share a new block.
+        """
         unknown = []
         for file in files:
             if self.settings.exclusions.covers_file(file):

@@ -60,7 +60,11 @@ def read_masks(
 def _read_masks_of_block(
     store: Store, location: Location, dataset: Dataset, files: list[Row], known: KnownMasks
 ) -> None:
-    """Read and store the masks of one block's frames, and fill in each file's row `found`."""
+    """Read and store the mask files of one block's frames.
+
+    Each of `files` holds a row under "found". That row is told where the mask is stored, or why the mask was
+    refused.
+    """
     masks = []
     for file, opened in open_each_file(location, files):
         frame, row = file["frame"], file["found"]

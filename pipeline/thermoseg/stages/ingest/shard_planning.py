@@ -42,7 +42,7 @@ class ShardPlan(NamedTuple):
 
 
 class StoreShelf:
-    """The `TableShelf` that all workers can reach: the store.
+    """Keeps a listing's tables in the store, so that one task can leave a table for a later task.
 
     The tables still name forgotten people, and a killed run cannot delete them. So they are encrypted with a
     secret that only this run's processes hold.
@@ -79,7 +79,11 @@ class ShardPlanner(NamedTuple):
     store: Store | None  # where workers leave the shards' rows; None keeps a small dataset's in memory
 
     def plan(self, pages: Sequence[ListingPage], map_: Map, unchanged_keys: UnchangedKeys) -> ShardPlan:
-        """List each page and cut its files into shards, and join the results. `map_` runs the tasks."""
+        """List each page and cut its files into shards, and return one plan for all pages.
+
+        `map_` runs the tasks. `unchanged_keys(first, last)` gives the keys of the stored shards in a range of
+        paths, whose tables of files need not be kept.
+        """
         temporary_groups = {page.shelved_table for page in pages if page.shelved_table}
         try:
             calls = [(page, set[str]().union(*starmap(unchanged_keys, page.path_ranges))) for page in pages]

@@ -72,7 +72,10 @@ def ingest(
 
 
 def discard_rows(context: Context, label: str, rows: Sequence[Rows]) -> None:
-    """Delete the tables that `leave_rows` stored for the tasks of this run."""
+    """Delete the temporary tables that this run left in the store for its tasks.
+
+    Only those of `rows` that name a group are such tables. `label` names the progress bar.
+    """
     groups = {group for group in rows if isinstance(group, str) and group}
     context.pool.map(label, Store.delete, [(context.store, group) for group in groups], Effort.LIGHT)
 
@@ -114,7 +117,10 @@ def _reusable_shards(context: Context, files: ShardFiles) -> list[Shard]:
 
 
 def _make_shards(context: Context, name: str, plan: ShardPlan, replaced: list[Shard]) -> list[Shard]:
-    """Return a dataset's shards in order, reusing the unchanged ones and reading the files of the others."""
+    """Return a dataset's shards in order, reusing the unchanged ones and reading the files of the others.
+
+    `replaced` are the last run's shards that are not reused, in which files that have moved are looked for.
+    """
     shards_by_key = {
         files.key: shards for files in plan.shards if (shards := _reusable_shards(context, files))
     }

@@ -160,7 +160,8 @@ def write_index(store: Store, group: str, sources: Sequence[LabelSource]) -> Lab
 def hashed_key(key: str) -> str:
     """Return a key by which labels find frames, as the index stores it: its first character and a hash.
 
-    A key may hold a path, and so a forgotten person's name. A killed run leaves the index in the store.
+    A key may hold a path, and so a forgotten person's name. It is hashed because a killed run leaves the
+    index in the store.
     """
     return key[0] + key_of(key)
 
@@ -204,7 +205,10 @@ def _picture_key(source: LabelSource, pictures: dict[str, str], file: str, drawi
 
 
 def _read_source(source: LabelSource, number: int, notes: list[Row]) -> Iterator[tuple[str, Drawing]]:
-    """Yield each drawing with its file's path. Add a row to `notes` for each file that gives no drawing."""
+    """Yield each drawing with its file's path. Add a row to `notes` for each file that gives no drawing.
+
+    Such a row names the source by its `number`.
+    """
     files = [{"path": path, "size": size} for path, (size, _) in source.entries.items()]
     for file, opened in open_each_file(source.location, files):
         note = {"source": number, "path": file["path"]}

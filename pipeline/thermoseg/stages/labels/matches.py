@@ -112,7 +112,7 @@ def _insert_labels(database: sqlite3.Connection, index: LabelIndex, sources: Seq
 def _answers_by_shard(
     context: Context, index: LabelIndex, sources: Sequence[LabelSource], shards: Mapping[str, list[Shard]]
 ) -> dict[ShardPlace, pd.DataFrame]:
-    """Return `_answering_frames` for each shard of the datasets that the labels may belong to."""
+    """Return, for each shard that the labels may belong to, the frames that have one of the labels' keys."""
     searched = {name for source in sources for name in source.datasets if len(index.labels)}
     calls = {
         (name, place): (context.store, index.group, context.job.datasets[name], shard.catalogue)
@@ -131,9 +131,10 @@ def _answers_by_shard(
 
 
 def _answering_frames(store: Store, index_group: str, dataset: Dataset, catalogue: str) -> pd.DataFrame:
-    """Return the frames of one shard that have one of the labels' keys, with the columns `_ANSWERS`.
+    """Return a row for each of the labels' keys and each frame of one shard that has the key.
 
-    At most two frames are listed for a key, which is enough to show that the key is ambiguous.
+    A row holds the `key`, the `frame` as a row of the catalogue, and whether the frame `has_mask`. At most
+    two frames are listed for a key, which is enough to show that the key is ambiguous.
     """
     asked = set(read_table(store, index_group, name=KEYS)["key"].tolist())
     asks_for_paths = not all(key.startswith(BY_CONTENT) for key in asked)

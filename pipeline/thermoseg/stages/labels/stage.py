@@ -55,7 +55,7 @@ def with_labels(context: Context, datasets: Mapping[str, IngestedDataset]) -> di
     settings = [label_settings(context.job.datasets[name]) for name in datasets]
 
     def look_up_notes(shards: dict[str, list[Shard]]) -> Lookup:
-        """Look up the stored notes on unused labels. They exist only if `shards` have these labels."""
+        """Look up the notes on unused labels, which are stored only if `shards` have today's labels."""
         digests = {name: [shard.digest for shard in own] for name, own in shards.items()}
         return look_up(context.store, "labels", sources, settings, digests, redo_if_damaged=True)
 

@@ -56,8 +56,9 @@ def follow_batch(
 ) -> None:
     """Follow the people in one batch's recordings, and store the result as `group`.
 
-    `view` holds the batch's shards, and `schedules` each recording's events. The group gets the batch's rows
-    of faces.csv in parts, the table "verdicts" (see `read_verdicts`), and the tables of `_summarise`.
+    `view` holds the batch's shards, `schedules` each recording's events, and `tags` the catalogue's column
+    for each tag. The group gets the batch's rows of faces.csv in parts, tables of sums and curves, and the
+    table "verdicts" with each face's track, quality, condition and blackbody correction.
     """
     frames, faces, glances = _read_batch(view, batch, tags)
     columns = {name: faces[name].to_numpy() for name in READ_COLUMNS}

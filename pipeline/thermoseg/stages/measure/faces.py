@@ -19,7 +19,8 @@ STILLS = ""  # in place of a recording's name
 def faces_of(view: View, tags: dict[str, str]) -> pd.DataFrame:
     """Return the rows of faces.csv before tracks, quality, conditions and corrections are added.
 
-    The index is the row of each face's frame in the catalogue.
+    The index is the row of each face's frame in the catalogue. `tags` gives the catalogue's column for each
+    tag that the rows are to have.
     """
     catalogue = view.catalogue
     frames: dict[str, Any] = {

@@ -26,7 +26,10 @@ class Batch(NamedTuple):
 
 
 def glance_at_recordings(context: Context, view: View) -> Reduced:
-    """Run `RECORDINGS`, whose table has a row for each recording in each stored part of a shard."""
+    """Note which recordings each shard holds, and store the glances: coarse copies of their frames.
+
+    The result's table has a row for each recording in each stored part of a shard.
+    """
     settings = view.settings
     is_spread = context.is_small(view.frames) and any(shard.counts.get("recorded") for shard in view.filled)
     inputs = settings.measuring, settings.pattern, settings.blackbody
@@ -36,7 +39,10 @@ def glance_at_recordings(context: Context, view: View) -> Reduced:
 
 
 def batches_in(recordings: pd.DataFrame) -> Iterator[Batch]:
-    """Group the recordings in the table of `RECORDINGS` into batches, by the shard where each begins."""
+    """Yield a batch for each shard in which a recording begins or a still lies.
+
+    `recordings` is the table from `glance_at_recordings`.
+    """
     shards_of, parts_of = defaultdict[str, list[int]](list), defaultdict[int, dict[str, None]](dict)
     for name, shard, part in zip(
         *(recordings[each].tolist() for each in ("recording", "shard", "part")), strict=True

@@ -38,7 +38,7 @@ def followed_batches(view: View) -> list[str]:
 
 
 def followed_batches_by_shard(view: View) -> dict[int, list[str]]:
-    """The `followed_batches` that have frames in each shard, by the shard's place in `view.filled`."""
+    """The store's groups with the tracks of each shard's faces, by the shard's place in `view.filled`."""
     by_shard: dict[int, list[str]] = defaultdict(list)
     if STUDY in view.record.reductions:
         batches = batches_in(view.reduced(RECORDINGS.name))
@@ -57,14 +57,20 @@ def read_verdicts(store: Store, batches: list[str]) -> pd.DataFrame:
 
 
 def with_verdicts(faces: pd.DataFrame, verdicts: pd.DataFrame) -> pd.DataFrame:
-    """Add track, quality and condition to rows of `faces_of`, and correct their temperatures."""
+    """Return rows of faces.csv with track, quality and condition added, and with temperatures corrected.
+
+    `faces` comes from `faces_of`, and `verdicts` from `read_verdicts`.
+    """
     own = faces[FACE_KEY].merge(verdicts, "left", on=FACE_KEY)
     track, quality, condition, correction = (own[name].to_numpy() for name in (*ADDED, "correction"))
     return with_study_columns(faces, track, quality, condition, correction)
 
 
 def followed_faces(view: View, tags: dict[str, str]) -> pd.DataFrame:
-    """The rows of faces.csv, indexed by their frames' rows in the catalogue."""
+    """The rows of faces.csv, indexed by their frames' rows in the catalogue.
+
+    `tags` gives the catalogue's column for each tag that the rows are to have.
+    """
     faces, batches = faces_of(view, tags), followed_batches(view)
     return with_verdicts(faces, read_verdicts(view.store, batches)) if batches else faces
 

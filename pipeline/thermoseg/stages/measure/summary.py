@@ -103,9 +103,10 @@ def _order_of_conditions(tables: Tables, baseline: str | None) -> list[str]:
 
 
 def _changes(sums: pd.DataFrame, baseline: str | None, order: list[str]) -> pd.DataFrame:
-    """Add up the batches' sums, and return their `changes_from_baseline` in the order of display.
+    """Add up the batches' sums, and return each region's change from the `baseline` in each condition.
 
-    Frames between a recording's events belong to no condition, and are left out.
+    The rows are sorted for display, with the conditions in `order`. Frames between a recording's events
+    belong to no condition, and are left out.
     """
     sums = sums.groupby([*GROUP, "region"], as_index=False, sort=False)[SUMS].sum()
     has_condition = sums["condition"] != ""

@@ -102,7 +102,11 @@ def _split_listing_by_shard(view: View, location: Location) -> list[str]:
 def _match_shard(
     store: Store, location: Location, settings: Dataset, shard: int, group: str
 ) -> tuple[MaskFiles, bool]:
-    """Return a shard's mask files, whose rows stay in the store, and whether any frame has a mask."""
+    """Pair the frames of the shard at position `shard` with another program's mask files.
+
+    `group` holds the frames and mask files that may concern the shard. Returns the shard's mask files, whose
+    rows stay in the store, and whether any frame has a mask.
+    """
     frames, masks = (read_table(store, group, name=name) for name in ("frames", "masks"))
     rows = _pair_with_frames(location, frames, entries_in(masks))[frames["shard"] == shard]
     files = _mask_files(location, settings, rows)

@@ -135,7 +135,11 @@ def _run_method(store: Store, fitted: Fitted, frames: list[Input]) -> list[Appli
 
 
 def _describe_result(applied: Applied, values: NDArray[Any], method: Fitted) -> Row:
-    """Return those columns of `FROM_THE_METHOD` for which the method has given a value."""
+    """Return what a method gave for one frame besides the mask, as columns of the table of scores.
+
+    Those are the time and, if the method gives any, the confidence and the faces. The faces are measured in
+    `values`, the frame's own values.
+    """
     _, confidence, faces = applied.result
     facts: Row = {"seconds": applied.seconds}
     if confidence is not None and not np.isnan(confidence):  # JSON has no NaN

@@ -57,9 +57,10 @@ class BlockScorer:
         return self.add_measures(rows, new_masks, routes)
 
     def add_measures(self, rows: list[Row], new_masks: dict[int, Mask | None], routes: Routes) -> list[Row]:
-        """Add the measures to rows that describe masks. A mask that is not in `new_masks` is read.
+        """Add the measures, such as E1, to the `rows` of the frames that `routes` has scored, and return all.
 
-        A failed or missing mask scores as an empty mask, so that a method gains nothing by giving up.
+        `new_masks` holds masks by position, and any other mask is read from the store. A failed or missing
+        mask scores as an empty mask, so that a method gains nothing by giving up.
         """
         unmeasured = self._copy_earlier_measures(rows, routes)
         groups = (

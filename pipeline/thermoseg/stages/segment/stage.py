@@ -20,7 +20,7 @@ from thermoseg.store.shards import Scores, Shard
 
 
 class Segmentation(NamedTuple):
-    """A dataset after this stage."""
+    """A dataset's shards with their scores, and the record of each method, as `segment` returns them."""
 
     shards: list[Shard]  # each with a table of scores for every method
     methods: dict[str, MethodRecord]  # what the run's record says of each method, by the method's name
