@@ -65,7 +65,7 @@ def tabulate(context: Context, view: View, columns: dict[str, str]) -> Additions
 def tabulate_flagged_frames(context: Context, views: dict[str, View]) -> None:
     """Store the rows of per_frame.csv again, for datasets in which health flagged frames.
 
-    Health is judged after the steps, so the first rows lacked the flags.
+    Health is judged after the rows were first stored, so those rows lack the flags.
     """
     for view in (each for each in views.values() if FLAGGED in each.record.derived):
         reduced = reduce_together(context, view, [per_frame_request(view, extra_columns(views.values()))])

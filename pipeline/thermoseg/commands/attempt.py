@@ -43,7 +43,11 @@ def attempting(store: Store, stage: Stage, shared: bool = False) -> Iterator[Att
 
 @contextmanager
 def reading_a_job(target: str | None, out: str | None, stage: Stage) -> Iterator[None]:
-    """Record a failure to read a job file as a failed run, if `out` says which store to use."""
+    """Wrap the loading of the job file `target`, and record an error in it as a failed run.
+
+    The record goes into the store of `out`. Without `out`, or if `target` is no job file, nothing is
+    recorded.
+    """
     try:
         yield
     except ThermosegError as error:

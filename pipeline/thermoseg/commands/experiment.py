@@ -82,7 +82,10 @@ def _split(
 def _models_from_train_on(
     context: Context, view: View, variants: dict[str, Variant], done: SegmentedDatasets
 ) -> dict[str, Fitted]:
-    """The final models and swept values of the other dataset that this dataset's setting `train_on` names."""
+    """Return the fitted methods that a dataset borrows from the dataset which its setting `train_on` names.
+
+    Each has that dataset's final model and swept values. `done` holds the datasets segmented so far.
+    """
     source = view.settings.train_on
     names = [name for name, variant in variants.items() if variant.needs_fitting or variant.candidates]
     if not names:

@@ -124,7 +124,12 @@ def export(
     dataset: str | None,
     shape: tuple[int, int] | None,
 ) -> Counter[str]:
-    """Export a run's pictures or its zarr Dataset to `to`, and count the frames by their outcome."""
+    """Export a run's pictures, videos or zarr Dataset to `to`.
+
+    `form` is the format of the files, and `what` says whether pictures show masks, crops or overlays. `shape`
+    chooses the size of frame for a zarr export. Returns counts of the frames, or of the videos, by outcome,
+    such as "written".
+    """
     views = list(results.views.values()) if dataset is None and form != "zarr" else [results.view(dataset)]
     folders = [f"{view.name}/" if len(views) > 1 else "" for view in views]
     refuse_bad_places(results, *(posixpath.join(to, folder) for folder in folders))

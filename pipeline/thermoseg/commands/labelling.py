@@ -113,7 +113,8 @@ def _drafted_frames(folder: Path, views: list[View]) -> set[str]:
 def _candidates_and_labelled(pool: Pool, view: View, method: str, most: int) -> pd.DataFrame:
     """A table of a dataset's candidates for labelling, and of its labelled frames.
 
-    The table that the report gathered is reused if it suits the method and is long enough.
+    The table that the report gathered is reused if it was made with `method`'s masks, and was allowed to hold
+    `most` candidates.
     """
     is_usual = HIGHLIGHTS.name in view.record.reductions and method == drafting_method(view)
     table = view.reduced(HIGHLIGHTS.name) if is_usual and most <= CANDIDATES else pd.DataFrame()

@@ -38,9 +38,10 @@ Confirm = Callable[[Proposal], bool]
 
 
 def job_for_removal(target: str, workers: int | None, scheduler: str | None) -> Job:
-    """The job for a `prune` or `forget`: that of a job file, or for an OUT a job with no datasets.
+    """Return the job for a `prune` or `forget` of `target`, which is a job file or an OUT.
 
-    The latter needs no recorded run, so it works even if every run is damaged.
+    An OUT gives a job with no datasets. That job needs no recorded run, so it works even if every run is
+    damaged.
     """
     if target.lower().endswith(".toml"):
         job = load_job(target)

@@ -14,8 +14,8 @@ from thermoseg.store.out import is_out
 def verification_job(job: Job, masks: list[str], precropped: bool, repeats: int | None) -> Job:
     """Return a job with the options of `thermoseg verify` applied.
 
-    If the user gave only a dataset, only the method whose masks crop the faces is run. But if the last run in
-    the OUT had the same datasets, that run's job is used.
+    A job that sets nothing but datasets runs only the method whose masks crop the faces. But if the last run
+    in the OUT had the same datasets, the options are applied to that run's job.
     """
     if masks and precropped:
         raise UsageError("--precropped takes the frames as they are, so it needs no --masks")
