@@ -35,7 +35,10 @@ class BatchPlanner:
     """
 
     def __init__(self, sizes: Sequence[int], fewest_calls: int = 1) -> None:
-        """`sizes` say how long the calls take, compared with each other."""
+        """Plan for one call for each of `sizes`, which say how long the calls take compared with each other.
+
+        Every batch but the last has at least `fewest_calls` calls.
+        """
         self._size_before = [0, *accumulate(max(1, size) for size in sizes)]
         self._midpoints = [(start + stop) / 2 for start, stop in pairwise(self._size_before)]
         self._fewest_calls = fewest_calls

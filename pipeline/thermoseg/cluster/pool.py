@@ -99,9 +99,10 @@ class Pool(ExitStack):
         checks: Sequence[Callable[[], Any]] = (),
         client: "Client | None" = None,
     ) -> None:
-        """Every remote worker must pass `checks` before its first task. Slurm's logs go under `out`.
+        """Prepare a pool on the cluster that `options` describe, or on a user's own `client`.
 
-        A user's own `client` takes the place of the cluster that `options` describe.
+        No worker starts yet. Every remote worker must pass `checks` before its first task. Slurm's logs go
+        under `out`.
         """
         super().__init__()
         self.options, self.out, self.client = options, out, client
@@ -225,7 +226,7 @@ class Pool(ExitStack):
         return values
 
     def expect(self, tasks: int) -> None:
-        """Let the workers for so many tasks start now, while fewer tasks run first."""
+        """Start workers now for a number of `tasks` that will be sent later. A small job starts none."""
         if not self._is_small_job:
             self.start().expect(tasks)
 
@@ -263,7 +264,8 @@ class Pool(ExitStack):
     def _submit_plan(self, plan: MapReduce, topic: str, effort: Effort) -> list[DaskTask]:
         """Send all tasks of a map and reduce, and return only those of the final calls.
 
-        dask keeps a value for as long as the client holds its task, so the other tasks are let go.
+        dask keeps a value for as long as the client holds its task, so the other tasks are let go. The final
+        calls report their progress as dask events of `topic`.
         """
         batches = [(plan.function, plan.combine, batch) for batch in self._batches_of(plan)]
         tasks = self._submit(run_and_combine_batch, batches, effort=effort)

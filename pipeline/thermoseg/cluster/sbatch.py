@@ -112,9 +112,10 @@ def _environment(slurm: Slurm) -> dict[str, str]:
 
 
 def job_script(slurm: Slurm, name: str, cores: int, address: str, security: Security, timeout: float) -> str:
-    """Return a script that starts `cores` workers, called `name` if there is one, or else `name-0` and on.
+    """Return a Slurm job's script, which starts `cores` workers for the scheduler at `address`.
 
-    The TLS keys travel in the script, which only its owner can read, and so are never in a shared file.
+    A single worker is called `name`, and several are called `name-0`, `name-1` and so on. The TLS keys travel
+    in the script, which only its owner can read, and so are never in a shared file.
     """
     from dask_jobqueue.slurm import SLURMJob
 

@@ -159,7 +159,7 @@ class SlurmWorkers:
     def _put_off_submitting(self, words: str) -> None:
         """Plan another try after `sbatch` refused a job, since a busy controller or a limit may pass.
 
-        Raise an error if there has been no job for too long.
+        `words` say why the job was refused. Raise an error if there has been no job for too long.
         """
         now = time.monotonic()
         if self.refused_since is None:
