@@ -19,7 +19,7 @@ class StoreLink(NamedTuple):
     store: str
 
     def out_beside(self, store: str) -> str:
-        """Where the OUT lies now, if it was moved or copied along with the store now at `store`."""
+        """Where the OUT lies now, if it was moved or copied with its store, whose new place is `store`."""
         if is_remote(store) or is_remote(self.store):
             return self.out
         if Path(self.out).drive != Path(self.store).drive:  # no folder holds both

@@ -60,7 +60,8 @@ def open_store(where: str | os.PathLike[str]) -> Store:
 def check_claim(out: Path, url: str | None) -> Store:
     """Return the store that a run into `out` would write to, changing nothing.
 
-    Raises if the OUT or the store's place holds files that are not thermoseg's.
+    `url` is the store's place, if the job names one. Raises if the OUT or the store's place holds files that
+    are not thermoseg's.
     """
     names = _names_in(out)
     store = Store(url or store_url(out))
@@ -87,8 +88,8 @@ def check_claim(out: Path, url: str | None) -> Store:
 def claim(out: Path, url: str | None, shared: bool) -> Iterator[tuple[Store, Callable[[], None]]]:
     """Make an OUT and its store if they are missing, and hold the store's lock.
 
-    Yields the store, and a function that raises if the lock has been lost. If `shared`, the user's group may
-    change what is written.
+    `url` is the store's place, if the job names one. Yields the store, and a function that raises if the lock
+    has been lost. If `shared`, the user's group may change what is written.
     """
     store = check_claim(out, url)
     with sharing(shared):

@@ -54,7 +54,7 @@ class Shard:
     scores: dict[str, Scores] = field(default_factory=dict)  # by the method's name, or a sweep's NAME/KEY
 
     def may_have(self, kind: str) -> bool:
-        """Whether the shard has frames of a kind, such as "labelled", or else has unknown counts."""
+        """Whether the shard may have frames of a kind, such as "labelled". True if its counts are unknown."""
         return not self.counts or bool(self.counts.get(kind))
 
 

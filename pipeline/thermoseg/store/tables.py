@@ -35,7 +35,7 @@ def rows_of(table: pd.DataFrame) -> list[Row]:
 
 
 def completed(table: pd.DataFrame, schema: Schema) -> pd.DataFrame:
-    """A table with each column of the schema that it lacked, filled with the schema's default."""
+    """The table with any missing column of the schema added, and filled with the schema's default."""
     lacking = {name: default for name, default in schema.items() if name not in table}
     return table.assign(**lacking) if lacking else table
 
