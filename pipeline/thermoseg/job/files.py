@@ -166,7 +166,7 @@ def _with_absolute_paths(job: Job, folder: Path) -> Job:
         return table and table.model_copy(update={key: absolute(getattr(table, key)) for key in keys})
 
     def method_with_paths(table: Any) -> Any:
-        """Make the paths in a method's table absolute. So too its function's, if that lies in `folder`."""
+        """Return a method's table with absolute paths, also for a function whose module is in `folder`."""
         if isinstance(table.function, str) and _holds_module(folder, table.function):
             table = table.model_copy(update={"function": str(folder / table.function)})
         return with_absolute(table, "masks", "model")

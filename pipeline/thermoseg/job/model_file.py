@@ -165,7 +165,10 @@ def _as_json(value: Any) -> Any:
 
 
 def check_model(method: Method[Any], model: Model, given: Collection[str], file: str | None) -> None:
-    """Refuse a model that was fitted for another method, or a `given` parameter that acts only in fitting."""
+    """Refuse a model that was fitted for another method, or a `given` parameter that acts only in fitting.
+
+    `file` is the model's file, if any, for the error's message.
+    """
     if model.method != (OWN_FUNCTION if method.is_own else method.name):
         raise UsageError(f"{file or 'the model'} was fitted for {model.method}, not for {method.name}")
     # A function's own declaration tells which keywords its fit shares with its other parts.
@@ -178,7 +181,7 @@ def window_for(model: Model | None, given: Window | None, where: str) -> Window 
     """Return the range of values to scale frames by for a model: the `given` window, or else the model's.
 
     A window other than the model's is allowed only if the two do not overlap, which shows that the frames are
-    in another unit.
+    in another unit. `where` begins the error's message for any other window.
     """
     if model is None or model.window is None:
         return given
@@ -193,7 +196,7 @@ def window_for(model: Model | None, given: Window | None, where: str) -> Window 
 
 
 def check_units(values: NDArray[Any], window: Window) -> None:
-    """Refuse a frame with a face if scaling by a model's window would make it all black or all white."""
+    """Refuse a frame that has no value inside a model's `window`, since it is likely in another unit."""
     if not ((values > window[0]) & (values < window[1])).any():
         raise UsageError(
             f"the model was fitted with the window {list(window)}, and the frame has no value inside it: "

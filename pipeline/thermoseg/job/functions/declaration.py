@@ -53,9 +53,10 @@ class Declaration:
         }
 
     def check(self, roles: tuple[FunctionRole, ...], keywords: Mapping[str, Any], where: str) -> None:
-        """Refuse `keywords` if one that a user's function needs is missing, or if no function takes one.
+        """Raise a `UsageError` if `keywords` lacks an argument that a function needs, or has one too many.
 
-        `roles` says which of the segment, load and fit functions will be called.
+        `roles` says which of the user's segment, load and fit functions will be called. `where` begins the
+        error's message.
         """
         taken = {key for role in get_args(FunctionRole) for key in self.keywords_of(role, keywords)}
         used = {key for role in roles for key in self.keywords_of(role, keywords)}

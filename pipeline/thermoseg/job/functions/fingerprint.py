@@ -33,7 +33,10 @@ _INSTALLED = tuple(
 
 
 def is_users_module(module: ModuleType | None) -> bool:
-    """Whether a module is the user's own code, and not installed. So is None, a module that is not loaded."""
+    """Whether a module is the user's own code, and not an installed package.
+
+    None stands for a module that is not loaded, and counts as the user's.
+    """
     if module is None or module.__name__ == "__main__":
         return True
     return _is_users_file(vars(module).get("__file__") or "")

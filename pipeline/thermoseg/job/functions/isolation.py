@@ -140,7 +140,10 @@ class _FunctionProcess:
         self._exchange(packed, SECONDS_TO_START, "mask", "frame_timeout")
 
     def ask(self, request: SegmentRequest | FitRequest, model: Arrays | None = None) -> Any:
-        """Return the function's value, or its error as text. Raise FunctionError if the process is lost."""
+        """Have the child process call the user's function, and return the value, or the error as text.
+
+        `model` is sent only if the process asks for it. Raises `FunctionError` if the process is lost.
+        """
         words = ("model", "fit_timeout") if isinstance(request, FitRequest) else ("mask", "frame_timeout")
         reply = self._exchange(request, request.timeout, *words)
         return self._exchange(model, request.timeout, *words) if reply is SEND_THE_MODEL else reply

@@ -119,7 +119,10 @@ def functions_of(name: str, table: MethodTable) -> list[Callable[..., Any]]:
 
 
 def _import_function(reference: str, where: str) -> tuple[Callable[..., Any], list[str]]:
-    """Import [folder/]module:function. Return the function, and a list of the folder if one is given."""
+    """Import the function that `reference` names as [folder/]module:function.
+
+    Returns the function, and a list that holds the folder if one is named. `where` begins an error's message.
+    """
     if reference.startswith(FROM_PYTHON):
         raise UsageError(f"{where}: was passed to thermoseg.run, so only that call can run it again")
     place, _, name = reference.rpartition(":")

@@ -46,9 +46,11 @@ def digests_of_named_files(
 
 
 def _completions(text: str, folders: Collection[str], changing: Collection[Path]) -> list[Path]:
-    """Return the files whose path begins like `runs/fold` or ends like `.npy`, if `text` is such a part.
+    """Return the files in `folders` that `text` may name, if it is only a part of a path.
 
-    The text may be a whole template too, as in `runs/fold{}.npy` or `runs/fold%d.npy`.
+    The text may be a start such as `runs/fold`, an end such as `.npy`, or a template such as
+    `runs/fold{}.npy` or `runs/fold%d.npy`. A matching folder gives its files, unless it holds one of the
+    `changing` places.
     """
     parts = _PLACEHOLDER.split(text)
     start, end = os.path.expanduser(parts[0]), parts[-1]  # noqa: PTH111
