@@ -94,7 +94,7 @@ def _differences_table(shown: ShownDataset) -> Table:
 
 
 def _gap_verdict(gap: list[float]) -> str:
-    """Say in a word how a method compares with another, from the 95% interval of their gap in E1."""
+    """Return "worse", "better" or "not told apart", given the 95% interval of one E1 less another."""
     return "worse" if gap[0] > 0 else "better" if gap[1] < 0 else "not told apart"
 
 

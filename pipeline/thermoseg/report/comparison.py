@@ -57,7 +57,10 @@ def _verdicts_table(before: Run, after: Run, title: str, training: bool) -> Tabl
 
 
 def _method_tables(before: View, after: View, top: int, training: bool) -> Iterator[Table]:
-    """Two tables for one dataset: each method's figures before and after, and the frames that moved most."""
+    """Two tables for one dataset: each method's figures before and after, and the frames that moved most.
+
+    `top` is how many frames are listed. With `training`, the figures are those of the training frames.
+    """
     measures, side = (("e1", "iou"), "training ") if training else (("e1", "iou", "auc"), "")
     rows: list[list[Cell]] = []
     moved: list[tuple[float, list[Cell]]] = []

@@ -118,7 +118,10 @@ def sweep_table(title: str, method: str, sweep: Figures) -> Table:
 
 
 def _notes_on_ends(sweep: Figures) -> Iterator[str]:
-    """A note for each number that was chosen from an end of its list, since a better one may lie beyond."""
+    """A note for each swept parameter whose chosen number is the lowest or the highest of three or more.
+
+    A better value may lie beyond those that were tried.
+    """
     for name, chosen in sweep["chosen"].items():
         tried = [candidate["values"][name] for candidate in sweep["candidates"]]
         are_numbers = all(isinstance(value, int | float) for value in tried)

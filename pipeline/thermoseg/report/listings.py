@@ -97,7 +97,8 @@ def faults(shown: ShownDataset) -> Iterator[PageItem]:
 def _breakdown_table(shown: ShownDataset, groups: pd.DataFrame, name: str, label: str, column: str) -> Table:
     """The table of each method's mean E1 for each value of one column, with the hardest group first.
 
-    `name` is the stem of the table's files, and `label` is what the page calls the column.
+    `groups` has the summed errors for each value of the catalogue's `column`, such as "subject". `name` is
+    the stem of the table's files, and `label` is what the page calls the column.
     """
     methods, hardest, total = shown.ranked, groups[:MOST_GROUPS], groups["groups"].iloc[0]
     names = [value or "(none)" for value in hardest["group"].tolist()]

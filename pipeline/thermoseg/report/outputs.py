@@ -125,9 +125,9 @@ def _stamp_of(path: Path) -> Path:
 
 
 def _renew(path: Path, inputs: object, write: Callable[[BinaryIO], None]) -> None:
-    """Write an output again only if the inputs changed or the file was touched.
+    """Have `write` make the output at `path`, unless the file is untouched and came from the same `inputs`.
 
-    Writing is most of the time of a run that has nothing to compute.
+    Skipping saves most of the time of a run that has nothing to compute.
     """
     stamp = _stamp_of(path)
 

@@ -87,7 +87,7 @@ class ShownDataset:
         return {name: count_mask_gaps(self.totals, name) for name in self.view.methods}
 
     def tables(self, *names: str) -> list[Table]:
-        """The tables of `dataset_tables` that have one of `names`.
+        """The dataset's tables of results that have one of `names`, such as "errors" or "recognition".
 
         Unlike the terminal's tables, they count absent masks on test frames only, as a paper would.
         """

@@ -53,7 +53,7 @@ class Pictures:
             yield self._frames_by_methods(EXAMPLES, "Frames against methods", caption)
 
     def advised(self) -> Iterator[Figure]:
-        """The recommended method's masks of a few frames, and of those where it is least sure."""
+        """Two figures of the recommended method's masks: on a few varied frames, and on the least sure."""
         captions = {
             ADVISED: ("The masks of {}", "Frames picked by their hashes, and not by their results."),
             DOUBTFUL: (
@@ -82,7 +82,7 @@ class Pictures:
             yield Figure(REGIONS, "The regions", svg, caption, wide=True)
 
     def disputed(self) -> Iterator[Figure]:
-        """The first frames to label, showing where each method departs from the majority."""
+        """A figure of the frames most worth labelling, with where each method departs from the majority."""
         if DISPUTED in self.sheets:
             caption = (
                 "The first frames to label. Colour marks where a method departs from the majority, which "

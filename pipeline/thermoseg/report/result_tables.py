@@ -144,7 +144,10 @@ def _errors_table(title: str, figures: Figures) -> Table:
 
 
 def _sampling_note(about: Figures) -> list[str]:
-    """A note that says that the frames are a sample, or no note if all frames were used."""
+    """A note that an experiment used only a sample of the frames, or no note if it used all frames.
+
+    `about` holds the figures that describe the experiment.
+    """
     whole = about.get("sampled_from")
     return [f"These frames are a sample of {whole:,}, chosen by their hashes."] if whole else []
 

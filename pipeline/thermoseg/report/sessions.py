@@ -15,7 +15,10 @@ def are_apart(about: dict[str, Any]) -> bool:
 
 
 def sessions_note(about: dict[str, Any]) -> str:
-    """A sentence that says whether sessions were kept apart, for the same `about` as `are_apart` takes."""
+    """A sentence that says whether a subject's frames were matched only across sessions.
+
+    `about` is a dataset's figure `recognition`, or one row of the dataset's figure `verification`.
+    """
     sessions = about.get("sessions", {"rule": MIXED})  # earlier versions always mixed them
     if sessions["rule"] == APART:
         return "Sessions apart: a subject's frames are matched only across sessions or recordings."

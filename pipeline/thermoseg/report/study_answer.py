@@ -106,8 +106,8 @@ def quality_table(name: str, figures: Figures) -> list[Table]:
 def methods_paragraph(figures: Figures, settings: Dataset, blackbody_hidden: int, undecided: int) -> str:
     """Write a paragraph for a paper's methods section, which says how the study was analysed.
 
-    `blackbody_hidden` counts the frames that hid the blackbody, and `undecided` the recordings that no track
-    dominates.
+    `blackbody_hidden` counts the frames that hid the blackbody. `undecided` counts the recordings that were
+    left out because no one person in them is clearly the participant.
     """
     study = study_figures(figures)
     recordings = f" of {counted(study['recordings'], 'recording')}" if "recordings" in study else ""

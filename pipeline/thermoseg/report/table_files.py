@@ -35,7 +35,7 @@ def slug(name: str) -> str:
 def as_csv(table: Table) -> str:
     """A table as CSV text, with unrounded numbers.
 
-    Text that a spreadsheet would run as a formula is quoted.
+    Text that a spreadsheet would run as a formula gets an apostrophe in front.
     """
     text = io.StringIO()
     csv.writer(text).writerows(map(escape_formula, row) for row in [table.header, *table.rows])

@@ -178,7 +178,10 @@ class StudySections:
             yield "An interval over two participants may be cut off by the chart. The table gives it in full."
 
     def _against_baseline(self, curve: pd.DataFrame, regions: list[str]) -> tuple[pd.DataFrame, bool]:
-        """Subtract the track's baseline from a curve if there is one, and say whether there was."""
+        """Return one track's curve as changes from the track's baseline temperatures, and True.
+
+        If the track has no baseline, return the curve as it is, and False.
+        """
         recording, track = curve["recording"].iloc[0], curve["track"].iloc[0]
         baselines = {
             row["region"]: row["baseline"]
@@ -266,7 +269,8 @@ def _shared_axes(
 ) -> dict[tuple[bool, str, bool], tuple[Axis, Axis]]:
     """An x and a y axis for each set of curves that can be compared, so that their charts look alike.
 
-    Curves can be compared if they agree in being timed, in their unit, and in being changes from a baseline.
+    Each of `tracks` is a recording's row, a curve, and whether the curve shows changes from a baseline. The
+    result is keyed by what comparable curves agree in: being timed, their unit, and being such changes.
     """
     alike: dict[tuple[bool, str, bool], list[pd.DataFrame]] = {}
     for recording, curve, is_change in tracks:
