@@ -28,7 +28,7 @@ _SURVEYED = {name: CATALOGUE[name] for name in ("height", "width", "dtype", "ref
 
 
 class ShardSurvey(NamedTuple):
-    """What one shard's frames of the chosen shape need from the Dataset."""
+    """The facts about one shard's frames of the chosen shape that decide the xarray Dataset's layout."""
 
     frames: int
     dtypes: set[str]

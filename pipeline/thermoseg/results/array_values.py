@@ -61,7 +61,10 @@ class ShardReader:
         return self._scores(method, shard)[column][rows]
 
     def pictures(self, mask: str | None, shard: int, rows: Positions, void: bool = False) -> NDArray[Any]:
-        """The frames, or with `mask` the masks of that name, or with `void` a reference's void pixels."""
+        """A stack of the frames in some `rows` of a shard, or of their masks if `mask` names a source.
+
+        `mask` is a method or the reference. With `void`, the stack marks the reference's void pixels instead.
+        """
         groups, group_rows = self._pointers(mask, shard)
         stored = self.layout.view.store.pictures(groups[rows].tolist(), group_rows[rows].tolist(), void)
         dtype = bool if mask else np.result_type(*self.layout.dtypes)

@@ -117,8 +117,8 @@ def frame_changes(before: View, after: View) -> dict[str, int]:
 def _hash_unshared_frames(view: View, other: View) -> NDArray[np.uint64]:
     """Hashes of the frames in those shards of `view` that `other` does not have too.
 
-    There is a column for each frame. Row 0 hashes the path and number, and one row follows for each of
-    `CHANGES`.
+    There is a column for each frame. Row 0 hashes the frame's path and number. One row follows for each fact
+    in `CHANGES`, such as the frame's pixels or its subject.
     """
     shared = {(shard.catalogue, shard.split) for shard in other.filled}
     rows = [["path", "number"], *([fact] for fact in CHANGES.values())]

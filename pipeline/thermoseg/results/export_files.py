@@ -50,7 +50,11 @@ def write_files(
     keys: list[str],
     labels: FaceCaptions,
 ) -> int:
-    """Write a PNG file for each picked frame that has no current one, and return how many were written."""
+    """Write a PNG file for each picked frame that has no current one, and return how many were written.
+
+    For each frame, `names` has the file's name, `keys` the key of the file's inputs, and `labels` any text
+    for the faces. A file is current if it was written with the same key.
+    """
     lacking = [not _is_current(to, folder + name, key) for name, key in zip(names, keys, strict=True)]
 
     def only_lacking(pointers: StoredRows) -> StoredRows:
@@ -78,7 +82,11 @@ def write_archive(
     keys: list[str],
     labels: FaceCaptions,
 ) -> int:
-    """Write one zip file of PNG files, unless it is current, and return the number of new pictures."""
+    """Write one zip file of PNG files, unless it is current, and return the number of new pictures.
+
+    For each frame, `names` has the file's name, `keys` the key of the file's inputs, and `labels` any text
+    for the faces. The zip file is current if it was written with the same names and keys.
+    """
     if _is_current(to, path, key := key_of(names, keys)):
         return 0
     content = io.BytesIO()

@@ -27,7 +27,10 @@ Scored = tuple[NDArray[np.uint64], NDArray[np.float64]]
 def check_gates(
     context: Context, views: dict[str, View], fitted: dict[str, dict[str, Fitted]]
 ) -> list[dict[str, Any]]:
-    """Check each gate on a method's figure in each dataset. A gate on a missing figure fails."""
+    """Check each gate on a method's figure in each dataset, and return a verdict for each bound.
+
+    A gate on a missing figure fails. `fitted` holds the final fitted methods, by dataset and by name.
+    """
     gates = context.job.gates
     run = find_run(context.store, gates.baseline) if gates.baseline else None
     baseline = Results(context.store, run).views if run else {}
@@ -87,7 +90,11 @@ def _check_limits(gate: Gate, value: float | None) -> Iterator[tuple[str, float 
 def _check_bounds(
     context: Context, gate: Gate, value: float | None, view: View | None, baseline: View | None
 ) -> Iterator[tuple[str, float | None, bool]]:
-    """Yield the rule in words, the value and whether it passed, for `max`, `min` and `within`."""
+    """Yield the rule in words, the value and whether it passed, for each bound that a gate sets.
+
+    `max` and `min` bound the figure's `value`. `within` bounds how much worse the dataset `view` is than in
+    the `baseline` run.
+    """
     yield from _check_limits(gate, value)
     if gate.within is not None:
         loss = _loss_since_baseline(context, gate, view, baseline) if view else None

@@ -73,7 +73,11 @@ def _declare_variables(reader: ShardReader) -> dict[str, xr.Variable]:
     picture = dict(zip("yx", layout.shape, strict=True))
 
     def declare(read: ReadRows | list[ReadRows], dtype: DTypeLike, **inner_sizes: int) -> xr.Variable:
-        """A variable along the frames. A list has a function for each method."""
+        """A lazy variable with an axis of frames, and then the axes that `inner_sizes` names.
+
+        `read` fetches the values. A list of such functions, one for each method, adds a first axis of
+        methods.
+        """
         reads = read if isinstance(read, list) else [read]
         array = _ShardedArray(layout, reads, dtype, tuple(inner_sizes.values()))
         variable = xr.Variable((METHOD, FRAME, *inner_sizes), indexing.LazilyIndexedArray(array))
@@ -105,7 +109,11 @@ def _declare_variables(reader: ShardReader) -> dict[str, xr.Variable]:
 
 
 def _read_coordinates(reader: ShardReader, variables: list[str]) -> dict[str, Any]:
-    """Read the coordinates whole, since xarray compares them whenever it combines two variables."""
+    """Return the Dataset's coordinates, such as each frame's path, subject and tags.
+
+    They are read whole, since xarray compares them whenever it combines two variables. A tag that is named
+    like one of the `variables` goes by the name of its column in the catalogue.
+    """
     layout = reader.layout
     taken = {*variables, *COORDINATES, STORED_AS, METHOD, FRAME, "y", "x", "face"}
     columns = dict(zip(COORDINATES, COORDINATES, strict=True))

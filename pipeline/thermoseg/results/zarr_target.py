@@ -154,7 +154,7 @@ def _read_metadata(place: Objects) -> dict[str, Any]:
 
 
 def _list_files(place: Objects) -> Iterator[ObjectInfo]:
-    """Every file in a place, but for the group's metadata and for what thermoseg keeps there for a while."""
+    """Every file in an export's place, except the group's metadata and thermoseg's temporary files."""
     left_out = (METADATA, PROBE, WAITING, UNFINISHED)
     with place.trying_to("list") as objects:
         for listed in objects_below(objects, place.url):
