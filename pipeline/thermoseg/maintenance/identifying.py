@@ -44,7 +44,10 @@ def thin_tables(tables: Iterable[pd.DataFrame], keep: RowFilter | None = None) -
 
 
 def recorded_files(view: View, keep: RowFilter | None = None) -> DatasetFiles:
-    """The frames that a run recorded for a dataset, read shard by shard and thinned by `thin_tables`."""
+    """A small table of the frames that a run recorded for a dataset.
+
+    The table has the rows that `keep` chooses, and from each shard one row for each subject.
+    """
     columns = ["path", "size", "subject", "content_key", "frame_key"]
     tables = (read_table(view.store, shard.catalogue, columns) for shard in view.filled)
     return DatasetFiles(view.name, view.settings.path, thin_tables(tables, keep))

@@ -23,7 +23,10 @@ ListFiles = Callable[[str], Iterable[pd.DataFrame]]  # lists the files of the da
 
 
 def complete_older_removals(context: Context, list_files: ListFiles) -> list[Removal]:
-    """Complete the older records in `context.removals`, and return those records for the caller to save."""
+    """Fill in what the records of a `forget` from version 0.1 or 0.2 lack, in `context.removals`.
+
+    Returns the records that were changed, for the caller to save.
+    """
     older = [removal for removal in context.removals if removal.subjects and not removal.is_complete]
     former_tops = find_former_tops(context.store, context.history) if older else []
     for removal in older:

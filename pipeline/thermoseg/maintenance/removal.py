@@ -58,7 +58,10 @@ def _sort_groups(store: Store, removal: Removal) -> tuple[list[str], dict[str, i
 
 
 def _unneeded_groups(store: Store, removal: Removal) -> list[str]:
-    """What `plan_removal` would delete, found without a request for each block and group of masks."""
+    """The groups that no run needs after a removal.
+
+    This is quicker than `plan_removal`, which makes a request for each block and group of masks.
+    """
     return _sort_groups(store, removal)[0]
 
 
