@@ -89,11 +89,11 @@ class Exclusions:
         return frame_key in self.frames and frame.min() != frame.max()
 
     def with_faceless_files(self, not_frames: frozenset[str], faceless: frozenset[str]) -> "Exclusions":
-        """A copy in which some of the forgotten people's files no longer identify those people.
+        """A copy in which the forgotten people's files that show no face no longer identify those people.
 
         A camera's settings or a dark frame may be the same, byte for byte, in everybody's folder, and must
-        not get another person's folder left out. `not_frames` and `faceless` are the content keys of such
-        files.
+        not get another person's folder left out. `not_frames` has the content keys of the files that hold no
+        frames. `faceless` has those too, and the keys of the files whose frames show no face.
         """
         files = self.files - not_frames if not_frames else self.files
         return replace(self, files=files, anonymous_files=self.anonymous_files | faceless)
