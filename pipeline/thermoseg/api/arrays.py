@@ -84,7 +84,10 @@ def frame_types(frames: Any) -> Iterable[str]:
 
 
 def frame_types_variable(frames: Any) -> Any:
-    """The names of `frame_types` as an xarray Variable of NumPy text, which dask can split into chunks."""
+    """The name of each frame's own dtype in a DataArray, as an xarray Variable that dask can split.
+
+    The names are NumPy text. Unless `thermoseg.open` stacked several dtypes, the Variable is a single "".
+    """
     plain = sys.modules["xarray"].Variable
     if (types := frames.coords.get(STORED_AS)) is None:
         return plain((), "")

@@ -33,9 +33,10 @@ def explain_steps(
 
 
 def stand_in_model(frame: ArrayLike, method: str) -> Model | None:
-    """A model fitted to `pretrained`'s mask of this frame, if `method` is a published one that needs any.
+    """A model for `method`, fitted to `pretrained`'s mask of this frame.
 
-    A run without reference masks fits such methods in the same way.
+    The result is None unless `method` is a published method that needs a model, and the frame has a face. A
+    run without reference masks fits such methods in the same way.
     """
     trainer = get_method(method).trainer
     if method in PUBLISHED and trainer and not trainer.optional and (mask := segment(frame)).any():

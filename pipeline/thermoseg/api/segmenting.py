@@ -159,7 +159,10 @@ def _segment_stack(
     frames: ArrayLike,
     types: ArrayLike = "",
 ) -> Mask:
-    """The masks of an array of one or more frames. `types` has each frame's name from `frame_types`."""
+    """The masks of an array of one or more frames, in the array's shape.
+
+    `types` names each frame's own dtype where frames of several dtypes were stacked, and is otherwise "".
+    """
 
     def masks_of(part: Iterable[NDArray[Any]]) -> list[Mask]:
         inputs = [method_input(method, model, window, polarity, values) for values in part]
@@ -208,7 +211,11 @@ def method_input(
 
 
 def scale_by_window(values: NDArray[Any], window: Window, model: Model | None) -> Frame:
-    """The frame on the working scale of `window`. A model's own window must suit the frame's unit."""
+    """The frame scaled so that the two values of `window` become 0 and 255.
+
+    If the window is the model's own, a frame with no value inside the window is refused, since it is likely
+    in another unit.
+    """
     if model and window == model.window:
         check_units(values, window)
     return to_grey(values, window)
