@@ -125,7 +125,10 @@ def _repeats_the_run_before(results: Results) -> bool:
 
 
 def _is_wanted(table: Table, figures: Figures, run: Run) -> bool:
-    """Whether a run prints this table. The report and `status` show all tables."""
+    """Whether one of a dataset's tables is printed at the end of a run. `status` prints all tables.
+
+    Errors need a scored frame, and recognition is printed only by a run that ends at the stage `evaluate`.
+    """
     if table.name == "errors":
         return any(row["scored"] for row in figures["methods"].values())
     return run.stage == "evaluate" or table.name not in ("recognition", "artifacts")
