@@ -21,7 +21,7 @@ from thermoseg.segmentation.pretrained import METHOD
 from thermoseg.segmentation.pretrained.inference import find_faces
 from thermoseg.segmentation.pretrained.sessions import shipped
 from thermoseg.segmentation.scaling import to_grey
-from thermoseg.segmentation.scene import glimpse
+from thermoseg.segmentation.scene import prepare_quickly
 
 LABELS = 10
 SURE = 0.85  # a confidence that users should be able to count on
@@ -85,7 +85,7 @@ def faces_in(values):
 
 def judged(values, truth):
     """The frame's IoU, and each face's IoU and confidence. A frame that is taken for black-hot scores 0."""
-    scene = glimpse(values)
+    scene = prepare_quickly(values)
     if scene.black_hot:
         return 0.0, []
     mask, _, faces = METHOD.segment(scene.grey, METHOD.params(), None, None)

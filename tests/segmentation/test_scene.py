@@ -4,7 +4,7 @@ import pytest
 
 from thermoseg.phantoms import draw_phantom
 from thermoseg.segmentation.scaling import to_grey
-from thermoseg.segmentation.scene import glimpse, prepare
+from thermoseg.segmentation.scene import prepare, prepare_quickly
 
 
 def room(seed, noise, people=()):
@@ -23,7 +23,10 @@ def room(seed, noise, people=()):
 
 def flags(values):
     scene = prepare(values)
-    assert (scene.no_face, scene.black_hot) == (glimpse(values).no_face, glimpse(values).black_hot)
+    assert (scene.no_face, scene.black_hot) == (
+        prepare_quickly(values).no_face,
+        prepare_quickly(values).black_hot,
+    )
     return {name for name in scene._fields[1:] if getattr(scene, name)}
 
 

@@ -9,9 +9,9 @@ from thermoseg.api.segmenting import AnyModel, prepare_method, scale_by_window, 
 from thermoseg.errors import UsageError
 from thermoseg.job.model_file import Model
 from thermoseg.segmentation import PUBLISHED, get_method
-from thermoseg.segmentation.apply import Input, apply_method, is_spared
+from thermoseg.segmentation.apply import Input, apply_method, skips_faceless_frame
 from thermoseg.segmentation.method import Frame, Mask, Step
-from thermoseg.segmentation.scene import glimpse
+from thermoseg.segmentation.scene import prepare_quickly
 
 
 def explain_steps(
@@ -19,12 +19,12 @@ def explain_steps(
 ) -> tuple[Frame, Mask, list[Step]]:
     """The frame on the working scale, the method's mask, and the steps that the method recorded."""
     values = as_frames(frame)
-    scene, steps = glimpse(values), list[Step]()
+    scene, steps = prepare_quickly(values), list[Step]()
     if polarity is None and scene.black_hot:
         raise UsageError(
             "the frame shows a dark face on a bright ground: give --polarity black-hot or white-hot"
         )
-    if is_spared(get_method(method), scene.no_face):  # then no model is needed, nor could one stand in
+    if skips_faceless_frame(get_method(method), scene.no_face):  # no model is needed, nor could one stand in
         return scene.grey, np.zeros(scene.grey.shape, bool), steps
     chosen, params, fitted = prepare_method(method, model, {})
     grey = scale_by_window(values, fitted.window, fitted) if fitted and fitted.window else scene.grey

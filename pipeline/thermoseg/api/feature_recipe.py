@@ -16,7 +16,7 @@ from thermoseg.recognition.skin import NO_POINTS, Points
 from thermoseg.segmentation import PRETRAINED, get_method
 from thermoseg.segmentation.apply import Input, apply_method
 from thermoseg.segmentation.pretrained import first_generation
-from thermoseg.segmentation.scene import glimpse
+from thermoseg.segmentation.scene import prepare_quickly
 from thermoseg.settings import Settings
 
 PathLike = str | os.PathLike[str]
@@ -42,7 +42,7 @@ class FeatureRecipe(Settings):
         values = self._values(source)
         if self.modality == "precropped":
             return sift.describe(crop(values, None, self.modality), self.configuration.sift)
-        scene, method = glimpse(values), get_method(self.method)
+        scene, method = prepare_quickly(values), get_method(self.method)
         if scene.black_hot and not self.reading.get("polarity"):
             return sift.NO_FEATURES
         model = first_generation.networks() if (self.method, self.generation) == (PRETRAINED, 1) else None

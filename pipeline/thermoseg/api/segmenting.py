@@ -21,10 +21,10 @@ from thermoseg.job.functions.declaration import as_declaration
 from thermoseg.job.functions.own_methods import in_this_process
 from thermoseg.job.model_file import Model, check_model, check_units, window_for
 from thermoseg.segmentation import PRETRAINED, get_method
-from thermoseg.segmentation.apply import Input, apply_method, is_spared
+from thermoseg.segmentation.apply import Input, apply_method, skips_faceless_frame
 from thermoseg.segmentation.method import Frame, Mask, Method, Window
 from thermoseg.segmentation.scaling import as_stored, to_grey
-from thermoseg.segmentation.scene import glimpse
+from thermoseg.segmentation.scene import prepare_quickly
 from thermoseg.settings import Settings, unknown
 from thermoseg.sources.options import Polarity, as_white_hot
 
@@ -199,13 +199,13 @@ def method_input(
     """
     if polarity == "black-hot":
         values = as_white_hot(values)
-    scene = glimpse(values)
+    scene = prepare_quickly(values)
     if polarity is None and scene.black_hot:
         raise UsageError(
             'a frame shows a dark face on a bright ground: pass polarity="black-hot", '
             'or polarity="white-hot" if it is right as it is'
         )
-    if window and not is_spared(method, scene.no_face):
+    if window and not skips_faceless_frame(method, scene.no_face):
         return Input(values, scale_by_window(values, window, model), scene.no_face)
     return Input(values, scene.grey, scene.no_face)
 

@@ -8,7 +8,7 @@ from thermoseg.phantoms.surfaces import Field, Frame, log_uniform, mottle
 
 
 def good_camera(rng: Generator, heat: Field) -> Frame:
-    """A sharp, quiet camera with a fixed gain."""
+    """Return the frame that a sharp, quiet camera with a fixed gain makes of a scene's `heat`."""
     unit = min(heat.shape) / 240
     glow = cv2.blur(heat, (round(14 * unit) | 1,) * 2)
     heat = 0.92 * cv2.GaussianBlur(heat, (0, 0), unit * rng.uniform(0.8, 1.3)) + 0.08 * glow
@@ -17,7 +17,11 @@ def good_camera(rng: Generator, heat: Field) -> Frame:
 
 
 def any_camera(rng: Generator, heat: Field, coarsest: float, noisiest: float = 7.0) -> Frame:
-    """Some camera, good or bad, whose own pixels are up to `coarsest` times as wide as the picture's."""
+    """Return the frame that a random camera, good or bad, makes of a scene's `heat`.
+
+    The camera's own pixels are up to `coarsest` times as wide as the frame's, and its noise has a standard
+    deviation of up to `noisiest`.
+    """
     shape = heat.shape
     coarse = log_uniform(rng, 1, coarsest) if rng.random() < 0.55 else 1.0
     heat = cv2.GaussianBlur(heat, (0, 0), coarse * log_uniform(rng, 0.3, 0.8 if coarse > 2 else 1.3))
@@ -45,7 +49,7 @@ def any_camera(rng: Generator, heat: Field, coarsest: float, noisiest: float = 7
 
 
 def _tone(rng: Generator, heat: Field) -> Frame:
-    """Choose a span of heat and a curve, as a person or an automatic gain would."""
+    """Map `heat` to 0..255 by a random span and curve, as a person or an automatic gain would choose them."""
     low = rng.uniform(-25, 25) if rng.random() < 0.7 else 25 + 140 * rng.random() ** 1.5
     high = rng.uniform(205, 300) if rng.random() < 0.87 else rng.uniform(185, 215)
     high = max(high, low + 60)

@@ -97,7 +97,7 @@ class ShownDataset:
             figures["methods"] = {name: row | self.gaps[name] for name, row in figures["methods"].items()}
         return [table for table in dataset_tables(self.view.name, figures) if table.name in names]
 
-    def note(self, purpose: str) -> dict[str, Any]:
+    def stored_facts(self, purpose: str) -> dict[str, Any]:
         """The attributes of the group that a stage stored for this dataset under the name `purpose`."""
         return self.view.store.attributes(self.view.record.derived[purpose])
 
@@ -125,7 +125,7 @@ class ShownDataset:
 
     @cached_property
     def _stored_intervals(self) -> dict[str, Any]:
-        return self.note(INTERVALS)
+        return self.stored_facts(INTERVALS)
 
     def _intervals_key(self, method: str) -> str:
         """The key under which the stored intervals hold a method: its position among the methods, as text."""

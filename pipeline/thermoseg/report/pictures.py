@@ -64,7 +64,7 @@ class Pictures:
         for purpose, (title, caption) in captions.items():
             if sheet := self.sheets.get(purpose):
                 (method,), (rows, aspect) = sheet.masks, self._read_thumbnails(purpose)
-                confidences = [score["confidence"] for score in self.shown.note(purpose)["scores"][0]]
+                confidences = [score["confidence"] for score in self.shown.stored_facts(purpose)["scores"][0]]
                 facts = zip(rows, self.shown.frame_names(sheet.frames), confidences, strict=True)
                 tiles = [Tile(row[-1], [name, f"confidence {value:.2f}"]) for row, name, value in facts]
                 svg = contact_sheet([tiles[at : at + 6] for at in range(0, len(tiles), 6)], aspect, width=178)
@@ -127,7 +127,8 @@ class Pictures:
         if shown.anonymous or "recognition" not in shown.view.record.derived:
             return
         tiles = []
-        for at, face in enumerate(shown.view.store.read(shown.note("recognition")["eigenfaces"], "faces")):
+        eigenfaces = shown.view.store.read(shown.stored_facts("recognition")["eigenfaces"], "faces")
+        for at, face in enumerate(eigenfaces):
             if face.any():
                 grey = 127.5 * (1 + face / np.abs(face).max()) if at else face
                 tiles.append(
@@ -168,7 +169,7 @@ class Pictures:
                 return "missing" if score["missing"] else "failed"
             return f"E1 {score['e1']:.{self.shown.digits}f}" if "e1" in score else ""
 
-        by_mask = self.shown.note(purpose)["scores"]
+        by_mask = self.shown.stored_facts(purpose)["scores"]
         frames = range(len(self.sheets[purpose].frames))
         return [[caption(scores[at]) if scores else "" for scores in by_mask] for at in frames]
 
@@ -176,4 +177,4 @@ class Pictures:
         """The stored thumbnails as data URLs, a row for each frame, and their height over width."""
         view = self.shown.view
         tiles = view.store.read(view.record.derived[purpose], "tiles")
-        return tiles.tolist(), self.shown.note(purpose)["aspect"]
+        return tiles.tolist(), self.shown.stored_facts(purpose)["aspect"]

@@ -28,7 +28,7 @@ def recognition(shown: ShownDataset) -> Iterator[PageItem]:
         yield f"Eigenface validation is shown from {FEWEST_FOR_AN_AUC} frames on: fewer say nothing."
         return
     yield from shown.tables("recognition", "artifacts")
-    rocs = {name: row["roc"] for name, row in shown.note("recognition")["subsets"][ALL].items()}
+    rocs = {name: row["roc"] for name, row in shown.stored_facts("recognition")["subsets"][ALL].items()}
     curves = [
         Series(name, _percent(roc["far"]), _percent(roc["tar"]), shown.styles[name])
         for name, roc in rocs.items()
@@ -58,7 +58,9 @@ def verification(shown: ShownDataset) -> Iterator[PageItem]:
         return
     yield from shown.tables("verification")
     rows = shown.figures["verification"]
-    curves_by_row = {name: shown.note(VERIFICATION_PREFIX + name)["figures"]["curves"] for name in rows}
+    curves_by_row = {
+        name: shown.stored_facts(VERIFICATION_PREFIX + name)["figures"]["curves"] for name in rows
+    }
     curves_by_row = {name: curves for name, curves in curves_by_row.items() if curves["threshold"]}
     if len({row["masks"] for row in rows.values()}) > 1:  # methods are compared, each in its own colour
         panels: dict[str, Curves] = {}

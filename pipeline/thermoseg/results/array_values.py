@@ -12,7 +12,7 @@ from thermoseg.measures import MEASURES
 from thermoseg.measures.faces import columns_with
 from thermoseg.results.array_layout import ArrayLayout
 from thermoseg.stages.measure.faces import faces_of, scales_of, tag_values, times_of
-from thermoseg.stages.measure.results import read_verdicts, with_verdicts
+from thermoseg.stages.measure.results import read_study_columns, with_stored_study_columns
 from thermoseg.stages.view import Positions, View
 
 ShardColumns = dict[str, NDArray[Any]]  # the first axis of each array counts the frames of one shard
@@ -110,7 +110,7 @@ class ShardReader:
         view, chosen = self._open_shard(shard)
         faces, columns = faces_of(view, {}), {}
         if batches := self.layout.shards[shard].followed_batches:
-            faces = with_verdicts(faces, read_verdicts(view.store, batches))
+            faces = with_stored_study_columns(faces, read_study_columns(view.store, batches))
         for name, dtype in face_column_types(self.layout).items():
             absent = "" if dtype is object else np.nan
             values: NDArray[Any] = np.full((view.frames, self.layout.face_places), absent, dtype)

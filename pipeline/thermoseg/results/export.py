@@ -12,7 +12,11 @@ from thermoseg.job.options import REFERENCE
 from thermoseg.results import export_files as tasks
 from thermoseg.sources.frame_names import NAMED_BY
 from thermoseg.stages.measure.faces import faces_of
-from thermoseg.stages.measure.results import followed_batches_by_shard, read_verdicts, with_verdicts
+from thermoseg.stages.measure.results import (
+    followed_batches_by_shard,
+    read_study_columns,
+    with_stored_study_columns,
+)
 from thermoseg.stages.segment.export_names import export_names, names_changed_by_other_shards
 from thermoseg.stages.view import View
 from thermoseg.store.keys import key_of
@@ -120,7 +124,11 @@ def _face_labels(view: View, corrections: list[str]) -> list[list[str]]:
     """For each frame, the mean of each of its faces in faces.csv as text, such as "34.2 C"."""
     labels: list[list[str]] = [[] for _ in range(len(view.catalogue))]
     faces = faces_of(view, {})
-    corrected = with_verdicts(faces, read_verdicts(view.store, corrections)) if corrections else faces
+    corrected = (
+        with_stored_study_columns(faces, read_study_columns(view.store, corrections))
+        if corrections
+        else faces
+    )
     for frame, raw, mean, unit in zip(
         faces.index, faces["mean"], corrected["mean"], faces["unit"], strict=True
     ):

@@ -23,7 +23,7 @@ from thermoseg.results.export_files import SIGNATURE
 from thermoseg.stages.illustrate.face_drawing import COLOURS, with_regions
 from thermoseg.stages.measure.faces import faces_of, recordings_of, times_of
 from thermoseg.stages.measure.recordings import RECORDINGS
-from thermoseg.stages.measure.results import read_verdicts, study_table, with_verdicts
+from thermoseg.stages.measure.results import read_study_columns, study_table, with_stored_study_columns
 from thermoseg.stages.view import View
 from thermoseg.store.keys import key_of
 from thermoseg.store.objects import Objects
@@ -95,7 +95,7 @@ def _encode(pictures: Iterator[Bytes], fps: float) -> bytes:
 
 
 def _draw_frames(view: View, recording: Row) -> Iterator[Bytes]:
-    verdicts = read_verdicts(view.store, [recording["batch"]]) if recording["faces"] else None
+    study_columns = read_study_columns(view.store, [recording["batch"]]) if recording["faces"] else None
     # The stills of a series lie in the order of their names, so their shards are read together.
     is_one_file = view.of_shards(view.filled[:1]).catalogue["path"].eq(recording["recording"]).any()
     for shard in view.by_shard() if is_one_file else [view]:
@@ -105,7 +105,9 @@ def _draw_frames(view: View, recording: Row) -> Iterator[Bytes]:
         rows = rows[np.argsort(times[rows], kind="stable")] if recording["is_timed"] else rows
         faces = faces_of(part, {})
         faces = faces[faces.index.isin(rows)]
-        faces_in = _by_frame(faces if verdicts is None else with_verdicts(faces, verdicts))
+        faces_in = _by_frame(
+            faces if study_columns is None else with_stored_study_columns(faces, study_columns)
+        )
         for row, (frame, _) in zip(rows.tolist(), part.picks(rows).load(view.store), strict=True):
             when = f"{times[row]:.1f} s" if recording["is_timed"] else f"frame {numbers[row]}"
             yield _draw_frame(frame, when, faces_in.get(row, []))

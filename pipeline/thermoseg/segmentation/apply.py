@@ -19,7 +19,7 @@ class Input(NamedTuple):
     no_face: bool = False
 
 
-def is_spared(method: Method[Any], no_face: bool) -> bool:
+def skips_faceless_frame(method: Method[Any], no_face: bool) -> bool:
     """Whether a frame gets an empty mask without a call of the method.
 
     That is so if the frame is flagged `no_face`, unless the method finds faces by itself.
@@ -42,7 +42,7 @@ def apply_method(
     given = [
         frame.values if method.input == "raw" else frame.grey
         for frame in frames
-        if not is_spared(method, frame.no_face)
+        if not skips_faceless_frame(method, frame.no_face)
     ]
     if method.batched and given:
         results = iter(_as_a_batch(method, params, model, given, steps))
@@ -50,7 +50,7 @@ def apply_method(
         results = (_alone(method, params, model, frame, steps) for frame in given)
     return [
         Applied(Segmented(np.zeros(frame.grey.shape, bool)), None)
-        if is_spared(method, frame.no_face)
+        if skips_faceless_frame(method, frame.no_face)
         else next(results)
         for frame in frames
     ]

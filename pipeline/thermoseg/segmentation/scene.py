@@ -34,7 +34,7 @@ class Scene(NamedTuple):
     black_hot: bool = False
 
 
-class _Glance(NamedTuple):
+class _Warmth(NamedTuple):
     """A thumbnail, the level above which it is warm, and the step that an edge needs to count."""
 
     thumbnail: Frame
@@ -52,9 +52,9 @@ def prepare(values: Values, window: Window | None = None) -> Scene:
     """
     grey = to_grey(values)
     thumbnail = _shrink(grey)
-    glance = _glance(thumbnail, _noise(values, grey))
-    no_face = not glance.has_warm_shape()
-    radii = [] if no_face else _warm_blob_radii(glance)
+    warmth = _warmth_of(thumbnail, _noise(values, grey))
+    no_face = not warmth.has_warm_shape()
+    radii = [] if no_face else _warm_blob_radii(warmth)
     return Scene(
         grey if window is None else to_grey(values, window),
         no_face,
@@ -64,11 +64,11 @@ def prepare(values: Values, window: Window | None = None) -> Scene:
     )
 
 
-def glimpse(values: Values) -> Scene:
+def prepare_quickly(values: Values) -> Scene:
     """`prepare` without counting and sizing the faces."""
     grey = to_grey(values)
     thumbnail = _shrink(grey)
-    no_face = not _glance(thumbnail, _noise(values, grey)).has_warm_shape()
+    no_face = not _warmth_of(thumbnail, _noise(values, grey)).has_warm_shape()
     return Scene(grey, no_face, black_hot=_is_black_hot(grey, thumbnail))
 
 
@@ -88,15 +88,15 @@ def _shrink(grey: Frame) -> Frame:
     return thumbnail
 
 
-def _glance(thumbnail: Frame, noise: float) -> _Glance:
+def _warmth_of(thumbnail: Frame, noise: float) -> _Warmth:
     background, peak = kernels.background_and_peak(thumbnail, np.zeros(256, np.int32))
     step = max(MIN_EDGE_TO_NOISE * noise, MIN_EDGE_TO_RANGE * (peak - background))
-    return _Glance(thumbnail, background + WARM_LEVEL * (peak - background), step)
+    return _Warmth(thumbnail, background + WARM_LEVEL * (peak - background), step)
 
 
-def _warm_blob_radii(glance: _Glance) -> list[float]:
+def _warm_blob_radii(warmth: _Warmth) -> list[float]:
     """The radii of the warm blobs that stand side by side, largest first."""
-    warm = cv2.morphologyEx((glance.thumbnail > glance.warm).view(np.uint8), cv2.MORPH_CLOSE, _SQUARE)
+    warm = cv2.morphologyEx((warmth.thumbnail > warmth.warm).view(np.uint8), cv2.MORPH_CLOSE, _SQUARE)
     outlines, _ = cv2.findContours(warm, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
     blobs = []
     for outline in sorted(outlines, key=len, reverse=True)[:8]:

@@ -13,7 +13,10 @@ N = TypeVar("N", bound=Network)
 
 
 def to_onnx(network: Network) -> bytes:
-    """Each weight keeps its name in torch, so that training can go on from the file."""
+    """Return the bytes of an ONNX file that holds the network.
+
+    Each weight keeps its name in torch, so that training can go on from the file.
+    """
     weights = {name: value for name, value in network.state_dict().items() if value.is_floating_point()}
     nodes = []
     for node in fx.symbolic_trace(network).graph.nodes:
@@ -43,7 +46,10 @@ def to_onnx(network: Network) -> bytes:
 
 
 def from_onnx(kind: type[N], content: bytes) -> N:
-    """The file may hold a smaller network of the same design. What it lacks keeps its random start."""
+    """Return a network of the class `kind`, with the weights in the ONNX file `content`.
+
+    The file may hold a smaller network of the same design. What it lacks keeps its random start.
+    """
     saved = {
         each.name: numpy_helper.to_array(each) for each in onnx.load_from_string(content).graph.initializer
     }

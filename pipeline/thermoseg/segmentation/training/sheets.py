@@ -22,7 +22,7 @@ _SHEET = pyramid(np.zeros(FINDER_VIEW, np.uint8))[0].shape
 
 
 class Sheets:
-    """Deals out batches."""
+    """Deals out batches of `count` examples for the finder, drawn from phantoms."""
 
     def __init__(self, rng: Generator, count: int) -> None:
         self._rng = rng
@@ -81,7 +81,7 @@ def _portrait_or_lookalike(rng: Generator, studio: Studio) -> RenderedScene:
 
 
 def _any_angle(rng: Generator) -> float:
-    """Most cameras are upright, and most of the others are mounted at a quarter turn."""
+    """Return a random roll for the camera, in radians: none, some quarter turns, or any angle."""
     kind = rng.choice(["upright", "quarter", "any"], p=[0.38, 0.27, 0.35])
     if kind == "any":
         return rng.uniform(-np.pi, np.pi)

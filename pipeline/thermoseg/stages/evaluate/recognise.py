@@ -103,17 +103,17 @@ def recognise(context: Context, view: View, totals: Totals) -> Additions:
     settings = Eigenfaces(**options.model_dump(include=set(Eigenfaces.model_fields)))
     if sample.share < 1:  # the sampling error is larger than what the inexact protocol adds
         settings = settings.model_copy(update={"exact_limit": 0})
-    note = _validate(context, view, members, [*masks, UNSEGMENTED], gallery, settings)
+    figures_group = _validate(context, view, members, [*masks, UNSEGMENTED], gallery, settings)
     about: dict[str, Any] = {
         "frames": len(members.order),
         "subjects": int(members.subjects.max()) + 1,
         "gallery": gallery,
         "sessions": members.rule,
-        "protocol": context.store.attributes(note)["subsets"][ALL][UNSEGMENTED]["protocol"],
+        "protocol": context.store.attributes(figures_group)["subsets"][ALL][UNSEGMENTED]["protocol"],
     }
     if sample.share < 1:
         about["sampled_from"] = sum(frames.values())
-    return Additions({"recognition": about}, {"recognition": note}, {VECTORS.name: vectors.group})
+    return Additions({"recognition": about}, {"recognition": figures_group}, {VECTORS.name: vectors.group})
 
 
 def _skipped(reason: str) -> Additions:
@@ -143,7 +143,7 @@ def _validate(
     }
     scaling = SCENE_VERSION, view.settings.window
     inputs = members.key, scaling, rows.index(gallery), settings.model_dump_json(), VERSION
-    note, is_stored, _ = look_up(
+    figures_group, is_stored, _ = look_up(
         context.store,
         "recognition",
         inputs,
@@ -151,7 +151,7 @@ def _validate(
         [(name, key_of_array(each)) for name, each in subsets.items()],
     )
     if is_stored:
-        return note
+        return figures_group
     tasks, groups = {}, {subset: list[str]() for subset in subsets}
     for subset, chosen in subsets.items():
         # All rows share one decomposition, until the vectors would no longer fit a worker.
@@ -174,8 +174,8 @@ def _validate(
         for subset in subsets
     }
     faces = next(group for group in groups[ALL] if "variables" in found[group])
-    context.store.write(note, attributes={"subsets": figures, "eigenfaces": faces, "parts": [faces]})
-    return note
+    context.store.write(figures_group, attributes={"subsets": figures, "eigenfaces": faces, "parts": [faces]})
+    return figures_group
 
 
 def _plan_task(context: Context, group: str, task: _ValidationTask) -> MapReduce:

@@ -46,8 +46,8 @@ def evaluate(context: Context, view: View) -> Additions:
     """Run recognition on a dataset, and add the results to the methods' figures that `describe` made."""
     found = recognise(context, view, Totals(view.reduced(TOTALS.name)))
     figures = deepcopy(view.record.figures) | dict(found.figures)
-    if note := found.derived.get("recognition"):
-        for subset, rows in context.store.attributes(note)["subsets"].items():
+    if figures_group := found.derived.get("recognition"):
+        for subset, rows in context.store.attributes(figures_group)["subsets"].items():
             for name, row in rows.items():
                 values = {measure: row[measure] for measure in RECOGNITION_MEASURES}
                 figures_of_row(figures, name).update(values if subset == ALL else {subset: values})

@@ -67,7 +67,7 @@ def verify(context: Context, view: View) -> Additions:
 
     sample = Sample.of(frames, options.sample)
     modalities: tuple[Modality, ...] = ("precropped",) if options.precropped else ("head", "face")
-    rows, notes, reductions = {}, {}, {}
+    rows, groups, reductions = {}, {}, {}
     for source, (name, configuration), modality in product(sources, options.chosen.items(), modalities):
         row, crop = _row_name(options, modality, name, source, sources[0]), configuration.crop_for(modality)
         reductions[VERIFICATION_PREFIX + row], table = reduce_shards(
@@ -89,13 +89,13 @@ def verify(context: Context, view: View) -> Additions:
             crop,
             configuration.model_dump_json(exclude={"face"}),
         )
-        note, is_stored, _ = look_up(
+        group, is_stored, _ = look_up(
             context.store, "verification", inputs, VERSION, options.seed, options.repeats
         )
-        notes[VERIFICATION_PREFIX + row] = note
+        groups[VERIFICATION_PREFIX + row] = group
         if not is_stored:
-            _run_experiment(context, f"{view.name}: {row}", note, members, configuration.matching, options)
-        figures = context.store.attributes(note)["figures"]
+            _run_experiment(context, f"{view.name}: {row}", group, members, configuration.matching, options)
+        figures = context.store.attributes(group)["figures"]
         del figures["curves"]
         about: dict[str, Any] = {"modality": modality, "crop": crop, "masks": source, "configuration": name}
         about |= {"frames": len(members.order), "sessions": members.rule}
@@ -104,7 +104,7 @@ def verify(context: Context, view: View) -> Additions:
         frames = members.table["subject"].value_counts().to_dict()
     single_frame_subjects = sorted(subject for subject, count in frames.items() if count == 1)
     return Additions(
-        {"verification": rows, "single_frame_subjects": single_frame_subjects}, notes, reductions
+        {"verification": rows, "single_frame_subjects": single_frame_subjects}, groups, reductions
     )
 
 
@@ -137,9 +137,9 @@ def _mask_sources(view: View, options: Verification, totals: Totals) -> list[str
 
 
 def _run_experiment(
-    context: Context, label: str, note: str, members: Members, matching: Matching, options: Verification
+    context: Context, label: str, group: str, members: Members, matching: Matching, options: Verification
 ) -> None:
-    """Verify the sampled frames `options.repeats` times, and store the summary as the group `note`.
+    """Verify the sampled frames `options.repeats` times, and store the summary as `group`.
 
     Each repeat is a task with its own random split into gallery and probes. `label` begins the names of the
     progress bars.
@@ -147,7 +147,7 @@ def _run_experiment(
     shared = (context.store, members.parts, members.order, members.subjects, members.sessions, options.seed)
     calls = [(*shared, repeat, matching) for repeat in range(options.repeats)]
     repeats = context.pool.map(f"{label}: verifying", _run_repeat, calls)
-    context.pool.map(f"{label}: summing up", _store_summary, [(context.store, note, repeats)])
+    context.pool.map(f"{label}: summing up", _store_summary, [(context.store, group, repeats)])
 
 
 @lru_cache(1)

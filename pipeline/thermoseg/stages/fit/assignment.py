@@ -93,7 +93,7 @@ class Assignment:
     @property
     def _final_learnt_from_dataset(self) -> bool:
         """Whether the final model was fitted to this dataset, and comes from no file or other dataset."""
-        return bool(self.final and self.final.note and not self.final.frames)
+        return bool(self.final and self.final.fitting and not self.final.frames)
 
     def routes(self, store: Store, catalogue: pd.DataFrame, plain: Routes) -> Routes:
         """Decide which model segments each frame of a shard, starting from the shard's `plain_routes`.
@@ -142,7 +142,7 @@ class Assignment:
             window=final.window,
             fitted_to=final.fitted_to,
             scored_fit=next((each.fitted_to for each in self.methods if each.fitted_to in STAND_INS), None),
-            fit=final.note,
+            fit=final.fitting,
             frames=final.frames,
             other_fits=self.held_out_fits(),
             regions=final.variant.regions,
@@ -150,5 +150,5 @@ class Assignment:
 
     def held_out_fits(self) -> list[str]:
         """Return the store's groups for the held-out models: each model, and the facts of its fitting."""
-        fitted = [method for method in self.held_out.values() if method.note]
-        return sorted({group for method in fitted for group in (method.model, method.note) if group})
+        fitted = [method for method in self.held_out.values() if method.fitting]
+        return sorted({group for method in fitted for group in (method.model, method.fitting) if group})

@@ -88,14 +88,14 @@ def merge_summaries(merge: Merge, batches: Sequence[Summaries]) -> Summaries:
 def finish_model(
     batches: Sequence[Summaries],
     store: Store,
-    note: str,
+    fitting: str,
     variant: Variant,
     summary_numbers: list[int],
     frames: int,
 ) -> None:
     """Make a model from the summaries that have the given numbers, and store the model.
 
-    Then the group `note` is written, which points to the model and records that it learnt from so many
+    Then the group `fitting` is written, which points to the model and records that it learnt from so many
     `frames`. A later run finds the model by that group.
     """
     trainer = variant.method.trainer
@@ -105,4 +105,4 @@ def finish_model(
     facts: dict[str, Any] = {"model": model, "frames": frames}
     if summary.keys() >= {"face", "background"}:
         facts["histograms"] = {name: summary[name].tolist() for name in ("face", "background")}
-    store.write(note, attributes=facts)
+    store.write(fitting, attributes=facts)

@@ -21,7 +21,7 @@ class Fitted(NamedTuple):
     window: Window | None  # the range of values that becomes grey levels, if that range is fixed
     model: str | None = None  # the model's group in the store; None for a method without a model
     fitted_to: str | None = None  # "reference", `PINNED` or one of `STAND_INS`
-    note: str | None = None  # the group that names the model and describes the fitting
+    fitting: str | None = None  # the group that names the model and describes the fitting
     frames: str | None = None  # for a model from elsewhere, the table of the frames that it was fitted to
     key: str = ""  # set by `keyed`
 

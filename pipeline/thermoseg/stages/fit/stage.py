@@ -39,7 +39,7 @@ class Fitter:
 
     def __init__(self, context: Context, view: View, examples: Examples) -> None:
         self.context, self.view, self.examples = context, view, examples
-        self._to_fit: dict[Summariser, dict[str, _ModelToFit]] = defaultdict(dict)  # each by its note's group
+        self._to_fit: dict[Summariser, dict[str, _ModelToFit]] = defaultdict(dict)  # each by its `fitting`
 
     def request(self, name: str, variant: Variant, groups: TrainingGroups) -> Callable[[], Fitted]:
         """Ask for a method that is fitted to some training groups.
@@ -61,14 +61,14 @@ class Fitter:
             return without_model.keyed
         teacher_version = None if groups else get_method(PRETRAINED).version
         content = self.examples.content_key(groups), teacher_version, SCENE_VERSION, window
-        note, _, facts = look_up(
+        fitting, _, facts = look_up(
             store, "fit", trainer.version or variant_key(variant, trainer.reads), content
         )
         if not _is_fitted(store, facts):
             summariser = Summariser(trainer.summarise, trainer.merge, variant.method.input == "raw")
-            self._to_fit[summariser][note] = _ModelToFit(name, without_model.variant, groups)
-        fitted = without_model._replace(fitted_to=fitted_to, note=note)
-        return lambda: fitted._replace(model=store.attributes(note)["model"]).keyed()
+            self._to_fit[summariser][fitting] = _ModelToFit(name, without_model.variant, groups)
+        fitted = without_model._replace(fitted_to=fitted_to, fitting=fitting)
+        return lambda: fitted._replace(model=store.attributes(fitting)["model"]).keyed()
 
     @property
     def _has_faces(self) -> bool:
@@ -95,11 +95,11 @@ class Fitter:
             if examples.teaching_frames.empty:
                 calls.append((None, summariser, {}, False))
         finishes, largest = [], dict[str, tuple[Trainer[Any], int]]()
-        for note, (name, variant, groups) in models.items():
+        for fitting, (name, variant, groups) in models.items():
             labelled = examples.count_frames(groups)
             summaries = sorted({summary_numbers[group] for group in groups}) or [WITHOUT_LABELS]
             frames = labelled or len(examples.teaching_frames) or PHANTOM_SUBJECTS
-            finishes.append((store, note, variant, summaries, frames))
+            finishes.append((store, fitting, variant, summaries, frames))
             if trainer := variant.method.trainer:
                 largest[name] = trainer, max(labelled, largest.get(name, (trainer, 0))[1])
         for name, (trainer, labelled) in largest.items():

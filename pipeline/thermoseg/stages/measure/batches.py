@@ -38,6 +38,7 @@ from thermoseg.store.tables import joined, packed
 
 ROWS_IN_A_CSV_PART = 16_384  # of faces.csv, so that the client holds little of a long recording at a time
 FACE_KEY = ["path", "number", "face"]
+STUDY_COLUMNS = "verdicts"  # the stored name of the table of what following adds to each face
 
 
 class BatchContent(NamedTuple):
@@ -58,7 +59,7 @@ def follow_batch(
 
     `view` holds the batch's shards, `schedules` each recording's events, and `tags` the catalogue's column
     for each tag. The group gets the batch's rows of faces.csv in parts, tables of sums and curves, and the
-    table "verdicts" with each face's track, quality, condition and blackbody correction.
+    table `STUDY_COLUMNS`, with each face's track, quality, condition and blackbody correction.
     """
     frames, faces, glances = _read_batch(view, batch, tags)
     columns = {name: faces[name].to_numpy() for name in READ_COLUMNS}
@@ -89,12 +90,12 @@ def follow_batch(
             notes.add_recording(name, own, conditions[frame_rows], followed)
 
     faces = with_study_columns(faces, track, quality, conditions[faces.index], correction)
-    verdicts = faces[[*FACE_KEY, *ADDED]].assign(correction=correction)
+    study_columns = faces[[*FACE_KEY, *ADDED]].assign(correction=correction)
     labels = faces[["subject", "number", "time", "unit", "median", *ADDED]].assign(
         recording=frames["recording"].array[faces.index], is_participant=is_participant
     )
     tables = _summarise(frames, labels, usable_values(faces, regions_in(faces)), notes) | {
-        "verdicts": verdicts
+        STUDY_COLUMNS: study_columns
     }
     files = {name: packed(table) for name, table in tables.items() if len(table)}
     header, starts = encode_csv(faces[:0])[0], range(0, len(faces), ROWS_IN_A_CSV_PART)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import pandas as pd
 
 from thermoseg.measures.study.columns import ADDED, with_study_columns
-from thermoseg.stages.measure.batches import FACE_KEY
+from thermoseg.stages.measure.batches import FACE_KEY, STUDY_COLUMNS
 from thermoseg.stages.measure.faces import faces_of
 from thermoseg.stages.measure.recordings import RECORDINGS, batches_in
 from thermoseg.stages.measure.summary import CONDITIONS_CSV
@@ -48,20 +48,20 @@ def followed_batches_by_shard(view: View) -> dict[int, list[str]]:
     return by_shard
 
 
-def read_verdicts(store: Store, batches: list[str]) -> pd.DataFrame:
+def read_study_columns(store: Store, batches: list[str]) -> pd.DataFrame:
     """Read each face's track, quality, condition and blackbody `correction` from the groups `batches`.
 
     The columns `FACE_KEY` say which face a row is about.
     """
-    return joined(store.map_requests(lambda batch: read_table(store, batch, name="verdicts"), batches))
+    return joined(store.map_requests(lambda batch: read_table(store, batch, name=STUDY_COLUMNS), batches))
 
 
-def with_verdicts(faces: pd.DataFrame, verdicts: pd.DataFrame) -> pd.DataFrame:
+def with_stored_study_columns(faces: pd.DataFrame, study_columns: pd.DataFrame) -> pd.DataFrame:
     """Return rows of faces.csv with track, quality and condition added, and with temperatures corrected.
 
-    `faces` comes from `faces_of`, and `verdicts` from `read_verdicts`.
+    `faces` comes from `faces_of`, and `study_columns` from `read_study_columns`.
     """
-    own = faces[FACE_KEY].merge(verdicts, "left", on=FACE_KEY)
+    own = faces[FACE_KEY].merge(study_columns, "left", on=FACE_KEY)
     track, quality, condition, correction = (own[name].to_numpy() for name in (*ADDED, "correction"))
     return with_study_columns(faces, track, quality, condition, correction)
 
@@ -72,7 +72,7 @@ def followed_faces(view: View, tags: dict[str, str]) -> pd.DataFrame:
     `tags` gives the catalogue's column for each tag that the rows are to have.
     """
     faces, batches = faces_of(view, tags), followed_batches(view)
-    return with_verdicts(faces, read_verdicts(view.store, batches)) if batches else faces
+    return with_stored_study_columns(faces, read_study_columns(view.store, batches)) if batches else faces
 
 
 def faces_csv(views: Iterable[View]) -> Iterator[bytes | memoryview]:

@@ -13,7 +13,7 @@ from thermoseg.job.functions.isolation import FunctionError
 from thermoseg.job.functions.process import describe_error
 from thermoseg.job.model_file import check_units
 from thermoseg.measures.faces import measure_faces
-from thermoseg.segmentation.apply import Input, apply_method, is_spared
+from thermoseg.segmentation.apply import Input, apply_method, skips_faceless_frame
 from thermoseg.segmentation.method import Applied, Arrays, Frame, Mask, Window
 from thermoseg.segmentation.scaling import to_grey
 from thermoseg.segmentation.standard_face import atlas_with
@@ -41,7 +41,11 @@ class BlockPixels:
     def input_for(self, method: Fitted, frame: Row) -> Input:
         """Return one frame as `method` takes it. `frame` is a row of the catalogue."""
         values, place = self.values[frame["row"]], (frame["row"], method.window)
-        if method.window and not self.window and not is_spared(method.variant.method, frame["no_face"]):
+        if (
+            method.window
+            and not self.window
+            and not skips_faceless_frame(method.variant.method, frame["no_face"])
+        ):
             check_units(values, method.window)  # this window came with a pinned model
         if place not in self._greys:
             self._greys[place] = to_grey(values, method.window)
