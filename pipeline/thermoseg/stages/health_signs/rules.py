@@ -22,15 +22,15 @@ def judge_flag(history: SignHistory, wording: str, least_rate: float, most_rate:
     The archive's rate is taken to lie between `least_rate` and `most_rate`. `wording` ends the finding's
     sentence, which begins like "3 of 40 new frames".
     """
-    count, oddities = 0, []
+    flagged, oddities = 0, []
     for new, old in history.histograms():
         usual = new.usual_range(high=0)
-        count = new.count_outside(usual)
+        flagged += (count := new.count_outside(usual))
         old_rate = old.count_outside(usual) / (old.frames or 1)
         if is_too_many(count, new.frames, max(least_rate, min(old_rate, most_rate))):
             against = f", against {old_rate:.1%} before" if old_rate >= 0.001 else ""
             oddities.append(Oddity(f"{history.out_of_all(count)} {wording}{against}.", count, [usual]))
-    return Judgement(count, oddities)
+    return Judgement(flagged, oddities)
 
 
 def judge_confidence(history: SignHistory) -> Judgement:
