@@ -9,6 +9,7 @@ import xarray as xr
 
 import thermoseg
 from thermoseg.commands.exporting import export
+from thermoseg.commands.forget import forget
 from thermoseg.phantoms.recordings import draw_recording
 from thermoseg.stages import context
 from thermoseg.stages.ingest import cutting
@@ -73,3 +74,25 @@ def test_tracks_and_corrected_temperatures_are_those_of_faces_csv_also_in_an_exp
     assert data["face_track"][5, 0].isnull()
     export(results, results.job.cluster, str(study.root / "all.zarr"), "zarr", "masks", None, None, None)
     xr.testing.assert_equal(xr.open_zarr(study.root / "all.zarr", consolidated=False), data)
+
+
+@pytest.mark.parametrize("blackbody", [None, {"x": 8, "y": 8, "radius": 4, "celsius": 36.0}])
+def test_after_forget_an_earlier_run_gives_the_others_temperatures_but_never_uncorrected(study, blackbody):
+    frames = draw_recording(6, shape=(120, 160)).frames
+    frames[:, :16, :16] = 30_800
+    study.rows = [{"image": f"images/{name}.tif", "subject": name} for name in ("ada", "bob")]
+    for row, own in zip(study.rows, (frames[::2], frames[1::2]), strict=True):
+        tifffile.imwrite(study.folder / row["image"], own, photometric="minisblack")
+    study.dataset |= {"unit": "centikelvin", "fps": 4, "blackbody": blackbody}
+    study.run(stage="report", select=["pretrained"])
+    results = study.run(stage="report", select=["pretrained", "cho"])
+    before = thermoseg.open(study.out, run=1)["face_median"].isel(frame=slice(3)).load()
+    assert before.count() == 3
+
+    assert forget(results.job, ["bob"], lambda proposal: True)
+    earlier, latest = (thermoseg.open(study.out, run=number) for number in (1, 2))
+    np.testing.assert_array_equal(latest["face_median"], before)
+    if blackbody:
+        assert "face_median" not in earlier
+    else:
+        np.testing.assert_array_equal(earlier["face_median"], before)

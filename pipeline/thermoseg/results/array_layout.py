@@ -109,7 +109,10 @@ def survey_shard(view: View, shape: FrameShape) -> ShardSurvey:
 def lay_out_arrays(view: View, shape: FrameShape, surveys: Iterable[ShardSurvey]) -> ArrayLayout:
     """Combine the surveys of all of a view's shards that have frames, given in the shards' order."""
     surveys, batches = list(surveys), followed_batches_by_shard(view)
-    has_faces = "temperatures" in view.record.figures
+    has_tracks = STUDY in view.record.reductions
+    # `forget` takes an earlier run's tracks, and with them the corrections by a blackbody.
+    lacks_corrections = view.settings.blackbody is not None and not has_tracks
+    has_faces = view.face_finder is not None and not lacks_corrections
     return ArrayLayout(
         view=view.of_shards([]),
         shards=[
@@ -122,6 +125,6 @@ def lay_out_arrays(view: View, shape: FrameShape, surveys: Iterable[ShardSurvey]
         tags=view.of_shards(view.filled[:1]).tags,
         has_references=any(survey.has_references for survey in surveys),
         has_void=any(survey.has_void for survey in surveys),
-        has_tracks=STUDY in view.record.reductions,
+        has_tracks=has_tracks,
         face_places=max(1, *(survey.most_faces for survey in surveys)) if has_faces else 0,
     )
