@@ -1,7 +1,7 @@
 """formatN.zip is an OUT of store format N, which every later version must open whole. Never write one again.
 
 Each holds three runs on synthetic frames, the first with verification and a report, and a forgotten subject.
-The last has a gate against run 1. format2-frames.zip has the files that run 1 of format 2 read.
+The last has a gate against run 1. format2-frames.zip has the files that run 1 of formats 2 and 3 read.
 """
 
 import hashlib
@@ -19,7 +19,7 @@ from thermoseg.job.files import with_overrides, with_settings
 from thermoseg.store.groups import FORMAT
 
 
-@pytest.fixture(params=[1, 2])
+@pytest.fixture(params=[1, 2, 3])
 def version(request):
     return request.param
 
@@ -68,7 +68,7 @@ def test_a_later_run_stores_no_frame_again_and_meets_its_baseline(out, version, 
         save(tmp_path / f"faces/images/{at}.png", frame["thermogram"].values)
         save(tmp_path / f"faces/masks/{at}.png", frame["reference"].values)
         rows.append(f"images/{at}.png,masks/{at}.png,{frame['subject'].item()},{frame['split'].item()}")
-    if version == 2:  # moved files are found by their bytes, and builds of Pillow write different ones
+    if version >= 2:  # moved files are found by their bytes, and builds of Pillow write different ones
         shutil.unpack_archive(Path(__file__).with_name("format2-frames.zip"), tmp_path / "faces/images")
     (tmp_path / "faces/manifest.csv").write_text("\n".join(rows))
     gates = {"baseline": 1, "require": [{"method": "cho", "measure": "e1", "within": 1}]}
@@ -94,3 +94,9 @@ def test_another_person_can_be_forgotten_in_it(out):
     assert done.returncode == 0, done.stderr
     assert set(thermoseg.open(out)["subject"].values) == set(others)
     assert command("status", out, "--check", "--workers", 1).returncode == 0
+
+
+def test_a_store_that_has_been_written_to_is_one_that_version_0_2_refuses(out):
+    """It reads format 2, but not today's records: its `prune` would stop halfway, and block later runs."""
+    assert command("prune", out, "--keep", 1, "--yes", "--workers", 1).returncode == 0
+    assert json.loads((out / "store.zarr/zarr.json").read_text())["attributes"]["thermoseg_format"] > 2

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from thermoseg.errors import ThermosegError, UsageError
-from thermoseg.store.groups import DamageError, Kind, Store
+from thermoseg.store.groups import FORMAT, DamageError, Kind, Store
 from thermoseg.store.out import claim, open_store
 from thermoseg.store.tables import read_table, write_table
 
@@ -71,8 +71,9 @@ def test_somebody_elses_folder_is_left_untouched(tmp_path, name):
 def test_a_newer_format_is_refused(tmp_path):
     with claim(tmp_path, None, False):
         path = tmp_path / "store.zarr/zarr.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"attributes": {"thermoseg_format": 3}}))
-    with pytest.raises(ThermosegError, match="format 3, newer"):
+    newer = {"attributes": {"thermoseg_format": FORMAT + 1}}
+    path.write_text(json.dumps(json.loads(path.read_text()) | newer))
+    with pytest.raises(ThermosegError, match=f"format {FORMAT + 1}, newer"):
         open_store(tmp_path)
-    with pytest.raises(ThermosegError, match="format 3, newer"), claim(tmp_path, None, False):
+    with pytest.raises(ThermosegError, match=f"format {FORMAT + 1}, newer"), claim(tmp_path, None, False):
         pass

@@ -16,7 +16,7 @@ from thermoseg.store import arrays
 from thermoseg.store.keys import key_of
 from thermoseg.store.objects import Objects, is_remote
 
-FORMAT = 2
+FORMAT = 3  # the layout of format 2, with jobs, findings and removals that version 0.2 cannot read
 METADATA = "zarr.json"
 T = TypeVar("T")
 
