@@ -26,3 +26,18 @@ def test_only_the_needed_blocks_are_unpacked_in_whatever_order_threads_stored_th
     first, last = partial.unpack_rows(packed, 1 << 16, [5, 190])
     assert (bytes(first), bytes(last)) == (stack[5].tobytes(), stack[190].tobytes())
     assert len(first.obj) == 2 << 17
+
+
+@pytest.mark.parametrize(("shape", "dtype"), [((480, 640), np.uint16), ((240, 320), np.uint8)])
+def test_reading_one_frame_unpacks_no_part_of_another(shape, dtype):
+    stack = np.random.default_rng(0).integers(9, size=(5, *shape), dtype=dtype)
+    _, chunk = arrays.encode(stack, ["frame", "y", "x"])
+    for number, frame in enumerate(stack):
+        (row,) = partial.unpack_rows(memoryview(chunk)[:-4], frame.nbytes, [number])
+        assert bytes(row.obj) == frame.tobytes()
+
+
+def test_pictures_of_an_odd_size_pack_as_well_as_others():
+    stack = np.random.default_rng(0).integers(8, size=(27, 480, 640), dtype=np.uint16)
+    even, odd = (len(arrays.encode(each, ["frame", "y", "x"])[1]) for each in (stack, stack[:, 1:, 1:]))
+    assert odd < 1.02 * even

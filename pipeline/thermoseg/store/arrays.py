@@ -17,6 +17,8 @@ from thermoseg.store.partial_reads import unpack_rows
 
 blosc.use_threads = False
 BLOCK_BYTES = 1 << 18  # a third quicker than blosc's own choice, and no larger
+PICTURE_BLOCK_BYTES = 1 << 17  # frames are often read singly, and unpack five times as slowly as masks
+MOST_BLOCK_BYTES = 1 << 22  # a longer row is cut into several blocks
 
 
 def encode(array: NDArray[Any], dimensions: list[str], is_file: bool = False) -> tuple[dict[str, Any], bytes]:
@@ -31,15 +33,14 @@ def encode(array: NDArray[Any], dimensions: list[str], is_file: bool = False) ->
     width = 1 if text else array.itemsize
     # The client unpacks every row of the CSV files, which lz4 does four times as fast.
     packer, level = ("lz4", 9) if is_file else ("zstd", 1)
-    packed = Blosc(packer, level, Blosc.BITSHUFFLE if shuffled else Blosc.NOSHUFFLE, BLOCK_BYTES).encode(
-        plain
-    )
+    shuffle, block_bytes = Blosc.BITSHUFFLE if shuffled else Blosc.NOSHUFFLE, _block_bytes(array)
+    packed = Blosc(packer, level, shuffle, block_bytes).encode(plain)
     packing = {
         "cname": packer,
         "clevel": level,
         "shuffle": "bitshuffle" if shuffled else "noshuffle",
         "typesize": width,
-        "blocksize": BLOCK_BYTES,
+        "blocksize": block_bytes,
     }
     layout = {"name": "vlen-utf8", "configuration": {}}
     if not text:
@@ -56,6 +57,17 @@ def encode(array: NDArray[Any], dimensions: list[str], is_file: bool = False) ->
         "dimension_names": dimensions,
     }
     return metadata, packed + _checksum(packed)
+
+
+def _block_bytes(array: NDArray[Any]) -> int:
+    """How many bytes Blosc compresses at a time: whole rows, so that reading a picture unpacks few others."""
+    row_values = prod(array.shape[1:])
+    row_bytes = row_values * array.itemsize
+    # Blosc shuffles a block's bits only if the number of its values is a multiple of eight.
+    if row_values % 8 or not 0 < row_bytes <= MOST_BLOCK_BYTES:
+        return BLOCK_BYTES
+    usual = BLOCK_BYTES if array.dtype == bool else PICTURE_BLOCK_BYTES
+    return max(1, usual // row_bytes) * row_bytes
 
 
 def chunk_name(metadata: dict[str, Any]) -> str:

@@ -28,7 +28,7 @@ def unpack_rows(packed: memoryview, row_bytes: int, rows: Sequence[int]) -> list
     needed = np.zeros(len(starts), bool)
     for row in rows:
         needed[row * row_bytes // block_bytes : ((row + 1) * row_bytes - 1) // block_bytes + 1] = True
-    needed[0] |= not needed[:-1].any()  # the last block is short, and a chunk must hold a whole one
+    needed[0] |= not needed[: whole // block_bytes].any()  # a chunk must hold a block that is not cut short
 
     blocks = [packed[start:end] for start, end in zip(starts[needed], ends[needed], strict=True)]
     offsets = np.cumsum([_HEADER.size + 4 * len(blocks), *map(len, blocks)]).astype("<i4")
