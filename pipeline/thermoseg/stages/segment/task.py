@@ -64,9 +64,10 @@ def score_batch(store: Store, task: SegmentTask, index: int, count: int) -> Batc
     if not sources:
         return {}
     view = task.view.fresh()
-    catalogue = rows_of(view.catalogue)
-    blocks = [positions.tolist() for positions in view.by_block(np.arange(len(catalogue)))[index::count]]
-    frame_keys = [catalogue[position]["frame_key"] for positions in blocks for position in positions]
+    blocks = [positions.tolist() for positions in view.by_block(np.arange(view.frames))[index::count]]
+    own = [position for positions in blocks for position in positions]
+    catalogue = dict(zip(own, rows_of(view.catalogue.iloc[own]), strict=True))
+    frame_keys = [frame["frame_key"] for frame in catalogue.values()]
     earlier = read_earlier_masks(store, task.earlier, frame_keys, task.measures_key)
     plain = plain_routes(view.catalogue)
     readers, routes = {}, {}
