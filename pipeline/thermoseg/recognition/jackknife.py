@@ -25,15 +25,16 @@ class Jackknife:
 
     def add_genuine(self, probes: Indices, distances: Doubles, weights: Doubles | None) -> None:
         """Count genuine pairs, each given by its probe's frame and its distance."""
-        self.genuine += self._histograms(self.groups[probes], self._bins(distances), weights)
+        cells = self.groups[probes] * BINS + self._bins(distances)
+        counts = np.bincount(cells, weights, GROUPS * BINS).reshape(GROUPS, BINS)
+        self.genuine[:_ALL] += counts
+        self.genuine[_ALL] += counts.sum(axis=0)
 
     def add_impostors(self, probes: Indices, others: Indices, distances: Doubles) -> None:
         """Count impostor pairs in the groups of both frames, or once if those groups are the same."""
-        bins, probe_groups, other_groups = self._bins(distances), self.groups[probes], self.groups[others]
-        self.impostor += self._histograms(probe_groups, bins)
-        self.impostor[:_ALL] += self._histograms(
-            other_groups, bins, (probe_groups != other_groups).astype(float)
-        )[:_ALL]
+        from thermoseg.recognition.kernels import count_impostors  # late: the client needs no numba
+
+        count_impostors(self.groups[probes], self.groups[others], self._bins(distances), self.impostor)
 
     def extend(self, other: "Jackknife") -> None:
         """Count the pairs of another jackknife of the same frames too."""
@@ -63,10 +64,6 @@ class Jackknife:
 
     def _bins(self, distances: Doubles) -> Indices:
         return np.asarray(distances / (distances + self.scale) * BINS, np.intp)
-
-    def _histograms(self, groups: Indices, bins: Indices, weights: Doubles | None = None) -> Doubles:
-        counts = np.bincount(groups * BINS + bins, weights, GROUPS * BINS).reshape(GROUPS, BINS)
-        return np.vstack([counts, counts.sum(axis=0)], dtype=float)
 
     def _signed_dec(self, genuine: Doubles, impostor: Doubles) -> float:
         """DEC from two histograms of distances. Negative if genuine pairs are the further apart."""

@@ -1,9 +1,9 @@
-"""The compiled loops of the face vectors, the vocabulary tree and the geometric check."""
+"""The compiled loops of the face vectors, the jackknife, the vocabulary tree and the geometric check."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from thermoseg.array_types import Bytes, Indices, Singles
+from thermoseg.array_types import Bytes, Doubles, Indices, Singles
 from thermoseg.compiled import kernel
 
 _ITERATIONS = 8
@@ -26,6 +26,20 @@ def blend_rows(frame: Bytes, mask: Bytes, top: int, left: int, weights: Singles,
             inside = mask[top + y, left:right]
             for x in range(len(sums)):
                 sums[x] += weight * np.float32(np.uint8(values[x] * inside[x]))
+
+
+@kernel
+def count_impostors(firsts: Indices, seconds: Indices, bins: Indices, histograms: Doubles) -> None:
+    """Count each pair in the last of `histograms`, and once in that of each group which it has a frame of.
+
+    `firsts` and `seconds` are the groups of the pairs' two frames.
+    """
+    last = histograms.shape[1] - 1  # nothing else checks the bounds
+    for pair in range(len(bins)):
+        first, second, column = firsts[pair], seconds[pair], min(max(bins[pair], 0), last)
+        histograms[len(histograms) - 1, column] += 1
+        histograms[first, column] += 1
+        histograms[second, column] += first != second
 
 
 @kernel
