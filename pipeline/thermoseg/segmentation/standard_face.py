@@ -25,7 +25,6 @@ LEAST_SEEN_OF = {"forehead": 0.6}
 
 _CELLS = 2  # to a millimetre, on the chart that places are looked up in
 _CHART_CORNER, _CHART_SIZE = np.array([-90, -110]), np.array([180, 240])  # x and y, in millimetres
-_TO_CELLS = np.column_stack([np.eye(2), -_CHART_CORNER]) * _CELLS
 
 
 def oval(x: float, y: float, half_width: float, half_height: float) -> Polygon:
@@ -75,7 +74,8 @@ class Atlas:
             _, first_cells, tiles = np.unique(
                 2 * tiles + chart.ravel(), return_index=True, return_inverse=True
             )
-        self._tiles = tiles.reshape(charts[0].shape).astype(np.int32)
+        # The smallest type, since a small chart stays in the processor's cache.
+        self._tiles = tiles.reshape(charts[0].shape).astype(np.min_scalar_type(len(first_cells)))
         self.members: Mask = charts.reshape(len(charts), -1)[:, first_cells]  # by region and tile
         areas = (charts & _chart_of((OUTLINE,))).sum(axis=(1, 2)) / _CELLS**2
         self._least_areas = areas * [
@@ -85,9 +85,12 @@ class Atlas:
 
     def tiles_on(self, face: FoundFace, step: int = 1) -> NDArray[np.int32]:
         """The tile of every `step`th pixel of `face.area`. It means nothing outside `face.mask`."""
-        cells = cv2.transform(face.places(step), _TO_CELLS)
-        tiles = cv2.remap(self._tiles, cells, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
-        return np.asarray(tiles, np.int32)
+        from thermoseg.segmentation.standard_face_kernels import look_up_tiles  # a client needs no numba
+
+        places, (left, top) = np.ascontiguousarray(face.places(step), np.float32), _CHART_CORNER.tolist()
+        tiles = np.empty(places.shape[:2], np.int32)
+        look_up_tiles(places, _CELLS, left, top, self._tiles, tiles)
+        return tiles
 
     def seen_on(self, face: FoundFace, skin_by_tile: NDArray[Any], step: int = 1) -> Mask:
         """Whether each region is in view, given how many pixels of the face's skin lie in each tile."""
