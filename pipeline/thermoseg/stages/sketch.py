@@ -38,13 +38,17 @@ class Sketches(NamedTuple):
 
 def sketch_of(frame: NDArray[Any]) -> str:
     """Return a frame's sketch as base64 text, or "" for a frame with a side shorter than `GRID` pixels."""
+    from thermoseg.stages.sketch_kernels import sum_bands  # late: the client needs no numba
+
     height, width = frame.shape[0] // GRID, frame.shape[1] // GRID
     if not (height and width):
         return ""
     values = frame[: GRID * height, : GRID * width]
     if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
         values = np.where(finite, values, values[finite].mean() if finite.any() else 0)
-    bands = values.reshape(GRID, height, -1).sum(axis=1, dtype=np.float32)
+    bands = np.zeros((GRID, GRID * width), np.float32)
+    summed = frame if frame.dtype in (np.uint8, np.uint16) else values.astype(np.float32)
+    sum_bands(np.ascontiguousarray(summed), height, bands)
     cells = bands.reshape(-1, width).sum(axis=1) / (height * width)
     sample = values[:: max(1, height // 5), :: max(1, width // 5)].ravel()
     probes = sample[np.arange(1, PROBES + 1) * len(sample) // (PROBES + 1)]

@@ -57,7 +57,7 @@ class LocalFolder:
 
     def open(self, path: str) -> BinaryIO:
         try:
-            return Path(self._on_disk(path)).open("rb")
+            return open(self._on_disk(path), "rb")  # noqa: PTH123 (making a Path takes longer than the call)
         except (NotADirectoryError, FileNotFoundError):  # the second is Windows' word for the first
             if path != Path(self.root).name or not Path(self.root).is_file():
                 raise

@@ -25,6 +25,8 @@ class Excerpt(NamedTuple):
         The part begins and ends between blocks of `block_frames`, so the blocks are the same however the
         recording is cut.
         """
+        if self == WHOLE:  # every still comes this way, and fractions are slow
+            return numbers
         blocks = math.ceil(len(numbers) / block_frames)
         start, stop = (math.ceil(end * blocks) * block_frames for end in self)
         return numbers[start:stop]
