@@ -53,7 +53,11 @@ def has_enough_for_recognition(figures: Figures) -> bool:
 
 
 def run_tables(run: Run) -> Iterator[Table]:
-    """The tables about a whole run: the ranking of methods across datasets, and the gates."""
+    """The tables about a whole run: the ranking of methods across datasets, and the gates.
+
+    The ranking needs two datasets whose gallery was cut out with reference masks. A run without gates has
+    no table of them.
+    """
     galleries = [record.figures.get("recognition", {}).get("gallery") for record in run.datasets.values()]
     if run.ranking and galleries.count(REFERENCE) > 1:
         yield _ranking_table(run.ranking)
