@@ -6,7 +6,8 @@ import pytest
 
 import thermoseg
 from thermoseg.phantoms import draw_phantom
-from thermoseg.segmentation.scaling import to_grey
+from thermoseg.segmentation import scaling
+from thermoseg.segmentation.scaling import noted_window, scale_by_scene, to_grey
 
 UNITS = {
     "celsius": lambda celsius: celsius.astype("f4"),
@@ -154,3 +155,20 @@ def test_counts_scale_as_the_same_numbers_in_floats_do(window):
     counts = UNITS["counts"](with_thing(PORTRAIT, np.s_[150:180, 15:40], 80))
     for values in (counts, np.pad(counts, 9), counts[::-1, ::2]):
         assert np.array_equal(to_grey(values, window), to_grey(values.astype("f4"), window))
+
+
+@pytest.mark.parametrize("unit", UNITS)
+def test_a_noted_window_gives_the_same_frame(unit):
+    clean, with_a_mug = UNITS[unit](PORTRAIT), UNITS[unit](with_thing(PORTRAIT, np.s_[200:, :30], 80))
+    padded, flat = clean.copy(), np.full_like(clean, 30)
+    padded[:, -60:] = 65535
+    for values in (clean, with_a_mug, flat, padded):
+        grey, note = scale_by_scene(values)
+        assert (noted_window(note) is None) == (values is padded)
+        assert np.array_equal(to_grey(values, noted_window(note)), grey)
+
+
+def test_a_window_that_another_version_noted_is_not_used(monkeypatch):
+    _, note = scale_by_scene(PORTRAIT)
+    monkeypatch.setattr(scaling, "SCENE_VERSION", "later")
+    assert noted_window(note) is None

@@ -5,6 +5,7 @@ import pytest
 from thermoseg.phantoms import draw_phantom
 from thermoseg.segmentation.scaling import to_grey
 from thermoseg.segmentation.scene import prepare, prepare_quickly
+from thermoseg.store.schema import FLAGS
 
 
 def room(seed, noise, people=()):
@@ -27,7 +28,7 @@ def flags(values):
         prepare_quickly(values).no_face,
         prepare_quickly(values).black_hot,
     )
-    return {name for name in scene._fields[1:] if getattr(scene, name)}
+    return {name for name in (*FLAGS, "black_hot") if getattr(scene, name)}
 
 
 @pytest.mark.parametrize("noise", [0.3, 3, 15])

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from thermoseg.array_types import Singles, Values
 from thermoseg.segmentation.extremes import extremes
-from thermoseg.segmentation.method import Frame, Mask, Window
+from thermoseg.segmentation.method import SCENE_VERSION, Frame, Mask, Window
 
 Readings = NDArray[Any]  # floats, or 16-bit counts, which give the same results sooner
 
@@ -29,15 +29,35 @@ def to_grey(values: Values, window: Window | None = None) -> Frame:
     Without a window, the scene sets the scale. Padding, sentinels and telemetry count as NaN, and things far
     hotter or colder than a person in view are clipped.
     """
-    if window is None and values.dtype == np.uint8:
+    return _stretch(_readings(values), window) if window else scale_by_scene(values)[0]
+
+
+def scale_by_scene(values: Values) -> tuple[Frame, str]:
+    """Return `to_grey(values)`, and a note of the window that the scene set, for `noted_window`.
+
+    The note is empty for 8 bits, and if a window alone would give another frame, as where padding is blanked.
+    """
+    if values.dtype == np.uint8:
+        return np.ascontiguousarray(values), ""
+    readings = _readings(values)
+    kept, (low, high) = _scene(readings)
+    return _stretch(kept, (low, high)), f"{SCENE_VERSION} {low} {high}" if kept is readings else ""
+
+
+def noted_window(note: str) -> Window | None:
+    """The window with which `to_grey` gives the same frame as without one, in a fraction of the time.
+
+    None if the `note` from `scale_by_scene` is empty, or if a version that scales otherwise wrote it.
+    """
+    version, *ends = note.split(" ")
+    return (float(ends[0]), float(ends[1])) if version == SCENE_VERSION else None
+
+
+def _readings(values: Values) -> Readings:
+    if values.dtype == np.uint16:
         return np.ascontiguousarray(values)
     with np.errstate(over="ignore"):  # the largest double is a common sentinel, and becomes infinite
-        readings = (
-            np.ascontiguousarray(values)
-            if values.dtype == np.uint16
-            else values.astype(np.float32, order="C")
-        )
-    return _stretch(readings, window) if window else _stretch(*_scene(readings))
+        return values.astype(np.float32, order="C")
 
 
 def as_stored(values: Values, kind: str) -> Values:

@@ -10,7 +10,7 @@ from thermoseg.segmentation import scene_kernels as kernels
 from thermoseg.segmentation.method import Frame, Window
 from thermoseg.segmentation.pretrained.inference import find_faces
 from thermoseg.segmentation.pretrained.sessions import shipped
-from thermoseg.segmentation.scaling import to_grey
+from thermoseg.segmentation.scaling import scale_by_scene, to_grey
 from thermoseg.segmentation.steps.scratch_buffers import read_only
 
 THUMBNAIL = 60  # the shorter side on which scenes are judged
@@ -32,6 +32,7 @@ class Scene(NamedTuple):
     small_face: bool = False
     several_faces: bool = False
     black_hot: bool = False
+    window_note: str = ""  # from `scale_by_scene`
 
 
 class _Warmth(NamedTuple):
@@ -50,7 +51,7 @@ def prepare(values: Values, window: Window | None = None) -> Scene:
 
     The result also says whether the frame looks black-hot.
     """
-    grey = to_grey(values)
+    grey, window_note = scale_by_scene(values)
     thumbnail = _shrink(grey)
     warmth = _warmth_of(thumbnail, _noise(values, grey))
     no_face = not warmth.has_warm_shape()
@@ -61,6 +62,7 @@ def prepare(values: Values, window: Window | None = None) -> Scene:
         small_face=bool(radii) and radii[0] < SMALL_RADIUS * min(thumbnail.shape),
         several_faces=len(radii) > 1,
         black_hot=_is_black_hot(grey, thumbnail),
+        window_note=window_note,
     )
 
 

@@ -1,6 +1,6 @@
 """Point to chosen frames and their masks in the store, so that a task can load the pixels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from thermoseg.recognition.crops import one_face
 from thermoseg.segmentation.method import Frame, Mask, Window
-from thermoseg.segmentation.scaling import to_grey
+from thermoseg.segmentation.scaling import noted_window, to_grey
 from thermoseg.store.groups import Store
 
 FaceBox = tuple[int, ...]  # left, top, width and height
@@ -28,6 +28,7 @@ class Picks(NamedTuple):
     masks: dict[str, StoredRows]  # by the name of a method, or of the reference
     window: Window | None  # the dataset's range of values, for scaling frames to grey
     boxes: dict[str, list[FaceBox]] | None = None  # by the mask's name: the only face to keep in each frame
+    window_notes: Sequence[str] = ()  # the catalogue's, which make scaling quicker
 
     def own_values(
         self, store: Store, hide_void: bool = False
@@ -52,5 +53,6 @@ class Picks(NamedTuple):
 
         With `hide_void`, a reference may be a masked array that hides its void pixels.
         """
-        for values, masks in self.own_values(store, hide_void):
-            yield to_grey(values, self.window), masks
+        notes = self.window_notes or [""] * len(self.frames.rows)
+        for (values, masks), note in zip(self.own_values(store, hide_void), notes, strict=True):
+            yield to_grey(values, self.window or noted_window(note)), masks

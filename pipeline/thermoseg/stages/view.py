@@ -236,7 +236,8 @@ class View:
             if largest_face and name != REFERENCE
             if max(self._column_at(positions, name, "faces"), default=0) > 1
         }
-        return Picks(stored_rows("", "block", "row"), chosen, self.settings.window, boxes)
+        notes = self._column_at(positions, "", "window_note")
+        return Picks(stored_rows("", "block", "row"), chosen, self.settings.window, boxes, notes)
 
     def mask_keys(self, positions: Positions, masks: Iterable[str]) -> list[str]:
         """Return a text for each frame, which changes when the frame or one of the named masks changes."""

@@ -36,6 +36,7 @@ PIXELS: Schema = {
     **dict.fromkeys(FLAGS, False),
     "sketch": "",  # a few of the frame's values, for judging health
     "edge_width": nan,  # in pixels, for noticing blur
+    "window_note": "",  # from `scale_by_scene`, so that later stages need not find the scene's window again
 }
 
 # A mask's file, as read for one frame.

@@ -155,6 +155,7 @@ class FrameReader:
             "dtype": frame.dtype.name,
             "sketch": sketch_of(frame),
             "edge_width": measure_edge_width(frame),
+            "window_note": scene.window_note,
         }
         row |= {flag: bool(getattr(scene, flag)) for flag in FLAGS}
         self.frames.append(row)

@@ -15,7 +15,7 @@ from thermoseg.job.model_file import check_units
 from thermoseg.measures.faces import measure_faces
 from thermoseg.segmentation.apply import Input, apply_method, skips_faceless_frame
 from thermoseg.segmentation.method import Applied, Arrays, Frame, Mask, Window
-from thermoseg.segmentation.scaling import to_grey
+from thermoseg.segmentation.scaling import noted_window, to_grey
 from thermoseg.segmentation.standard_face import atlas_with
 from thermoseg.stages.fit.models import Fitted
 from thermoseg.stages.reuse import group_name, look_up
@@ -48,7 +48,7 @@ class BlockPixels:
         ):
             check_units(values, method.window)  # this window came with a pinned model
         if place not in self._greys:
-            self._greys[place] = to_grey(values, method.window)
+            self._greys[place] = to_grey(values, method.window or noted_window(frame["window_note"]))
         return Input(values, self._greys[place], frame["no_face"])
 
 
