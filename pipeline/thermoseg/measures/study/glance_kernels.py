@@ -20,6 +20,5 @@ def average_bands(values: NDArray[Any], bands: NDArray[np.float32]) -> None:
         top, bottom = band * height, (band + 1) * height  # in 1/count of a row
         for y in range(top // count, (bottom + count - 1) // count):
             weight = np.float32((min(bottom, (y + 1) * count) - max(top, y * count)) / height)
-            sums, row = bands[band], values[y]  # so that the loop vectorises
             for x in range(width):
-                sums[x] += weight * np.float32(row[x])
+                bands[band, x] += weight * np.float32(values[y, x])
