@@ -34,9 +34,10 @@ NO_POINTS = Points()
 
 
 def aligned_skin(frame: Frame, mask: Mask, points: Points) -> NDArray[np.uint8]:
-    """Cut out a face's skin, turned upright and scaled to one size, with the nose tip in the middle.
+    """Cut out a face's skin, turned upright and scaled to one area, with the nose tip in the middle.
 
-    All other pixels are 0. Without a nose tip, the face's centre takes its place.
+    Without a nose tip, the face's centre takes its place. Skin is at least 1, and all other pixels are 0.
+    The picture's shape differs from face to face, and is (0, 0) if the mask's outline encloses no area.
     """
     outlines, _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     hull = cv2.convexHull(np.concatenate(outlines))
