@@ -149,7 +149,7 @@ class Store:
             if attributes.pop("checksum", None) != key_of(json.dumps(attributes)) and group:
                 raise ValueError("its checksum does not match")
         except (ValueError, AttributeError) as error:
-            raise DamageError(f"{self.url}/{path}", str(error)) from None
+            raise DamageError(self.objects.full_name(path), str(error)) from None
         return attributes
 
     def has(self, group: str) -> bool:
@@ -162,7 +162,7 @@ class Store:
     def attributes(self, group: str) -> dict[str, Any]:
         """A group's attributes. Raises `DamageError` if the group is missing."""
         if (attributes := self.find(group)) is None:
-            raise DamageError(f"{self.url}/{group}", "it is missing")
+            raise DamageError(self.objects.full_name(group), "it is missing")
         return attributes
 
     def read(self, group: str, name: str) -> NDArray[Any]:
@@ -176,7 +176,7 @@ class Store:
             path = f"{group}/{name}/{arrays.chunk_name(metadata)}"
             return decode(metadata, self._require(path))
         except (ValueError, KeyError, TypeError) as error:
-            raise DamageError(f"{self.url}/{path}", str(error)) from None
+            raise DamageError(self.objects.full_name(path), str(error)) from None
 
     def read_all(self, group: str) -> dict[str, NDArray[Any]]:
         """Every array of a group, by name."""

@@ -66,6 +66,10 @@ class Objects:
     def __init__(self, url: str) -> None:
         self.url = url
 
+    def full_name(self, path: str) -> str:
+        """An object's URL, or its path as this system spells it, for a message."""
+        return f"{self.url}/{path}" if is_remote(self.url) else str(Path(self.url, path))
+
     @contextmanager
     def trying_to(self, action: str, patient: bool = True) -> Iterator[ObjectStore]:
         """Yield the obstore client, and turn its errors into "cannot ACTION URL: cause".
