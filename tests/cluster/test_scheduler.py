@@ -31,7 +31,7 @@ def client(tmp_path_factory):
 @pytest.fixture(scope="module")
 def source(minio, dataset):
     for file in filter(Path.is_file, dataset.rglob("*")):
-        open_bucket("s3://faces").put(f"frames/{file.relative_to(dataset)}", file)
+        open_bucket("s3://faces").put(f"frames/{file.relative_to(dataset).as_posix()}", file)
     return "s3://faces/frames"
 
 

@@ -11,6 +11,7 @@ COUNTS = pd.DataFrame(GREY[::5, ::5].astype(int) * 6 + 7000)
 
 
 def text(table=TABLE, sep=",", header=False, index=False, float_format="%.2f", **options):
+    options["lineterminator"] = "\n"  # on every system, since the tests cut and replace line ends
     return table.to_csv(sep=sep, header=header, index=index, float_format=float_format, **options)
 
 

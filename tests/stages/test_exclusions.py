@@ -132,6 +132,8 @@ def test_earlier_runs_lose_the_name_that_they_had_then(folders):
 
 
 def test_somebody_else_whose_name_differs_in_case_stays(folders):
+    if (folders.faces / "josé").exists():
+        pytest.skip("needs a disk on which two names may differ in case alone")
     (folders.faces / "bob").rename(folders.faces / "josé")
     folders.run()
     folders.forget()
@@ -246,7 +248,7 @@ def test_random_edits_keep_them_out_and_everybody_else_in(folders):
                 ingested()
             continue
         results = ingested()
-        assert subjects_by_path(results) == {str(p): p.parts[0] for p in others if p.suffix == ".png"}
+        assert subjects_by_path(results) == {p.as_posix(): p.parts[0] for p in others if p.suffix == ".png"}
         summary = results.summary["datasets"]["faces"]
         assert summary["frames"] + len(summary["skipped"]) + summary["forgotten_files"] == len(files)
     assert seen == {False, True}

@@ -134,7 +134,7 @@ def test_an_archive_and_a_bucket(tmp_path, bucket, monkeypatch):  # noqa: F811
     monkeypatch.setattr(cutting, "SHARD_FRAMES", 3)
     root = write_flat(tmp_path / "set", 9)
     for path in root.rglob("*.png"):
-        bucket.put(f"flat/{path.relative_to(root)}", path)
+        bucket.put(f"flat/{path.relative_to(root).as_posix()}", path)
     assert not by_folder.plan_pages_by_folder(
         Location("s3://faces/flat"), Dataset(path="."), [], map_in_this_process
     )
