@@ -30,7 +30,8 @@ class _BatchRows(NamedTuple):
 def read_batch(store: Store, task: IngestTask, index: int, count: int) -> _BatchRows | None:
     """Store the frames and masks of batch `index`, of `count` batches, of a shard's files.
 
-    The result is None if an interrupted run has finished the shard already.
+    Returns the batch's rows, from which `write_shard` makes the catalogue. The result is None if an
+    interrupted run has finished the shard already.
     """
     if _find_finished_shard(store, task):
         return None
@@ -59,7 +60,11 @@ def read_batch(store: Store, task: IngestTask, index: int, count: int) -> _Batch
 
 
 def write_shard(batch_rows: list[_BatchRows | None], store: Store, task: IngestTask) -> Shard:
-    """Join the rows of a shard's batches into its catalogue, unless an interrupted run has written that."""
+    """Join the rows of a shard's batches, store them as its catalogue, and return the `Shard`.
+
+    If an interrupted run has finished the shard already, that shard is returned. The shard's `key` is empty
+    if a file failed for a reason that may pass, so that the next run reads the files again.
+    """
     if shard := _find_finished_shard(store, task):
         return shard
     batches = [rows for rows in batch_rows if rows]
@@ -112,7 +117,12 @@ def _find_finished_shard(store: Store, task: IngestTask) -> Shard | None:
 
 
 def count_frames_by_kind(frames: list[Row]) -> dict[str, int]:
-    """Count a shard's frames by split, by whether they have a reference, and by whether they show a face."""
+    """Return the `counts` of a shard, given its catalogue's rows.
+
+    Frames are counted by their given side of the split, and by whether they have a reference. `recorded`
+    counts the frames in files of several frames. `warm_shapes` counts the frames that seemed to show a face
+    when they were read.
+    """
     counts = Counter(row["split"] for row in frames if row["split"])
     labelled = [row for row in frames if row.get("reference")]
     counts["labelled"] = len(labelled)

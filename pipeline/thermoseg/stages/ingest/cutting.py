@@ -42,7 +42,10 @@ def leave_rows(store: Store, key: str, rows: pd.DataFrame) -> str:
 
 
 class ShardFiles(NamedTuple):
-    """The files, all neighbours by path, from which one shard is made. A long recording makes several."""
+    """The files from which one shard is made. They are neighbours by path.
+
+    A long recording stands alone in its `ShardFiles`, and is made into several shards.
+    """
 
     key: str  # of the files' paths, stamps and fields, and of the settings
     first: str  # the first path
@@ -83,8 +86,9 @@ def cut_into_shards(
 ) -> list[ShardFiles]:
     """Cut a table of listed files, sorted by path, into the files of each shard.
 
-    If the table is only a part of the listing, `outer_ranks` are the ranks of the cuts at its two ends, by
-    which the part is cut as it would be within the whole listing (see `cut_into_ranges`).
+    Each cut between two paths has a rank, and cuts of lower rank are made first (see `rank_of_cut`). If the
+    table is only a part of the listing, `outer_ranks` are the ranks of the cuts at its two ends. With those,
+    the part is cut just as it would be within the whole listing.
     """
     settings = dataset.model_dump_json(
         include={"path", *FrameReading.model_fields, *MaskReading.model_fields}

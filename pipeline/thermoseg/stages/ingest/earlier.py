@@ -14,7 +14,7 @@ class KnownMasks:
     """The masks that are in the store already, by the key of their file and by the key of their pixels."""
 
     def __init__(self, store: Store, rows: Iterable[Row]) -> None:
-        """Index those `rows` whose masks are still in the store. Of rows with one key, the last wins.
+        """Index the `rows` whose masks are still in the store. Where rows share a key, the last is kept.
 
         Each row has the columns `MASK_FILE`, which identify a mask's file and say where the mask is stored.
         """

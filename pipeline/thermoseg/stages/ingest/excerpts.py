@@ -45,9 +45,10 @@ def count_batches(frames_by_shard: Sequence[int], workers: int, block_frames: in
 
 
 def excerpts_of_batch(sizes: Sequence[int], index: int, count: int) -> Iterator[tuple[int, Excerpt]]:
-    """Lay recordings of these sizes end to end, and cut the row into `count` batches of equal size.
+    """Yield the excerpts that batch `index` reads, each after its recording's position in `sizes`.
 
-    Yield the position and the excerpt of each recording in batch `index`. Batches beyond `count` have none.
+    The recordings, whose file sizes are `sizes`, are laid end to end and cut into `count` equal batches.
+    Nothing is yielded if `index` is `count` or more.
     """
     start, stop = (Fraction(sum(sizes) * end, count) for end in (index, index + 1))
     for position, (size, end) in enumerate(zip(sizes, accumulate(sizes), strict=True)):

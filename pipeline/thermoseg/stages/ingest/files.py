@@ -70,10 +70,10 @@ def open_each_file(
 
 
 def content_key(stream: Any, file: Row) -> str:
-    """Return the hash of an open file's bytes and suffix.
+    """Return a file's content key: the hash of its bytes and its suffix. `stream` is left at its start.
 
-    If the row `file` holds a `content_key` already, a large file is not hashed again. A small file is, and an
-    error is raised if the file has changed.
+    If the row `file` holds a `content_key` already, a large file is not hashed again. A small file is hashed
+    again, and `UnreadableError` is raised if its key has changed.
     """
     known: str = file.get("content_key", "")
     if known and file["size"] > READ_WHOLE:

@@ -49,7 +49,11 @@ def describe_refusals(refused: pd.DataFrame) -> pd.DataFrame:
 def check_dataset(
     name: str, dataset: Dataset, plan: ShardPlan, counts: Counter[str], refused: pd.DataFrame
 ) -> None:
-    """Raise an error if the dataset as a whole shows that a setting is wrong, or if no frame was read."""
+    """Raise an error if the dataset as a whole shows that a setting is wrong, or if no frame was read.
+
+    `counts` has the sums of the shards' counts, and `refused` comes from `read_refusals`. The settings that
+    are checked are `polarity`, `face_labels` and `void_labels`.
+    """
     location, inverted = Location(dataset.path), counts["inverted"]
     if inverted > counts["warm_shapes"]:
         example = refused["path"][refused["reason"].isin(INVERTED.values())].iloc[0]
@@ -81,8 +85,9 @@ def check_dataset(
 def check_lone_subject(view: View, history: History) -> None:
     """Refuse a dataset whose frames all lie in one top folder with several sub-folders.
 
-    Names cannot tell study/ada and study/bob from ada/monday and ada/friday, so the user must say which it
-    is. A subject that an earlier run had is only warned of, so that other folders may come and go.
+    Names alone do not say whether the top folder is a study with people in it (study/ada, study/bob) or one
+    person (ada/monday, ada/friday). So a `UsageError` asks the user to say which. If an earlier run had the
+    top folder as a subject, only a warning is logged, since the other subjects' folders may just be gone.
     """
     ends = view.filled[0], view.filled[-1]
     top = ends[0].first.partition("/")[0]

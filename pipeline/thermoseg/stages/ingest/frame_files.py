@@ -54,12 +54,19 @@ def count_frames(dataset: Dataset, file: Row) -> int:
 
 
 class FrameReader:
-    """Reads files into stored blocks, and gathers rows in `frames`, `refused` and `forgotten`."""
+    """Reads files, and stores their frames in blocks.
+
+    The results gather in three lists of rows: `frames` for the catalogue, `refused` for the files and frames
+    that were refused, and `forgotten` for those that were left out as a forgotten person's.
+    """
 
     def __init__(
         self, store: Store, settings: ReaderSettings, earlier: EarlierShards, frame_numbers: range | None
     ) -> None:
-        """Prepare to read each file's frames that have the `frame_numbers`, or all frames with None."""
+        """Prepare to read the frames with the `frame_numbers` from each file.
+
+        With None, all frames that the dataset's setting `every` selects are read.
+        """
         self.store, self.settings, self.earlier, self.frame_numbers = store, settings, earlier, frame_numbers
         self.frames: list[Row] = []
         self.refused: list[Row] = []
@@ -114,7 +121,11 @@ class FrameReader:
             self.refused.append(file | {"reason": CUT_SHORT, "fault": True})
 
     def _decode(self, file: Row, excerpt: Excerpt, stream: BinaryIO, numbers_left: list[int]) -> None:
-        """Decode a file's unstored frames. If this raises, `numbers_left` holds the frames not yet read."""
+        """Decode the frames of a file's excerpt that are not stored yet, and add the rows of all its frames.
+
+        The row `file` gains the file's content key and count of frames. If an error is raised, the list
+        `numbers_left` holds the numbers of the frames that were not read yet.
+        """
         file["content_key"] = content_key(stream, file)
         if self.settings.exclusions.covers_file(file):
             self.forgotten.append(file)
@@ -137,7 +148,11 @@ class FrameReader:
                 self.refused.append(file | describe_failure(outcome) | {"number": numbers_left.pop()})
 
     def _add_frame(self, row: Row, frame: NDArray[Any]) -> None:
-        """Accept or refuse one decoded frame. A frame whose pixels are new waits to be written in a block."""
+        """Add a decoded frame's row to `frames`, with the frame's key, sketch and flags.
+
+        The row goes to `forgotten` instead if the frame is a forgotten person's, and to `refused` if hot and
+        cold seem swapped. Pixels that the store lacks wait for `_write_waiting_blocks`.
+        """
         from thermoseg.segmentation.scene import prepare  # late: the client needs no numba
 
         key, polarity = key_of_array(frame), self.settings.dataset.polarity

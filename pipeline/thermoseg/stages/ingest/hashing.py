@@ -43,10 +43,10 @@ class FileHashes(NamedTuple):
 
 
 def hash_batch(store: Store, task: IngestTask, index: int, count: int, only_recordings: bool) -> FileHashes:
-    """Hash batch `index`, of `count` batches, of a shard's new files or of only its new recordings.
+    """Hash the files in batch `index`, of `count` batches, of one shard. Known files are not hashed again.
 
-    This finds the files that have moved or that belong to forgotten people, and spares the tasks that share a
-    recording from each hashing it.
+    With `only_recordings`, stills are passed over. The hashes show which files have moved, and which belong
+    to forgotten people. They also let the tasks that share a recording read it without each hashing it.
     """
     files, earlier = task.load(store)
     dataset = task.settings.dataset

@@ -34,8 +34,9 @@ def read_masks(
 ) -> list[Row]:
     """Store the masks that the `frames` name in their column `mask`, and return a row for each frame.
 
-    The row has the columns `MASK_FILE`, or the `reason` why the mask was refused, or is empty without a mask.
-    With `rehash`, even the `known` files are read again.
+    A returned row has the columns `MASK_FILE`, which say where the mask is stored. If the mask was refused,
+    the row has the `reason`. It is empty for a frame without a mask. With `rehash`, even the `known` files
+    are read again.
     """
     settings, found = mask_settings_key(location, dataset), list[Row]()
     by_block: dict[str, list[Row]] = defaultdict(list)
@@ -62,8 +63,8 @@ def _read_masks_of_block(
 ) -> None:
     """Read and store the mask files of one block's frames.
 
-    Each of `files` holds a row under "found". That row is told where the mask is stored, or why the mask was
-    refused.
+    Each of `files` has a mask file's `path` and `size`, its `frame`, and a row under "found". That row is
+    filled in with where the mask is stored, or with why the mask was refused.
     """
     masks = []
     for file, opened in open_each_file(location, files):
@@ -81,7 +82,10 @@ def _read_masks_of_block(
 
 
 def store_references(store: Store, masks: Sequence[tuple[Row, NDArray[np.bool_]]], known: KnownMasks) -> None:
-    """Store the new masks, which must be of one size, as one block. Note in each row where its mask is."""
+    """Store the masks that are not `known` as one group. All `masks` must be of one size.
+
+    Each mask comes with a row, which is filled in with the mask's key, its areas, and its place in the store.
+    """
     fresh: dict[str, NDArray[Any]] = {}
     for row, reference in masks:
         mask = as_stored(reference)

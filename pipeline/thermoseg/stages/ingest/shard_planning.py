@@ -107,7 +107,10 @@ class ShardPlanner(NamedTuple):
         )
 
     def _plan_page(self, page: ListingPage, unchanged: Collection[str]) -> ShardPlan:
-        """The task that lists one page, and cuts each of the page's ranges of paths into shards."""
+        """List one page, and cut its files into shards. This runs as a task.
+
+        `unchanged` has the keys of the shards that will be reused, whose tables of files need not be stored.
+        """
         listing = page.list_files()
         files, left_out = self.exclusions.filter_listing(listing.files, Location(self.dataset.path))
         shards = []
@@ -137,7 +140,10 @@ class ShardPlanner(NamedTuple):
 
 
 def _find_boundaries(shards_by_page: list[list[ShardFiles]]) -> Iterator[_PageBoundary]:
-    """Yield the shards that meet where one page ends and the next begins. Other shards need no new cut."""
+    """Yield the shards that lie at the ends of the listing's pages, grouped by where two pages meet.
+
+    The dataset's first and last shards are yielded too. Only these shards' files need to be cut again.
+    """
     waiting, rank_before = list[ShardFiles](), DATASET_END
     for shards in shards_by_page:
         waiting.append(shards[0])

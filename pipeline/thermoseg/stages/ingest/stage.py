@@ -52,7 +52,11 @@ LabelStage = Callable[[Context, Mapping[str, IngestedDataset]], dict[str, Ingest
 def ingest(
     context: Context, sources: Mapping[str, DatasetSource], with_labels: LabelStage
 ) -> dict[str, View]:
-    """Read each dataset's new files into shards. `with_labels` then gives the frames their references."""
+    """Read each dataset's new files into shards, and return a view of each dataset by name.
+
+    `with_labels` is the labels stage. It is called once all datasets are read, and gives frames their
+    references from labelme and COCO files.
+    """
     if context.exclusions().is_anybody_forgotten:
         _discard_leftovers(context.store)
     plans = {name: _plan_shards(context, name, source) for name, source in sources.items()}
@@ -74,7 +78,8 @@ def ingest(
 def discard_rows(context: Context, label: str, rows: Sequence[Rows]) -> None:
     """Delete the temporary tables that this run left in the store for its tasks.
 
-    Only those of `rows` that name a group are such tables. `label` names the progress bar.
+    Each of `rows` that names a group is deleted. Tables in memory and empty names are passed over. `label`
+    names the progress bar.
     """
     groups = {group for group in rows if isinstance(group, str) and group}
     context.pool.map(label, Store.delete, [(context.store, group) for group in groups], Effort.LIGHT)
@@ -141,7 +146,10 @@ def _make_shards(context: Context, name: str, plan: ShardPlan, replaced: list[Sh
 
 
 def _with_common_key(shards: list[Shard]) -> list[Shard]:
-    """Give the shards of one long recording the same key, so that a later run reuses all of them or none."""
+    """Give the shards of one long recording the same key, so that a later run reuses all of them or none.
+
+    The key is empty, so that none is reused, if any of the shards had an empty key.
+    """
     keys = {shard.key for shard in shards}
     if len(keys) == 1:
         return shards

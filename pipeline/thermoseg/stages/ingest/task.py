@@ -42,7 +42,10 @@ class IngestTask:
         return replace(self, settings=replace(self.settings, exclusions=exclusions))
 
     def load(self, store: Store) -> tuple[list[Row], EarlierShards]:
-        """Load a row for each file, and what earlier shards know. A `content_key` is empty if unknown."""
+        """Return a row for each of the shard's files, and the index of the earlier shards' frames and masks.
+
+        A row's `content_key` is empty if the file has yet to be hashed.
+        """
         settings_key, root = self.settings.key, str(Location(self.settings.dataset.path))
         table = load_rows(store, self.files.rows)
         files = rows_of(table.assign(is_recording=is_recording(estimate_frames(table))))

@@ -59,7 +59,10 @@ def plan_tasks(
 
 
 def _spread_recordings(context: Context, tasks: list[IngestTask]) -> list[IngestTask]:
-    """Have several batches read a shard's recordings, where workers would otherwise have nothing to do."""
+    """Return the tasks with `recording_batches` set, so that idle workers share in reading the recordings.
+
+    The pool is also told how many batches to expect, so that it can start its workers.
+    """
     frames = [task.files.recording_frames for task in tasks]
     if not any(frames):
         return tasks
