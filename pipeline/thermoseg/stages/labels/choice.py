@@ -48,7 +48,11 @@ class Drafting(NamedTuple):
         )
 
     def samples(self, view: View) -> tuple[Positions, Positions]:
-        """Return the rows of two seeded samples of a shard's faces: the unlabelled, and the labelled."""
+        """Sample the frames of one shard that show a face. Return the unlabelled rows and the labelled rows.
+
+        The hashes of the pixels decide, so the samples are the same in every run. A copy of a labelled frame
+        is never among the unlabelled rows.
+        """
         keys, is_labelled = view.catalogue["frame_key"], (view.catalogue["reference"] != "").to_numpy()
         has_face = np.asarray((view.scores(self.method)["area"] > 0) & ~view.flags["no_face"].astype(bool))
         is_done = keys.isin(keys[is_labelled]).to_numpy()  # the frame or a copy has a reference
@@ -63,8 +67,8 @@ class Drafting(NamedTuple):
 def doubts(view: View, positions: Positions, method: str) -> Doubles:
     """Return how doubtful a method's mask is for each of some frames, from 0 to 1.
 
-    The doubt is one minus the method's confidence. For a method that gives no confidence, it is how much the
-    masks of all methods disagree.
+    The doubt is one minus the method's confidence. Where the method gives no confidence, the doubt is how
+    much the masks of all methods disagree, which is 0 in a run with one method.
     """
     doubt = np.array(1 - view.scores(method)["confidence"], np.float64)
     without_confidence = positions[np.isnan(doubt[positions])]
@@ -95,8 +99,9 @@ def looks(view: View, positions: Positions, method: str) -> list[str]:
 def choose_frames(candidates: pd.DataFrame, done: pd.DataFrame, count: int) -> pd.DataFrame:
     """Return up to `count` candidates to label, best first. `done` has the frames labelled or drafted so far.
 
-    The next frame is always the one that gains most: by its doubt, by how unlike the earlier frames it looks,
-    and by how few of the earlier frames show its subject.
+    Both tables have a row for each frame, with its `identity` (the key of its pixels), `subject` and `look`
+    (see `looks`). Frames are chosen one by one. A candidate is preferred if its `doubt` is high, if it looks
+    unlike the frames that are done or chosen, and if few of those show its subject.
     """
     unlabelled = ~candidates["identity"].isin(done["identity"]).to_numpy()
     weights = 0.5 + candidates["doubt"].rank(pct=True).to_numpy()
@@ -126,7 +131,7 @@ def _look_vectors(frames: pd.DataFrame) -> NDArray[np.float32]:
 
 
 def _look(frame: Frame, mask: Mask) -> str:
-    """Return one frame's look: tiny pictures of the head and of its mask, and the box round the face."""
+    """Return one frame's look as hex text: tiny pictures of the head and its mask, and the face's box."""
     left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
     margin = max(width, height) // 8
     box = np.s_[max(0, top - margin) : top + height + margin, max(0, left - margin) : left + width + margin]

@@ -66,7 +66,10 @@ def source_from_setting(labels: str, datasets: list[str]) -> LabelSource:
 
 
 def _list_label_files(url: str) -> tuple[Location, Entries]:
-    """Return the files of a folder or an archive, or the one JSON file that `url` names."""
+    """Return the location of a folder or an archive, and the size and stamp of each file in it.
+
+    If `url` names one JSON file, the result is that file's folder, with that file alone.
+    """
     folder, name = folder_and_name(url)
     if names.suffix(name) == "json":
         location = Location(folder)
@@ -112,7 +115,10 @@ def is_in_labels_setting(dataset: Dataset, path: str) -> bool:
 
 
 class LabelIndex(NamedTuple):
-    """The client's tables of a job's labels and of their keys. The drawings themselves stay in the store."""
+    """The client's tables of a job's labels, and of the keys by which each label finds its frame.
+
+    The drawings themselves stay in the store.
+    """
 
     group: str  # in the store, where tasks find the keys and the drawings
     labels: pd.DataFrame  # a label's number is its row
@@ -169,7 +175,8 @@ def hashed_key(key: str) -> str:
 def _without_names(drawing: Drawing) -> Drawing:
     """Return a drawing without any text that could name a person.
 
-    Of its picture's name, only what affects the mask is kept: a draft's `_ts` tag, and the suffix.
+    Of the picture's name, only two parts are kept, since they affect the mask. One is the suffix. The other
+    is the `_ts` tag in a draft's name, which says what frame the draft was made for.
     """
     tag, suffix = draft_tag(drawing), names.suffix(drawing.name)
     name = f"_ts{tag.frame}{tag.corners}" if tag else ""
@@ -180,7 +187,10 @@ def _without_names(drawing: Drawing) -> Drawing:
 
 
 def _refuse_other_formats(source: LabelSource, notes: list[Row]) -> None:
-    """Stop the run if the `labels` setting names files, but none is a labelme or COCO file."""
+    """Raise a `UsageError` that asks for labelme or COCO files, when a `labels` setting gave no label.
+
+    Nothing is raised if the setting names no files, or if the source's `notes` report a fault already.
+    """
     if (source.entries or source.other_files) and not any(note.get("fault") for note in notes):
         cause = f"its first JSON file: {notes[0]['reason']}" if notes else "it holds no JSON file"
         raise UsageError(
@@ -191,7 +201,8 @@ def _refuse_other_formats(source: LabelSource, notes: list[Row]) -> None:
 def _picture_key(source: LabelSource, pictures: dict[str, str], file: str, drawing: Drawing) -> str:
     """Return the content key of the picture that came with a label, or "" if none came.
 
-    `pictures` holds the source's other files, by their paths without folders such as images/.
+    `pictures` has the paths of the source's files other than JSON. Each is listed under its path without
+    folders such as images/. The result is also "" for a draft, whose name identifies its frame.
     """
     if draft_tag(drawing):
         return ""

@@ -112,7 +112,10 @@ def _insert_labels(database: sqlite3.Connection, index: LabelIndex, sources: Seq
 def _answers_by_shard(
     context: Context, index: LabelIndex, sources: Sequence[LabelSource], shards: Mapping[str, list[Shard]]
 ) -> dict[ShardPlace, pd.DataFrame]:
-    """Return, for each shard that the labels may belong to, the frames that have one of the labels' keys."""
+    """Return, for each shard that the labels may belong to, the frames that have one of the labels' keys.
+
+    Each shard's table is as `_answering_frames` returns it.
+    """
     searched = {name for source in sources for name in source.datasets if len(index.labels)}
     calls = {
         (name, place): (context.store, index.group, context.job.datasets[name], shard.catalogue)

@@ -108,7 +108,7 @@ def _draw_labels(
 
 
 def _restore_own_masks(store: Store, dataset: Dataset, frames: list[Row], known: KnownMasks) -> bool:
-    """Give frames that have lost their labels the dataset's own masks again, if they have any.
+    """Point the `frames` that have lost their labels at the dataset's own mask files again, or at no mask.
 
     Returns False if a mask could not be read for a reason that may pass, such as a network fault.
     """

@@ -55,7 +55,7 @@ def with_labels(context: Context, datasets: Mapping[str, IngestedDataset]) -> di
     settings = [label_settings(context.job.datasets[name]) for name in datasets]
 
     def look_up_notes(shards: dict[str, list[Shard]]) -> Lookup:
-        """Look up the notes on unused labels, which are stored only if `shards` have today's labels."""
+        """Look for the notes on unused labels. If they are stored, `shards` have these labels already."""
         digests = {name: [shard.digest for shard in own] for name, own in shards.items()}
         return look_up(context.store, "labels", sources, settings, digests, redo_if_damaged=True)
 
@@ -183,7 +183,7 @@ def _notes_on_unused_sources(
 def _relabel_tasks(
     context: Context, group: str, shards: dict[str, list[Shard]], matches: LabelMatches
 ) -> dict[ShardPlace, RelabelTask]:
-    """Return a task for each shard that has labels, or should have labels."""
+    """Return a task for each shard that has labels, or should have labels. `group` holds the drawings."""
     tasks = {}
     for name, own_shards in shards.items():
         dataset = context.job.datasets[name]
