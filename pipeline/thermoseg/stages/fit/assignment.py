@@ -49,7 +49,11 @@ class Routes(NamedTuple):
 
 
 def plain_routes(catalogue: pd.DataFrame) -> Routes:
-    """Return routes that give all of a shard's frames to one method, which has learnt from none of them."""
+    """Return the routes of a shard for a method that has learnt from none of the shard's frames.
+
+    Every frame goes to method number 0. The routes' `methods` are left empty, for `Assignment.routes` to
+    give.
+    """
     return Routes(
         gets_test_scores=catalogue["scored"].to_numpy(),
         gets_training_scores=is_training(catalogue).to_numpy(),
@@ -131,7 +135,7 @@ class Assignment:
         return np.array([by_group.get(group, NO_METHOD) for group in groups.tolist()])
 
     def record(self) -> MethodRecord:
-        """Return the method and its models as the run's record stores them. A sweep's trial has none."""
+        """Return the method and its models as the run's record stores them. Never call this on a trial."""
         final = self.final
         assert final is not None
         return MethodRecord(

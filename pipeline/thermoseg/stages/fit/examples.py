@@ -71,10 +71,11 @@ def _fold_of(group: TrainingGroup) -> int:
 
 
 def _count_examples(view: View, is_fine: bool = False) -> ShardResult:
-    """Return a row for each training group in a shard: the number of examples, and one key for them all.
+    """Return a row for each training group in a shard, with its count of examples and a key of them all.
 
-    An example is a labelled frame that a model learns from. `is_fine` cuts each fold into the fine training
-    groups that a sweep needs.
+    The columns are `cell` for the training group, `labelled` for the count, and `frame_key` for the key,
+    which covers the frames and their references. An example is a labelled frame that a model learns from.
+    `is_fine` cuts each fold into the fine training groups that a sweep needs.
     """
     catalogue, keys_by_group = view.catalogue, defaultdict(list)
     groups = training_groups_of(catalogue, is_fine)
@@ -127,7 +128,11 @@ class Examples:
         return self._by_fold.get(fold, frozenset())
 
     def groups_to_learn_from(self, fold: int) -> TrainingGroups:
-        """Return the training groups that a fold's model is fitted to. Fold 0 stands for the final model."""
+        """Return the training groups of the model that leaves out `fold`.
+
+        That model also leaves out the labelled frames on neither side of the split. Fold 0 stands for the
+        final model, which learns from all training groups.
+        """
         return self.groups - self.groups_in_fold(fold) - {SPARE_GROUP} if fold else self.groups
 
     def count_frames(self, groups: TrainingGroups) -> int:

@@ -46,9 +46,11 @@ def summarise_frames(
 ) -> Summaries:
     """Summarise one shard's labelled frames, a block at a time, and return the summaries by number.
 
-    `summary_numbers` says which summary each wanted training group goes into. With `teaching_rows`, those
-    unlabelled frames are summarised instead. Without a view, phantoms are. `is_fine` cuts each fold into the
-    fine training groups that a sweep needs.
+    `summary_numbers` says which summary each wanted training group goes into. `is_fine` says whether the
+    training groups are the fine ones of a sweep.
+
+    If `teaching_rows` is given, those teaching frames are summarised instead. If `view` is None, phantoms are
+    summarised. In both cases the summary has the number `WITHOUT_LABELS`.
     """
     if view is None:
         from thermoseg.phantoms import draw_phantom

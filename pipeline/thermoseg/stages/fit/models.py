@@ -32,7 +32,10 @@ class Fitted(NamedTuple):
 
 
 def variant_key(variant: Variant, parameters: Iterable[str] | None = None) -> str:
-    """Return a key of a method's name, version and the named `parameters`, or else all parameters."""
+    """Return a key of a method's name, version and parameters.
+
+    If `parameters` is given, only the parameters that it names count.
+    """
     name = variant.built_in and variant.method.name
     chosen = None if parameters is None else set(parameters)
     return key_of(name, variant.method.version, variant.params.model_dump_json(include=chosen))

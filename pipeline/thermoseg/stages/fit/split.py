@@ -35,7 +35,8 @@ def with_split(context: Context, view: View, seen: Sequence[Hashes] = (), is_sto
 
     `seen` holds the hashes of the frames that pinned models, or another dataset's models, were fitted to. No
     method is scored on those frames, so that all methods are compared on the same ones. `is_stored` says that
-    the view comes from an earlier run: such a view keeps its split, unless the job asks for another.
+    the view comes from an earlier run: such a view keeps its split, unless the job asks for another. Leaked
+    frames are added to the view's list of skipped files.
     """
     seen_frames = sort_distinct([as_numbers([]), *seen])
     asked = view.settings.folds, view.settings.train_on, len(seen_frames) and key_of_array(seen_frames)
@@ -56,7 +57,10 @@ def with_split(context: Context, view: View, seen: Sequence[Hashes] = (), is_sto
 
 
 def _find_earlier_split(context: Context, view: View) -> tuple[list[Shard], str] | None:
-    """Find an earlier run with the same shards and settings, and return its split shards and rule's text."""
+    """Find an earlier run that split the same shards with the same settings, or else return None.
+
+    Returns the view's shards with that run's split tables, and the rule described in words.
+    """
     inputs = [(shard.digest, shard.split_key) for shard in view.shards]
     for state in context.history.states_of(view.name, view.settings.path):
         if [(shard.digest, shard.split_key) for shard in state.shards] == inputs:
@@ -90,7 +94,7 @@ def _split_anew(context: Context, view: View, seen: Hashes) -> tuple[list[Shard]
 
 
 def _list_leaked_frames(view: View, reason: str) -> pd.DataFrame:
-    """Return a row for the list of skipped files for each test frame whose pixels were also trained on."""
+    """Return a row for each leaked test frame, with the given `reason`, for the list of skipped files."""
     tables = [table_of([], SKIPPED)]
     for catalogue in (view.of_shards([shard]).catalogue for shard in view.shards if shard.leaked):
         leaked = catalogue.loc[catalogue["leaked"], ["path", "subject"]]
@@ -111,7 +115,10 @@ def _hash_frames_with_sides(view: View, rule: SplitRule) -> tuple[Hashes, NDArra
 
 
 def _frames_on_several_sides(by_shard: list[tuple[Hashes, NDArray[np.int32]]]) -> Hashes:
-    """Return the hashes of the pixels that occur in both training and test frames, or in two folds."""
+    """Return the hashes of the pixels that occur in both training and test frames, or in two folds.
+
+    `by_shard` has each shard's result from `_hash_frames_with_sides`.
+    """
     hashes = np.concatenate([hashes for hashes, _ in by_shard])
     sides = np.concatenate([sides for _, sides in by_shard])
     order = np.argsort(hashes)

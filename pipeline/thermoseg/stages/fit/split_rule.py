@@ -65,7 +65,7 @@ class SplitRule(NamedTuple):
         """Return each frame's side ("train", "test" or "") and fold.
 
         A frame has no side if the rule cannot place it, as when the rule goes by subject and the frame has
-        none.
+        none. Folds count from 1, and a frame that is in no fold has 0.
         """
         given, is_labelled = catalogue["split"], catalogue["reference"] != ""
         if self.units_of is None:
@@ -84,7 +84,9 @@ class SplitRule(NamedTuple):
 def choose_split_rule(context: Context, view: View, counts: Counter[str]) -> SplitRule:
     """Return a dataset's rule: the job's folds, or else the dataset's own sides, or else two halves.
 
-    `counts` has the dataset's frames that are `train`, `test`, `labelled` and `labelled_on_no_side`.
+    `counts` has the numbers of the dataset's frames that are `train`, `test`, `labelled` and
+    `labelled_on_no_side`. A dataset with `train_on` is never halved. If it gives no sides, all its labelled
+    frames are tested.
     """
     if view.settings.folds and counts["labelled"]:
         return _rule_for_folds(context, view, view.settings.folds)
@@ -114,7 +116,8 @@ def _rule_for_halves(context: Context, view: View) -> SplitRule:
     """Return the rule that trains on half of the subjects or sittings, and tests on the other half.
 
     The test half is made the only fold. So it is scored with a model of the training half, and the final
-    model can still learn from every label.
+    model can still learn from every label. If there are several subjects but fewer than `FEWEST_SUBJECTS`,
+    each subject becomes a fold instead.
     """
     subjects, remark = _hash_labelled_subjects(context, view)
     if 1 < len(subjects) < FEWEST_SUBJECTS:
@@ -166,7 +169,10 @@ def _cut_into_folds(units_of: UnitsOf, units: Hashes, folds: int, how: str) -> S
 
 
 def _hash_labelled_subjects(context: Context, view: View) -> tuple[Hashes, str]:
-    """Return the hashes of the labelled frames' subjects, and a remark if some frames have no subject."""
+    """Return the sorted hashes of the labelled frames' subjects, and a remark for the rule's description.
+
+    The remark is "" unless some labelled frames have no subject.
+    """
     subjects = _hash_labelled_units(context, view, subjects_of)
     named = subjects[subjects != hash_names([""])[0]]
     remark = "; labelled frames without a subject may show anybody, so they are on neither side"

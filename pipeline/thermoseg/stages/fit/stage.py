@@ -44,8 +44,9 @@ class Fitter:
     def request(self, name: str, variant: Variant, groups: TrainingGroups) -> Callable[[], Fitted]:
         """Ask for a method that is fitted to some training groups.
 
-        Returns a function that gives the fitted method, and that may be called once `fit` has run. Without
-        training groups, the model learns from the teaching frames, or else from phantoms.
+        `name` is the method's name in the job. Returns a function that gives the fitted method, and that may
+        be called once `fit` has run. A pinned model is stored and used as it is. Without training groups, a
+        method that needs a model learns from the teaching frames, or else from phantoms.
         """
         store, trainer = self.context.store, variant.method.trainer
         window = window_for(variant.pinned, self.view.settings.window, name)
@@ -81,7 +82,10 @@ class Fitter:
                 self._fit_together(*self._to_fit.popitem())
 
     def _fit_together(self, summariser: Summariser, models: dict[str, _ModelToFit]) -> None:
-        """Fit several models of one kind, and read each labelled frame only once for all of them."""
+        """Fit and store several models that share a summariser, reading each frame only once for them all.
+
+        Each of `models` is listed under the group that will record its fitting.
+        """
         view, examples, store = self.view, self.examples, self.context.store
         summary_numbers = _number_summaries({model.groups for model in models.values()})
         calls: list[tuple[Any, ...]] = [

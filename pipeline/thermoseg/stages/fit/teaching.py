@@ -42,7 +42,7 @@ def find_teaching_frames(context: Context, view: View) -> Reduced:
 
 
 def teaching_frame_hashes(view: View) -> Hashes:
-    """Return the hashes of the teaching frames that a run chose for a dataset, if the run chose any."""
+    """Return the pixel hashes of a dataset's teaching frames, or an empty array if the run chose none."""
     if TEACHING.name not in view.record.reductions:
         return as_numbers([])
     return as_numbers(view.reduced(TEACHING.name)["frame_key"].tolist())
@@ -58,7 +58,12 @@ def _identify_scored(view: View) -> Tested:
 
 
 def _sample_unrelated_frames(view: View, tested: Tested) -> ShardResult:
-    """Sample the frames of one shard that have a face, and that are unrelated to every scored frame."""
+    """Sample the frames of one shard that have a face, and that are unrelated to every scored frame.
+
+    A frame is related if it is on the test side, or shares a subject or a sitting with a scored frame. So is
+    a frame without a subject, if scored frames have subjects. A frame on the training side is allowed even
+    so, unless a scored frame has the same pixels.
+    """
 
     def are_among(names: pd.Series, hashes: tuple[int, ...]) -> pd.Series:
         return pd.Series(np.isin(hash_names(names), np.array(hashes, np.uint64)), names.index)
