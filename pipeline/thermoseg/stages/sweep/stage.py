@@ -103,8 +103,9 @@ def check_sweeps(context: Context, view: View, variants: dict[str, Variant]) -> 
 def _choosing_groups_by_fold(examples: Examples) -> dict[int, TrainingGroups]:
     """Return, for each fold, the training groups on which the fold's best candidate is chosen.
 
-    If the dataset has training frames, they make one choice for all frames, given as fold 0. Otherwise each
-    fold's choice is made on the other folds.
+    If the dataset's split has a training side, one choice is made on that side for all frames, and is given
+    as fold 0. Otherwise each fold's choice is made on the other folds, and fold 0 has the final model's
+    choice, which is made on all examples.
     """
     if training := examples.groups_in_fold(0):
         return {0: training}
@@ -112,7 +113,7 @@ def _choosing_groups_by_fold(examples: Examples) -> dict[int, TrainingGroups]:
 
 
 def _best_candidate(errors: list[dict[str, Any]]) -> int:
-    """Return the number of the first candidate with the lowest E1.
+    """Return the position in `errors` of the candidate with the lowest E1. In a tie, the first wins.
 
     A candidate that fails on every frame comes last, since empty masks may have a lower E1 than poor masks.
     """
@@ -148,7 +149,9 @@ def _run_trials(
 ) -> tuple[View, dict[str, list[Row]], dict[str, int]]:
     """Segment and score the examples for each trial.
 
-    Returns the view with the trials' tables, each trial's rows of `TRIALS`, and how many masks each made.
+    Returns three things: the view, whose shards have gained the trials' tables of scores; each trial's rows
+    of the reduction `TRIALS`; and the number of masks that each trial computed. The last two are by the
+    trial's name.
     """
     labelled = view.changed([view.filled[position] for position in sorted(examples.groups_by_shard)])
     scored_shards, computed = score_shards(context, labelled, trials, "sweeping")
