@@ -36,7 +36,11 @@ class SampleCosts(NamedTuple):
 
 
 def sample_costs(dataset: Dataset, sampled: list[SampledFrame], variants: dict[str, Variant]) -> SampleCosts:
-    """Time reading the sampled frames and running each method on them, and measure their masks' size."""
+    """Time reading the sampled frames and running each method on them, and measure their masks' size.
+
+    A method is left out of the time if it fails on the sample, or if it needs fitting and is not one of the
+    published methods. The size is that of `pretrained`'s masks, which stand for any method's.
+    """
     store = DryRunStore()
 
     def read(path: str, numbers: list[int]) -> list[Input]:

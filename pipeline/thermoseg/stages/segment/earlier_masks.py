@@ -54,8 +54,8 @@ def read_earlier_masks(
 ) -> defaultdict[str, EarlierMasks]:
     """Return, by method key, what the tables of `shards` hold for the frames with `frame_keys`.
 
-    The first shard is the newest, and its rows win. Measures are reused only from tables that were made with
-    `measures_key`. The method key of another program's masks is "".
+    `shards` come newest first, and the newest row for a frame is kept. Measures are reused only from tables
+    that were made with `measures_key`. The method key of another program's masks is "".
     """
     by_method: defaultdict[str, EarlierMasks] = defaultdict(EarlierMasks)
     is_stored = cache(store.has)

@@ -51,8 +51,9 @@ def names_changed_by_other_shards(view: View) -> dict[int, dict[int, str]]:
 def frames_with_name_groups(database: sqlite3.Connection, view: View) -> Iterator[pd.DataFrame]:
     """Yield a table for each shard: its frames, and those of other shards whose names may clash with them.
 
-    Names may clash if they are in one name group. The tables have the columns `shard` and `NAMED_BY`, in the
-    dataset's order. The database gains a table called `frames`.
+    Names may clash if they are in one name group. The tables are in the dataset's order. Their columns are
+    `shard`, which is a position in `view.filled`, and `path`, `number` and `count`. The database gains a
+    table called `frames`.
     """
     name_group_of = make_name_grouper()
     database.execute("CREATE TABLE frames (shard INTEGER, name_group TEXT, path TEXT, number, count)")

@@ -54,7 +54,11 @@ class MaskFiles(NamedTuple):
 
 
 def match_external(context: Context, view: View, method: External) -> list[MaskFiles]:
-    """List another program's masks, and return the files for each shard that has frames."""
+    """List another program's masks, and return the files for each shard that has frames.
+
+    An error is raised if no mask is named like a frame. For a large dataset, each shard's table of files is
+    left in the store, and the caller deletes it with `discard_rows`.
+    """
     # `face_labels` and `void_labels` describe the reference files, and not another program's files.
     settings = view.settings.model_copy(update={"face_labels": None, "void_labels": None})
     if view.name not in method.folders:
@@ -114,7 +118,10 @@ def _match_shard(
 
 
 def _pair_with_frames(location: Location, frames: pd.DataFrame, entries: Entries | None) -> pd.DataFrame:
-    """Return each frame's mask file, from among `entries`, or else from a listing of `location`."""
+    """Return a table with each frame's `mask` file, `mask_size` and `mask_stamp`. `mask` may be empty.
+
+    The files are looked for among `entries`. If that is None, `location` is listed.
+    """
     # Frames that share a file or a stem are told apart as `export` names them.
     exported = pd.Series(export_names(frames), dtype=str)
     is_plain = exported.str.removesuffix(".png") == frames["path"].str.replace(r"\.[^./]*$", "", regex=True)
@@ -141,7 +148,11 @@ class MaskFileReader:
         self.files = None if source.rows is None else rows_of(load_rows(store, source.rows))
 
     def read(self, positions: list[int], frames: list[Row]) -> list[Row]:
-        """Return a row of scores, still without measures, for the `frames` at `positions` in the shard."""
+        """Return a row of scores, still without measures, for the `frames` at `positions` in the shard.
+
+        The frames' masks are stored on the way. A row says `missing` if the frame has no mask file, and has
+        an `error` if the file was refused.
+        """
         if self.files is None:
             return [{"missing": True} for _ in frames]
         with_files = [

@@ -57,7 +57,8 @@ def find_masks(
 ) -> dict[str, tuple[Mask | None, Row]]:
     """Segment some frames of a block and store the masks, unless an interrupted run has done so.
 
-    Return, by frame key, the mask with the columns of `MASK`, or else None with the column `error`.
+    Returns a pair for each frame key: the mask, and a row of scores that has no measures yet. If the method
+    failed on the frame, the mask is None and the row holds only the `error`.
     """
     # Sorted by key, so that a user's function is not given up because one subject's frames come first.
     distinct = dict(sorted({frame["frame_key"]: frame for frame in frames}.items()))
@@ -82,7 +83,11 @@ def find_masks(
 def _compute_masks(
     block: BlockPixels, method: Fitted, frames: dict[str, Row]
 ) -> tuple[NDArray[np.bool_], dict[str, Any], dict[str, str]]:
-    """Return the masks that succeeded, the columns that describe those masks, and the errors by frame key."""
+    """Run a method on some frames of a block, which are given by frame key. Nothing is stored.
+
+    Returns the stack of the masks that succeeded, a dict of columns with a value for each of those masks, and
+    the other frames' errors by frame key.
+    """
     columns: dict[str, Any] = {name: [] for name in ("frame_key", *FROM_THE_METHOD)}
     masks = np.empty((len(frames), *block.values.shape[1:]), bool)
     errors = {}
@@ -98,7 +103,10 @@ def _compute_masks(
 
 
 def time_afresh(view: View, method: Fitted) -> float | None:
-    """Run a method now on some frames of a shard, and return the mean seconds for a frame."""
+    """Time a method on the first frames of a shard that show a face, without reusing stored masks.
+
+    Returns the mean seconds for a frame, or None if no frame could be timed.
+    """
     positions = np.flatnonzero(~view.catalogue["no_face"])[:TIMED_FRAMES]
     seconds = []
     for values, _ in view.picks(positions).own_values(view.store):
@@ -128,7 +136,10 @@ def _results_or_errors(block: BlockPixels, method: Fitted, frames: list[Row]) ->
 
 
 def _run_method(store: Store, fitted: Fitted, frames: list[Input]) -> list[Applied]:
-    """Run a method with its model. The first run in a process is repeated, so that its time is true."""
+    """Run a method with its model, and return each frame's result with the seconds that it took.
+
+    A method's first run in a process may be made twice, so that compiling does not count in its time.
+    """
     model = _read_model(store.url, fitted.model) if fitted.model else None
     method, params = fitted.variant.method, fitted.variant.params
     applied = apply_method(method, params, model, frames)

@@ -37,7 +37,8 @@ class BlockScorer:
     def segment_and_measure(self, routes: Routes, is_trial: bool) -> list[Row]:
         """Return a row of scores for each frame. `routes` say which model segments which frame.
 
-        `is_trial` says that a sweep is asking, whose later trials of the same model reuse the new masks.
+        New masks are stored. With `is_trial`, which marks a sweep's trial, they are also entered in
+        `earlier`, so that other trials with the same model reuse them.
         """
         rows: list[Row] = [{} for _ in self.frames]
         new_masks = {}
@@ -57,7 +58,7 @@ class BlockScorer:
         return self.add_measures(rows, new_masks, routes)
 
     def add_measures(self, rows: list[Row], new_masks: dict[int, Mask | None], routes: Routes) -> list[Row]:
-        """Add the measures, such as E1, to the `rows` of the frames that `routes` has scored, and return all.
+        """Add the measures, such as E1, to the `rows` that `routes` marks for scoring. Return all `rows`.
 
         `new_masks` holds masks by position, and any other mask is read from the store. A failed or missing
         mask scores as an empty mask, so that a method gains nothing by giving up.

@@ -41,9 +41,10 @@ def segment(context: Context, view: View, methods: Mapping[str, Assignment | Ext
 def score_shards(
     context: Context, view: View, methods: Mapping[str, Assignment | External], purpose: str
 ) -> tuple[list[Shard], Counter[str]]:
-    """Return the shards that have frames, with the scores of `methods` added, and the new masks by method.
+    """Segment and score the view's frames with `methods`, reusing the stored tables that still hold.
 
-    `purpose` labels the progress bar, as in "segmenting".
+    Returns the shards that have frames, with the new scores added, and the number of masks that each method
+    computed. `purpose` labels the progress bar, as in "segmenting".
     """
     with context.pool.stage("segment"):
         tables, masks_computed = _find_or_make_tables(context, view, methods, f"{view.name}: {purpose}")
@@ -57,7 +58,11 @@ def score_shards(
 def _find_or_make_tables(
     context: Context, view: View, methods: Mapping[str, Assignment | External], label: str
 ) -> tuple[list[dict[str, Scores]], Counter[str]]:
-    """Return each filled shard's tables by method, and the number of masks that each method computed."""
+    """Find each shard's tables of scores in earlier runs, and have the workers make the missing ones.
+
+    Returns the tables by method for each shard that has frames, and the number of masks that each method
+    computed.
+    """
     scale = view.settings.measuring.model_dump_json(exclude={"fps"})
     measures_key = key_of(scale, *((measure.name, measure.version) for measure in MEASURES.values()))
     mask_files = {

@@ -48,7 +48,10 @@ class SegmentTask:
     removals: int  # their number so far; each may have moved masks, to which an older table still points
 
     def look_up_table(self, store: Store, method: str) -> tuple[str, Scores | None]:
-        """Return the group for a method's table, and the table if an interrupted run has written it."""
+        """Return the group for a method's table, and its `Scores` if an interrupted run has written it.
+
+        The second value is None if the table must still be made, as it always must with `rehash`.
+        """
         found = look_up(store, Kind.SCORES, self.missing[method].key, self.removals, redo_if_damaged=True)
         if self.rehash or not found.is_stored:
             return found.group, None
@@ -57,7 +60,11 @@ class SegmentTask:
 
 
 def score_batch(store: Store, task: SegmentTask, index: int, count: int) -> BatchRows:
-    """Score batch `index` of a shard's `count` batches, which is every `count`th block from `index` on."""
+    """Segment and score batch `index` of a shard's `count` batches, and return the rows of scores.
+
+    The batch is every `count`th block from `index` on. New masks are stored. A method is passed over if an
+    interrupted run has written its table.
+    """
     sources = {
         name: table.source for name, table in task.missing.items() if not task.look_up_table(store, name)[1]
     }
