@@ -103,9 +103,10 @@ WINS = Reduction("wins", version=1, chunk=_count_wins, combine=_add_wins)
 
 
 def resample(store: Store, group: str, subjects: pd.DataFrame) -> None:
-    """Compute each measure's confidence intervals by a bootstrap over subjects, and store them as `group`.
+    """Compute confidence intervals by a bootstrap over subjects, and store them as attributes of `group`.
 
-    `subjects` has the rows of `BREAKDOWN`'s table that sum up one subject each.
+    There is an attribute for each measure in `RESAMPLED`, in which a method is named by its position, as in
+    "0". `subjects` has the rows of `BREAKDOWN`'s table that sum up one subject each.
     """
     intervals = {}
     for measure in RESAMPLED:

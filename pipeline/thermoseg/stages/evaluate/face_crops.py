@@ -28,7 +28,10 @@ def face_crops(view: View, positions: Positions, masks: str | None, kind: CropKi
 
 
 def _largest_face_points(face_values: str) -> Points:
-    """Return the landmarks of a frame's largest face, from the column `face_values` of the scores."""
+    """Return the points, such as the eyes, of a frame's largest face, or `NO_POINTS` if it has no face.
+
+    `face_values` is the frame's text in that column of the scores. A point that was not found is None.
+    """
     if not face_values:
         return NO_POINTS
     largest = dict(zip(COLUMNS, json.loads(face_values)[0], strict=False))  # rows differ in their ends

@@ -5,7 +5,10 @@ from thermoseg.stages.view import View
 
 
 def count_mask_gaps(totals: Totals, method: str) -> dict[str, int]:
-    """Count the scored frames on which a method `failed`, or whose mask is `missing` or wrongly `empty`."""
+    """Count the scored frames on which a method `failed`, or whose mask is `missing` or wrongly `empty`.
+
+    A mask is wrongly empty if the reference has a face. The result has a count under each of the three words.
+    """
     return {gap: totals.count(f"{gap} and scored", method) for gap in ("failed", "missing", "empty")}
 
 
@@ -24,5 +27,8 @@ def methods_by_error(view: View, totals: Totals) -> list[str]:
 
 
 def method_to_compare_with(against: str | None, ranked: list[str]) -> str:
-    """Return the method that all others are compared with: `against` if the run has it, or else the best."""
+    """Return the method that all others are compared with: `against` if it is in `ranked`, or else the best.
+
+    `against` is the job's setting of that name, and `ranked` comes from `methods_by_error`.
+    """
     return against if against in ranked else ranked[0]

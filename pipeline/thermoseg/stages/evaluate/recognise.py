@@ -1,7 +1,8 @@
 """Test each method's masks by how well eigenfaces recognise people in the masked frames.
 
 The test runs on up to three subsets: all frames, those with artifacts such as glasses, and those without. Its
-results have a row for each source of masks, and one for frames that are not masked.
+results have a row for each source of masks, which is a method or the reference, and one for frames that are
+not masked.
 """
 
 from typing import Any, NamedTuple
@@ -44,8 +45,9 @@ SHOWN_FROM = 400  # frames at most, which are enough for the report's picture
 def _make_face_vectors(view: View, masks: list[str], sample: Sample, version: str) -> ShardResult:
     """Return the face vectors of one shard's sampled frames: one for each of `masks`, and one unmasked.
 
-    A face vector is the face cut out, scaled to a fixed size and flattened. `version` is an argument only so
-    that a new version changes the stored result's key.
+    A face vector is the face cut out, scaled to a fixed size and flattened. The result's table comes from
+    `members_of`, and its array `vectors` is indexed by source of masks and then by frame. `version` is an
+    argument only so that a new version changes the stored result's key.
     """
     positions, members = members_of(view, sample, masks, REFERENCE not in masks or view.catalogue["scored"])
     vectors = np.zeros((len(masks) + 1, len(positions), SIDE * SIDE), np.uint8)
@@ -70,7 +72,10 @@ class _ValidationTask(NamedTuple):
 
 
 class _TalliedPortion(NamedTuple):
-    """The tallies from matching one portion of a `_ValidationTask`'s probes with the gallery."""
+    """What one task found when it matched a share of a `_ValidationTask`'s probes with the gallery.
+
+    A `Tally` holds the distances of the genuine and impostor pairs for one source of masks.
+    """
 
     tallies: dict[str, Tally]  # by row
     pictures: dict[
@@ -135,7 +140,8 @@ def _validate(
 ) -> str:
     """Test each source of masks in `rows` on each subset, and return the group that holds the figures.
 
-    `gallery` is the source whose masks cut the frames that probes are compared with.
+    `gallery` is the one of `rows` whose masks cut out the gallery's faces. Only the results that the store
+    lacks are computed.
     """
     artifacts = members.table["artifacts"].to_numpy()
     subsets = {ALL: np.arange(len(artifacts))} | {
@@ -181,7 +187,8 @@ def _validate(
 def _plan_task(context: Context, group: str, task: _ValidationTask) -> MapReduce:
     """Return the map and reduce that carries out `task`, and stores the figures as `group`.
 
-    Leave-one-out on many frames is shared out among the workers, which changes no figure.
+    With up to `exact_limit` frames, each frame in turn is a probe against the others. That is slow, so
+    several workers may each take a share of the probes. The figures are the same either way.
     """
     frames, portions = len(task.order), 1
     if frames <= task.options.exact_limit:

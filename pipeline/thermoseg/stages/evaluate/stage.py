@@ -80,7 +80,8 @@ def is_ranked(figures: dict[str, Any], method: str, subset: str = ALL) -> bool:
 def figures_of_row(figures: dict[str, Any], name: str) -> dict[str, Any]:
     """Return the figures of one row of a dataset's tables, or an empty dict if there is no such row.
 
-    `name` is a method, "reference", "unsegmented", or a row of verification such as "head".
+    `figures` are the dataset's. `name` is a method, "reference", "unsegmented", or a row of verification such
+    as "head". The row is not copied, so changing it changes `figures`.
     """
     rows = (
         figures["verification"] | {row: figures[row] for row in (REFERENCE, UNSEGMENTED)} | figures["methods"]
@@ -92,8 +93,13 @@ def figures_of_row(figures: dict[str, Any], name: str) -> dict[str, Any]:
 def rank(datasets: dict[str, dict[str, Any]]) -> dict[str, Any]:
     """Rank the methods by recognition over all datasets, as the published papers do.
 
-    Each method gets its Wins and Rank by two figures: AUC, the area under the ROC curve, and DEC, the
-    decidability index. Only the datasets whose gallery was cut with reference masks count.
+    `datasets` has each dataset's figures. Under "auc" and under "dec", the result has each method's `wins`
+    (the datasets on which it is best) and `rank` (its points: N for the best of N methods, down to 1). Under
+    "auc_by_artifacts" and "dec_by_artifacts" it has the same, with a dataset's frames with artifacts and its
+    frames without counted as two datasets.
+
+    Only the datasets whose gallery was cut with reference masks count, and the result is empty if there are
+    none. A result that could be chance earns nothing (see `is_ranked`).
     """
     judged = {
         name: figures
@@ -148,7 +154,10 @@ def _method_figures(view: View, totals: Totals, method: str) -> dict[str, Any]:
 
 
 def _training_figures(totals: Totals, method: str) -> dict[str, Any] | None:
-    """Return a method's errors on the training frames, counting only those that its model did not see."""
+    """Return a method's errors on the training frames, counting only those that its model did not see.
+
+    The result is None if there are no such frames.
+    """
     if not (scored := totals.count(TRAINING["e1"], method)):
         return None
     return {"scored": scored} | {name: totals.mean(column, method) for name, column in TRAINING.items()}

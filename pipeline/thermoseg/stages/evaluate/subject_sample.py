@@ -58,7 +58,7 @@ class Sample(NamedTuple):
 def members_of(
     view: View, sample: Sample, masks: Sequence[str], eligible: pd.Series | bool = True
 ) -> tuple[Positions, pd.DataFrame]:
-    """Return the catalogue's rows of the frames that a sample takes from one shard, and a table of them.
+    """Return the catalogue's rows that a sample takes from one shard, and a table of these frames.
 
     Only `eligible` frames are taken, in order of block. The table's column `content` is a key of the frame
     and its `masks`. The table ends with a few of the sampled subjects' other frames, whose `row` is
@@ -99,8 +99,9 @@ class Members(NamedTuple):
 
     @classmethod
     def of(cls, table: pd.DataFrame, distinct: bool = False) -> "Members":
-        """Return the members in a table from `joined_members`. With `distinct`, a frame's copies are left
-        out.
+        """Return the sampled frames in a table from `joined_members`, without the rows marked `NOT_TAKEN`.
+
+        With `distinct`, only one of the frames that have the same pixels is kept.
         """
         several_sessions = subjects_with_several_sessions(
             table["subject"].tolist(), table["session"].tolist()
@@ -117,7 +118,10 @@ class Members(NamedTuple):
 
     @property
     def sessions_by_subject(self) -> list[int]:
-        """The number of sessions that each subject has in the sample."""
+        """The number of sessions that each subject has in the sample.
+
+        If a subject has only one session in the whole dataset, each of its frames counts as a session.
+        """
         _, first = np.unique(self.sessions, return_index=True)
         return list(np.bincount(self.subjects[first]).tolist())
 

@@ -37,8 +37,9 @@ def _describe_crops(
 ) -> ShardResult:
     """Return the SIFT features of one shard's sampled frames, cropped by the masks of `source`.
 
-    With `labelled`, only frames with a reference are taken. `version` is an argument only so that a new
-    version changes the stored result's key.
+    The result's table comes from `members_of`. Its arrays hold all frames' features end to end, and `counts`
+    says how many each frame has. `source` is None for precropped frames. With `labelled`, only frames with a
+    reference are taken. `version` is an argument only so that a new version changes the stored result's key.
     """
     eligible = not labelled or view.catalogue["reference"] != ""
     positions, members = members_of(view, sample, [source] if source else [], eligible)
@@ -52,8 +53,11 @@ FEATURES = Reduction("features", version=2, chunk=_describe_crops, combine=joine
 
 
 def verify(context: Context, view: View) -> Additions:
-    """Run the job's verification on a dataset, and return a row of figures for each variant of the
-    experiment.
+    """Run the job's verification on a dataset, and return its figures and stored groups.
+
+    The figure `verification` has a row for each source of masks, configuration and modality. If the dataset
+    has too few subjects or frames, the figure `verification_skipped` says so instead. The result is empty if
+    the job asks for no verification.
     """
     if (options := context.job.verification) is None:
         return Additions()
@@ -152,9 +156,10 @@ def _run_experiment(
 
 @lru_cache(1)
 def _read_features(url: str, parts: tuple[str, ...]) -> tuple[list[Features], "KnownPairs"]:
-    """Read each frame's features from the groups in `parts`.
+    """Read each frame's SIFT features from the groups `parts` of the store at `url`.
 
-    A worker keeps them for the next repeat, together with the scores of their pairs so far.
+    Also returns a dict, at first empty, in which the experiment keeps the scores of the pairs that it has
+    matched. A worker caches both for the next repeat.
     """
     features: list[Features] = []
     for arrays in map(Store(url).read_all, parts):
