@@ -1,4 +1,4 @@
-"""A frame with `pretrained`'s outlines, regions and points drawn on it."""
+"""Draw the regions and points of the faces that `pretrained` finds on a picture of a frame."""
 
 from collections.abc import Sequence
 from typing import Any

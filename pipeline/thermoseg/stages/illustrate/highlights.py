@@ -165,8 +165,9 @@ HIGHLIGHTS = Reduction(
 def gather_label_candidates(pool: Pool, view: View, drafting: Drafting) -> pd.DataFrame:
     """Return a new sample of a dataset's faces from which to choose frames to label. Nothing is stored.
 
-    The command `label` needs a new sample when the run's stored one does not suit, as for another method's
-    masks.
+    The result is a table of highlights, with the sample under the purposes `CANDIDATE` and `LABELLED`. The
+    command `label` needs it when the run's stored sample does not suit, as when the drafts are to come from
+    another method.
     """
     calls = [(shard, position, drafting) for position, shard in enumerate(view.by_shard())]
     if len(calls) == 1:  # which takes less time than starting a cluster

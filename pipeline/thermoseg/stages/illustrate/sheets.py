@@ -1,4 +1,4 @@
-"""The one way to show example frames, in the report's pictures and in findings about health."""
+"""Sheets of thumbnails, which show example frames in the report and in the findings about health."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -24,7 +24,7 @@ class ThumbnailSheet(NamedTuple):
 
     @property
     def positions(self) -> Positions:
-        """The frames' positions in the whole dataset. Only for a sheet of frames from `chosen_frames`."""
+        """The frames' positions in the whole dataset, provided that `frames` came from `chosen_frames`."""
         return np.asarray(self.frames.index, np.intp)
 
 

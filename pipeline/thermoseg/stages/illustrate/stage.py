@@ -30,7 +30,10 @@ SHOWN_FRAMES, CROPPED_FRAMES, OUTLINED_FRAMES, REGION_FRAMES = 5, 8, 12, 6
 
 
 def illustrate(context: Context, view: View) -> Additions:
-    """Store a dataset's highlights, errors by group, intervals and thumbnails, and return their groups."""
+    """Compute and store what the report shows of a dataset, and return the groups for its record.
+
+    That is the highlights, the errors by subject and tag, their confidence intervals, and the thumbnails.
+    """
     methods, derived = view.methods, {}
     drafting = Drafting.for_dataset(view, drafting_method(view)) if methods else None
     requests = [Request(HIGHLIGHTS, (advised_method(view), drafting), methods)]
@@ -102,7 +105,8 @@ def choose_sheets(view: View) -> dict[str, ThumbnailSheet]:
 def advised_method(view: View) -> str | None:
     """Return the method that the report recommends for a dataset without scored frames, or else None.
 
-    That method is a `unet` that has learnt from labels, or else `pretrained` if the run has it.
+    That method is a `unet` that has learnt from labels, or else `pretrained` if the run has it. The result is
+    None for a dataset with scored frames, and if the run has neither method.
     """
     if any(row["scored"] for row in view.record.figures["methods"].values()):
         return None

@@ -33,9 +33,11 @@ def draw_sheet(
     masks: list[str],
     style: ThumbnailStyle,
 ) -> None:
-    """Draw and store one sheet: a row of `tiles` for each frame, and the `scores` that the captions need.
+    """Draw one sheet, and store it as `group`.
 
-    `places` says where the frames are in `shards`, and `masks` names the methods or the reference.
+    `places` says where the frames are in the view `shards`, and `masks` names the methods or the reference.
+    The group's array `tiles` has a row of thumbnails for each frame, as data URLs. Its attributes are the
+    thumbnails' usual `aspect` (height over width), and the `scores` that the captions need.
     """
     view = shards.rows(places)
     picks = view.picks(np.arange(len(places)), masks)
@@ -54,7 +56,10 @@ def draw_sheet(
 
 
 def _caption_scores(view: View, method: str) -> list[dict[str, Any]]:
-    """Return one method's E1, confidence and state of the mask, for each frame."""
+    """Return a dict for each frame, with a method's `e1` and `confidence`. NaN values are left out.
+
+    `absent` says that the frame has no mask, and `missing` that another program gave no file for it.
+    """
     table = view.scores(method)
     rows = rows_of(table[["e1", "confidence", "missing"]].assign(absent=table["result"] == ""))
     return [{name: value for name, value in row.items() if value == value} for row in rows]  # JSON has no NaN
@@ -79,7 +84,10 @@ def colour_errors(frame: Frame, mask: Mask, reference: Mask) -> NDArray[Any]:
 
 @cache
 def _error_colours() -> NDArray[np.uint8]:
-    """The colour for each grey level of a pixel that is in neither mask, the mask, the reference, or both."""
+    """Return the RGB colours for `colour_errors`: four sets of 256 rows, with a row for each grey level.
+
+    The sets are for pixels in neither mask, in the mask alone, in the reference alone, and in both.
+    """
     light = np.arange(256)[:, None] / 255
     shades = [
         light * (110, 110, 110),
@@ -97,7 +105,11 @@ def draw_outline(picture: NDArray[Any], mask: Mask) -> NDArray[Any]:
 
 
 def _draw_row(frame: Frame, masks: list[Mask], style: ThumbnailStyle) -> list[NDArray[Any]]:
-    """Return the thumbnails of one frame: the frame in false colour, and then one for each mask."""
+    """Return the thumbnails of one frame: the frame in false colour, and then one for each mask.
+
+    With "errors", each mask is coloured where it differs from the first mask. With "votes", it is coloured
+    where it differs from the majority of the masks. With "outlines", its outline is drawn.
+    """
     scored = ~np.ma.getmaskarray(masks[0]) if masks else True  # what lies in the void is no error
     masks = [np.asarray(mask) & scored for mask in masks]
     grey, masks = _shrink(frame), [_shrink(mask * np.uint8(255)) > 127 for mask in masks]
