@@ -1,6 +1,7 @@
 """Follow the recordings of one batch, and store their rows of faces.csv with their sums and curves.
 
-A recording is always followed whole, so its tracks do not depend on how it is cut into shards.
+A curve is a track's temperatures over time, averaged down for the report's charts. A recording is always
+followed whole, so its tracks do not depend on how it is cut into shards.
 """
 
 from collections import defaultdict
@@ -155,7 +156,11 @@ def _by_recording(
 
 
 class _Notes:
-    """The rows of the small tables that describe whole recordings."""
+    """Gathers the rows of four small tables about whole recordings, in `rows` by the table's name.
+
+    "recordings" has a row for each recording, "jumps" for each jump in the whole view's temperature, "spans"
+    for each stretch of one condition, and "problems" for each event that does not fit its recording.
+    """
 
     def __init__(self) -> None:
         self.rows: dict[str, list[Row]] = defaultdict(list)
@@ -205,7 +210,8 @@ def _summarise(
 ) -> dict[str, pd.DataFrame]:
     """Return a batch's sums, counts, curves and `notes`, as tables by name.
 
-    `values` are the faces' `usable_values`, and `faces` has the columns that label each of those rows.
+    `values` has a row for each face with its temperatures and length, which are NaN where they must not
+    count. `faces` has the same rows, with each face's recording, track, quality and condition.
     """
     tables = {name: pd.DataFrame(rows) for name, rows in notes.rows.items()}
     tables["tag_sums"] = sum_by_tag(frames, faces, values)

@@ -38,9 +38,11 @@ def check_events(job: Job) -> None:
 
 
 def find_events(view: View, recordings: Iterable[str]) -> tuple[dict[str, Schedule], list[Problem]]:
-    """Return the events of each recording that has any, and the problems met in finding them.
+    """Return each recording's events by the recording's name, and the problems met in finding them.
 
-    The dataset's table of events outranks a BIDS file beside the recording.
+    An event says when a condition holds. A recording's events come from the dataset's table `events`, or else
+    from a file of events beside the recording that is named as in the BIDS standard. A recording without
+    events is left out.
     """
     problems: list[Problem] = []
 

@@ -66,7 +66,11 @@ def scales_of(view: View) -> list[Scale]:
 
 
 def recordings_of(view: View) -> NDArray[np.object_]:
-    """Each frame's recording: a file of several frames, a series of timed stills, or else `STILLS`."""
+    """Return the name of each frame's recording.
+
+    That is the path of a file of several frames, or a pattern such as `ada/*.png` for a series of timed
+    stills. Any other still gets `STILLS`.
+    """
     paths, counts, pattern = (
         view.catalogue["path"].tolist(),
         view.catalogue["count"].tolist(),

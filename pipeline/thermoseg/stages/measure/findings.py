@@ -27,7 +27,7 @@ MOVED = 1.3  # the ratio of a face's length in a condition to that at the baseli
 
 
 class Study(NamedTuple):
-    """What a check may look at."""
+    """The results of measuring one dataset, which each check in `STUDY_CHECKS` is given."""
 
     tables: Tables
     settings: Dataset

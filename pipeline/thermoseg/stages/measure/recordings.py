@@ -28,7 +28,8 @@ class Batch(NamedTuple):
 def glance_at_recordings(context: Context, view: View) -> Reduced:
     """Note which recordings each shard holds, and store the glances: coarse copies of their frames.
 
-    The result's table has a row for each recording in each stored part of a shard.
+    The result's table has the columns `recording`, `shard` and `part`. A part is a stored group with the
+    glances of a shard, or of some of its frames. There is a row for each recording in each part.
     """
     settings = view.settings
     is_spread = context.is_small(view.frames) and any(shard.counts.get("recorded") for shard in view.filled)

@@ -29,7 +29,7 @@ def study_table(view: View, name: str) -> pd.DataFrame | None:
 def followed_batches(view: View) -> list[str]:
     """The store's groups that hold the faces' tracks, one for each batch of recordings that has faces.
 
-    A run of a release before 0.3 has none.
+    The list is empty if the dataset was not measured, or if the run is from a release before 0.3.
     """
     if STUDY not in view.record.reductions:
         return []

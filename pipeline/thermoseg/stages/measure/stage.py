@@ -16,8 +16,8 @@ VERSION = 4  # change it whenever tracks, quality, corrections or sums may come 
 def measure_study(context: Context, view: View, tags: dict[str, str]) -> Additions:
     """Follow the people in a dataset, compare its conditions, and return the study's figures.
 
-    The result is empty if no method of the run finds faces. `tags` are those of all the run's datasets, since
-    faces.csv has one header.
+    The result also names the stored groups. It is empty if `pretrained` did not run. `tags` gives the
+    catalogue's column for each tag of any dataset in the run, since faces.csv has one header.
     """
     if (finder := view.face_finder) is None:
         return Additions()

@@ -105,8 +105,8 @@ def _order_of_conditions(tables: Tables, baseline: str | None) -> list[str]:
 def _changes(sums: pd.DataFrame, baseline: str | None, order: list[str]) -> pd.DataFrame:
     """Add up the batches' sums, and return each region's change from the `baseline` in each condition.
 
-    The rows are sorted for display, with the conditions in `order`. Frames between a recording's events
-    belong to no condition, and are left out.
+    The rows are sorted for display, with the conditions in `order`. Frames without a condition are left out,
+    unless their recording has no conditions at all.
     """
     sums = sums.groupby([*GROUP, "region"], as_index=False, sort=False)[SUMS].sum()
     has_condition = sums["condition"] != ""
@@ -133,7 +133,10 @@ def _rows_of_conditions_csv(changes: pd.DataFrame, dataset: str) -> pd.DataFrame
 def _in_the_studys_order(
     recordings: pd.DataFrame, spans: pd.DataFrame | None, order: list[str]
 ) -> pd.DataFrame:
-    """Sort the recordings by participant, and then by the first condition that each holds."""
+    """Sort the recordings by subject, and then by the place in `order` of each one's first condition.
+
+    `spans` has a row for each stretch of one condition in a recording, or is None if there are none.
+    """
     first = (
         {} if spans is None else spans.groupby("recording")["condition"].first().map(order.index).to_dict()
     )

@@ -21,8 +21,8 @@ def sum_by_tag(frames: pd.DataFrame, faces: pd.DataFrame, values: pd.DataFrame) 
     """Sum the main regions' temperatures for each track, and again for each value of each tag within it.
 
     `values` has the faces' temperatures, of which only those of good quality count. `faces` and `values` are
-    indexed by their rows in `frames`. The column `frames` counts faceless frames too, unless the recording
-    has several tracks.
+    indexed by their rows in `frames`. In the result, a whole track's row has the `tag` "". The result's
+    column `frames` also counts the frames without a usable face, unless the recording has several tracks.
     """
     is_usable = faces["quality"].to_numpy() == OK
     usable_frames = faces.index.to_numpy()[is_usable]
@@ -65,9 +65,10 @@ def add_groups(tables: list[pd.DataFrame]) -> pd.DataFrame:
 
 
 def describe_groups(sums: pd.DataFrame) -> pd.DataFrame:
-    """Turn the sums of `sum_by_tag` into each group's mean, sample SD and count for each region.
+    """Turn each row of sums from `sum_by_tag` into each region's mean, sample standard deviation and count.
 
-    Tags with too many values are left out. The track is 0 for stills, which the report shows as empty.
+    Tags with more than `MOST_TAG_VALUES` values are left out. The track is 0 for stills, which the report
+    shows as empty.
     """
     sums = sums[sums["value"] != _TOO_MANY].reset_index(drop=True)
     columns: dict[str, Any] = {name: sums[name] for name in (*GROUP, "frames") if name != "track"}
