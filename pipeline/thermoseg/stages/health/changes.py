@@ -41,7 +41,10 @@ class _Unmatched(NamedTuple):
 
 
 def find_changes(context: Context, before: View, now: View) -> tuple[list[Selection], list[Selection]]:
-    """Return the frames that arrived, and the frames that are gone. A frame that only moved is in neither."""
+    """Return two lists: the frames that arrived, and those that are gone. A `Selection` covers one shard.
+
+    A frame that only moved is in neither list. A frame that was overwritten does not count as gone.
+    """
     if before.record.shards == now.record.shards:
         return [], []
     unchanged = {shard.digest for shard in before.filled} & {shard.digest for shard in now.filled}
@@ -114,8 +117,8 @@ def _pair_by_pixels(frames: Sequence[_Unmatched], partners: Sequence[_Unmatched]
 def _select_with_copies(context: Context, view: View, chosen: dict[str, _Unmatched]) -> list[Selection]:
     """Return a `Selection` of the chosen frames for each shard that has any.
 
-    A frame is marked as a copy if an earlier chosen frame, or any frame in a nearby shard, has the same
-    pixels.
+    `chosen` is by the shard's digest. A frame is marked as a copy if its pixels equal those of an earlier
+    chosen frame, or of a frame that is not chosen and lies in the same or a nearby shard.
     """
     if not chosen:
         return []

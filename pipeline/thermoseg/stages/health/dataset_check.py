@@ -36,7 +36,10 @@ T = TypeVar("T")
 
 
 class DatasetCheck:
-    """What one run finds in one dataset. Call `judge`, and then read the attributes."""
+    """The health check of one dataset in one run.
+
+    Call `judge`, and then read `findings`, `figures` and `derived`.
+    """
 
     def __init__(self, context: Context, run: Run, view: View) -> None:
         self.context, self.run, self.view = context, run, view
@@ -48,7 +51,11 @@ class DatasetCheck:
         self._to_show: list[tuple[Finding, Selection]] = []  # each with the shard that has most odd frames
 
     def judge(self, before: EarlierDataset | None, accept: bool) -> Self:
-        """Compare the dataset with an earlier run's, if any. With `accept`, old findings are not repeated."""
+        """Fill in the findings and figures by comparing the dataset with `before`, and return this check.
+
+        `before` is None in a dataset's first run. If no frame arrived or left, the earlier run's findings are
+        repeated, unless `accept` says that the user accepts them.
+        """
         standing: list[Finding] = []
         if before is None:
             self._judge_first_run()
@@ -80,7 +87,7 @@ class DatasetCheck:
         return finding
 
     def _judge_first_run(self) -> None:
-        """Judge all frames against the signs' fixed ranges, since there is no archive to compare with.
+        """Judge all frames by each sign's `fixed_range` of usual values, since there is no archive.
 
         The totals already hold each shard's profile, so only shards with odd frames are read.
         """
@@ -99,7 +106,11 @@ class DatasetCheck:
         self._store_flagged_frames(list(selections.values()))
 
     def _judge_arrivals(self, arrived: list[Selection], before: EarlierDataset) -> None:
-        """Compare the profile of the frames that arrived with the earlier run's profile."""
+        """Compare the new frames' profile with the archive's, and add a finding for each oddity.
+
+        This also sets the signs' figures, counts the new frames' failed masks, and stores which frames are
+        odd.
+        """
         profiles, failed = zip(
             *self._map("checking what arrived", tasks.profile_frames, arrived), strict=True
         )
@@ -128,8 +139,8 @@ class DatasetCheck:
     def _judge_losses(self, gone: list[Selection], before: EarlierDataset) -> None:
         """Report the subjects and frames that are gone.
 
-        Frames that the earlier run found to be odd do not count, since the user may have deleted them for
-        that.
+        Frames that the earlier run found to be odd do not count, since the user may have deleted them on
+        purpose.
         """
         usual = [usual_range for finding in before.findings for usual_range in finding.usual]
         calls = [(*frames, usual) for frames in gone]
@@ -151,8 +162,9 @@ class DatasetCheck:
     def _repeat_findings(self, before: EarlierDataset) -> None:
         """Repeat the earlier run's findings, so that running again on the same frames cannot clear them.
 
-        A finding of new faults is dropped, since the faults are now known and the exit status tells of them.
-        That finding stays only if the earlier run stopped at an earlier stage than this run.
+        A finding of new faults is dropped, since those faults are no longer new and the exit status tells of
+        them. It is kept only if the same files are skipped and this run goes to a later stage than the
+        earlier run did.
         """
         goes_further = STAGES.index(self.run.stage) > STAGES.index(before.run.stage)
         faults_stand = self.view.record.skipped == before.view.record.skipped and goes_further
@@ -228,7 +240,7 @@ def _count_study_findings(view: View) -> dict[str, int]:
 
 
 def _list_faults(view: View) -> tuple[dict[str, str], Counter[str]]:
-    """Return the reason for each unreadable file, and the number of each method's failed masks."""
+    """Return the reason for each unreadable file by its path, and the number of failed masks by method."""
     files = view.skipped[view.skipped["fault"]]
     failed = {name: row["failed"] for name, row in view.record.figures["methods"].items()}
     return dict(zip(files["path"].tolist(), files["reason"].tolist(), strict=True)), Counter(failed)

@@ -16,7 +16,7 @@ _ZERO_FIGURES: HealthFigures = dict.fromkeys(
 
 
 def judge_health(context: Context, run: Run, views: dict[str, View], accept: bool = False) -> Health:
-    """Return the findings and figures of health of a run's datasets.
+    """Check the health of a run's datasets, and return the findings and the figures.
 
     The groups with the findings' thumbnails are added to each view's record. As long as no frame is added or
     removed, the last run's findings are repeated, unless `accept` is set.

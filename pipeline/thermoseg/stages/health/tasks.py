@@ -55,9 +55,10 @@ def choose_examples(view: View, rows: Positions, copy_rows: Positions, usual: li
 def flag_frames(
     view: View, rows: Positions, copy_rows: Positions, usual_by_kind: list[tuple[str, list[Range]]]
 ) -> pd.DataFrame:
-    """List which of the frames are odd by each finding, as rows of the stored table `FLAGGED`.
+    """Return a row for each of the frames that is odd by some finding, for the stored table `FLAGGED`.
 
-    `usual_by_kind` pairs each finding's kind with the ranges outside which a frame counts.
+    A row has the `frame`'s hash, and the `kinds` of those findings, separated by spaces. `usual_by_kind`
+    pairs each finding's kind with the ranges outside which a frame is odd.
     """
     view, kinds_by_row = view.fresh(), defaultdict[int, set[str]](set)
     sign_values = read_signs(view, rows, copy_rows)
