@@ -1,4 +1,7 @@
-"""The table `FLAGGED`: which frames a run's findings count. It holds hashes, and names no file."""
+"""The stored table `FLAGGED`, which lists the frames that a run found odd, with their findings' kinds.
+
+A frame is listed by a hash, so the table names no file.
+"""
 
 from functools import lru_cache
 
@@ -19,7 +22,7 @@ def frame_hashes(catalogue: pd.DataFrame) -> Hashes:
 
 
 def finding_kinds_of(store: Store, group: str, catalogue: pd.DataFrame) -> pd.Series:
-    """Return, for each frame, the kinds of the findings that count the frame, separated by spaces.
+    """Return, for each frame, the kinds of the findings by which the frame is odd, separated by spaces.
 
     `group` names the stored table `FLAGGED`, and is "" for a dataset without findings.
     """

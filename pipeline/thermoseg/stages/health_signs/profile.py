@@ -28,7 +28,8 @@ _SUSPECTS = "where"
 def read_signs(view: View, rows: Positions, copy_rows: Sequence[int] | Positions = ()) -> pd.DataFrame:
     """Return the `row`, `sign`, `source` and `value` of every sign in some `rows` of one shard.
 
-    `copy_rows` are the frames that are known to repeat a frame of another shard.
+    The table has a row for each frame and sign, unless the frame has no value of that sign. `copy_rows` are
+    the frames that are known to repeat another frame, which may lie in another shard.
     """
     frames, tables = ShardFrames(view, rows, copy_rows), []
     for sign in SIGNS.values():

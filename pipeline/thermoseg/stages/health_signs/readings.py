@@ -1,4 +1,8 @@
-"""For each sign of health, the function that gives every frame of a shard its number. None reads pixels."""
+"""For each sign of health, the function that gives every frame of a shard its number.
+
+These functions read no pixels. Except for the flags and the frame size, a frame's number is the median over
+its shot, or NaN if the frame shows no face.
+"""
 
 import json
 
@@ -82,7 +86,11 @@ def read_balance(frames: ShardFrames) -> SignValues:
 
 
 def read_temperature(frames: ShardFrames) -> SignValues:
-    """Give each frame the median temperature of its largest face, or else that of its warmest area."""
+    """Give each frame the median temperature of its largest face, or else that of its warmest area.
+
+    The warmest area is used if `pretrained` did not run, or if the frame holds grey levels. Values are in
+    degrees where the unit is known.
+    """
     warmth = np.where(_is_read_on_face(frames), _largest_face_medians(frames.view), frames.sketches.peak)
     scale_numbers, scales = pd.factorize(pd.Series(frames.scales, dtype=object))
     for number, scale in enumerate(scales):
@@ -92,7 +100,11 @@ def read_temperature(frames: ShardFrames) -> SignValues:
 
 
 def read_contrast(frames: ShardFrames) -> SignValues:
-    """Give each frame the difference between its warmest and coolest areas, in `read_temperature`'s unit."""
+    """Give each frame the difference between its warmest and coolest areas, in the frame's own values.
+
+    Each value has the same source as the frame's temperature. Where that is not in degrees, the rule for
+    temperatures takes its margin from the contrast.
+    """
     contrast = frames.sketches.contrast.astype(float)
     return SignValues(frames.median_by_shot(contrast), _temperature_sources(frames))
 
@@ -103,7 +115,10 @@ def has_built_in_method(view: View) -> bool:
 
 
 def _method_for_faces(view: View) -> str:
-    """Return the built-in method whose masks show the signs where a face is: `pretrained`, if it ran."""
+    """Return the method whose masks tell the signs where the face is.
+
+    That is `pretrained` if it ran, and otherwise another built-in method.
+    """
     built_in = [name for name, method in view.record.methods.items() if method.base]
     return view.stand_in if view.stand_in in built_in else built_in[0]
 

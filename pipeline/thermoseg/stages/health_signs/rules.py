@@ -19,8 +19,8 @@ MOST_SIZES = 200  # new frame sizes whose frames a finding can point to
 def judge_flag(history: SignHistory, wording: str, least_rate: float, most_rate: float) -> Judgement:
     """Find whether far more new frames are flagged than in the archive. The figure is their count.
 
-    The archive's rate is taken to lie between `least_rate` and `most_rate`. `wording` ends the finding's
-    sentence, which begins like "3 of 40 new frames".
+    The usual rate is the archive's share of flagged frames, raised to `least_rate` or lowered to `most_rate`
+    if it lies outside them. `wording` ends the finding's sentence, which begins like "3 of 40 new frames".
     """
     flagged, oddities = 0, []
     for new, old in history.histograms():
@@ -34,7 +34,11 @@ def judge_flag(history: SignHistory, wording: str, least_rate: float, most_rate:
 
 
 def judge_confidence(history: SignHistory) -> Judgement:
-    """Find whether too many new frames have low confidence. The figure is the fall of the median."""
+    """Find whether too many new frames have low confidence.
+
+    The figure is how far the new frames' median lies below the archive's. If the archive has too few frames,
+    the figure is 0, and a confidence counts as low if it is below `LOW_CONFIDENCE`.
+    """
     fall, oddities = 0.0, []
     for new, old in history.histograms():
         if old.frames >= FEWEST_KNOWN:
@@ -89,7 +93,11 @@ def judge_frame_size(history: SignHistory) -> Judgement:
 
 
 def judge_face_size(history: SignHistory) -> Judgement:
-    """Find whether too many new faces are unusually large or small. The figure is the median's change."""
+    """Find whether too many new faces are unusually large or small.
+
+    The figure is how far the new median size lies from the archive's, either way, as a share of the
+    archive's.
+    """
     shift, oddities = 0.0, []
     for new, old in history.histograms():
         if old.frames < FEWEST_KNOWN or not (median := old.quantile(0.5)):
@@ -105,7 +113,10 @@ def judge_face_size(history: SignHistory) -> Judgement:
 
 
 def judge_edge_width(history: SignHistory) -> Judgement:
-    """Find whether too many new frames are blurred. The figure is their count."""
+    """Find whether too many new frames are blurred: their edges are much wider than the archive's.
+
+    The figure is the count of such frames.
+    """
     blurred, oddities = 0, []
     for new, old in history.histograms():
         if old.frames < FEWEST_KNOWN or not (median := old.quantile(0.5)):
@@ -122,7 +133,11 @@ def judge_edge_width(history: SignHistory) -> Judgement:
 
 
 def judge_temperature(history: SignHistory) -> Judgement:
-    """Find whether too many new frames are unusually warm or cool. The figure is the median's change."""
+    """Find whether too many new frames are unusually warm or cool.
+
+    The figure is how far the new median lies from the archive's, either way. With several sources, such as
+    two units, it is the largest such distance.
+    """
     largest_shift, oddities = 0.0, []
     for new, old in history.histograms():
         contrast = Histogram(history.before, "contrast", new.source)
@@ -148,7 +163,8 @@ def judge_temperature(history: SignHistory) -> Judgement:
 def widen_to_archive(archive: Histogram, low: float, high: float | None) -> Range:
     """Widen the range from `low` to `high` until it holds nearly all of the archive's values.
 
-    The lowest and the highest share `TAIL` of the values may stay outside.
+    The lowest and the highest share `TAIL` of the values may stay outside. If `high` is None, the range has
+    no upper bound.
     """
     widened_high = None if high is None else max(high, archive.quantile(1 - TAIL))
     return archive.usual_range(min(low, archive.quantile(TAIL)), widened_high)

@@ -52,7 +52,7 @@ class ShardFrames:
 
     @cached_property
     def is_flat(self) -> Booleans:
-        """Whether each frame has no contrast at all. Such a frame is faceless, never frozen or repeated."""
+        """Whether each frame has no contrast at all. Such a frame is never flagged as frozen or repeated."""
         return np.asarray(self.sketches.contrast == 0)
 
     @cached_property
@@ -123,5 +123,8 @@ class ShardFrames:
 
 
 def _range_in_windows(values: NDArray[Any]) -> NDArray[Any]:
-    """Return the highest minus the lowest value in each window of `FROZEN_FRAMES` frames."""
+    """Return the highest minus the lowest value in each stretch of `FROZEN_FRAMES` consecutive frames.
+
+    The result has a row for each frame at which such a stretch can begin.
+    """
     return np.asarray(np.ptp(sliding_window_view(values, FROZEN_FRAMES, axis=0), axis=-1))

@@ -46,8 +46,9 @@ def flag_sign(
 ) -> Sign:
     """Return a sign that is true or false of each frame, and that gives a finding if it is true too often.
 
-    `wording` ends the finding's sentence, which begins like "3 of 40 new frames". The new frames' rate is
-    compared with the archive's, which is taken to lie between `least_rate` and `most_rate`.
+    `wording` ends the finding's sentence, which begins like "3 of 40 new frames". The share of flagged new
+    frames is compared with the usual share. That is the archive's, raised to `least_rate` or lowered to
+    `most_rate` if it lies outside them. The other arguments are as in `Sign`.
     """
     rule = partial(judge_flag, wording=wording, least_rate=least_rate, most_rate=most_rate)
     return Sign(name, version, read, rule, title, figure=name, fixed_range=(None, 0), applies_to=applies_to)
