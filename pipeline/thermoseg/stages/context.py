@@ -53,7 +53,8 @@ class Context:
     def effort_to_compute(self, shards: int, reads_pixels: bool) -> Effort:
         """Return the `Effort` of calls that compute something from `shards` shards.
 
-        One shard's tables take less time than starting a task, so the client works on those itself.
+        The client does the work itself only for the tables of a single shard, which take less time than
+        starting a task. Work that `reads_pixels` always goes to the workers.
         """
         return Effort.TINY if shards == 1 and not reads_pixels else Effort.HEAVY
 

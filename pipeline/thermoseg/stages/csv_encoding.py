@@ -16,7 +16,7 @@ def escape_formula(cell: Any) -> Any:
 
 
 def encode_csv(rows: pd.DataFrame) -> tuple[str, bytes]:
-    """Return a table's header line and, apart from the header, all rows as CSV."""
+    """Encode a table as CSV. Return its header line as text, and all its other lines as bytes."""
     table = pa.Table.from_pandas(rows, preserve_index=False, nthreads=1)
     table = pa.table(list(map(_escape_column, table.columns)), list(map(escape_formula, table.column_names)))
     return _write_csv(table.slice(0, 0), header=True).decode(), _write_csv(table, header=False)

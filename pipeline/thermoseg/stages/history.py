@@ -57,7 +57,8 @@ class History:
     def shards_for(self, key: str) -> list[Shard] | None:
         """Return the earlier shards that were made from the files and settings with this key.
 
-        That is one shard, or several if the files were one long recording, or none.
+        That is one shard, or several if the files were one long recording. The result is None if no run has
+        such a shard, or if one of a recording's shards is missing.
         """
         return self._shards_by_key.get(key)
 
@@ -93,7 +94,11 @@ class History:
 
 
 def _read_states(store: Store) -> Iterator[DatasetState]:
-    """Yield the datasets of the latest runs, the newest first, leaving out repeated lists of shards."""
+    """Yield each dataset as each of the latest runs left it, the newest first.
+
+    A dataset is yielded once for each distinct list of shards, and at most `STATES` times. Damaged runs are
+    passed over.
+    """
     seen: dict[str, set[str]] = defaultdict(set)
     has_masks: set[str] = set()
     for number in reversed(run_numbers(store)[-RUNS:]):

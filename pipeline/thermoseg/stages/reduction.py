@@ -94,7 +94,7 @@ def reduce_shards(
     methods: Sequence[str] = (),
     frames_in_a_batch: int | None = None,
 ) -> Reduced:
-    """Run one reduction over the view's shards, or read its stored result, and return the final table.
+    """Run one reduction over the view's shards, unless it is stored. Return the final table and its group.
 
     The reduction's `chunk` gets the `arguments`, and may read the scores and masks of `methods`. With
     `frames_in_a_batch`, slow work is spread over more tasks: `chunk` gets at most so many frames.
@@ -106,7 +106,11 @@ def reduce_shards(
 def reduce_together(
     context: Context, view: View, requests: Sequence[Request], frames_in_a_batch: int | None = None
 ) -> dict[str, Reduced]:
-    """Run several reductions in one pass that reads each shard's tables once. Return the results by name."""
+    """Run several reductions in one pass, which reads each shard's tables once.
+
+    Returns each reduction's final table and group, by the reduction's name. `frames_in_a_batch` is as in
+    `reduce_shards`.
+    """
     batches = []
     for position, shard in enumerate(view.filled):
         length = frames_in_a_batch or shard.frames
@@ -159,7 +163,10 @@ def _run_plans(context: Context, view: View, plans: list[_Plan], batches: list[_
 def _read_or_compute_tables(
     requests: list[Request], groups: list[str], view: View, batch: _ShardRows
 ) -> list[pd.DataFrame]:
-    """Return each request's table for some frames of one shard, and store the results that are new."""
+    """Return each request's table for some frames of one shard, and store the results that are new.
+
+    `groups` has the group for each request's result. A result that is there already is only read.
+    """
 
     @cache
     def frames() -> View:

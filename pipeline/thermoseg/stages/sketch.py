@@ -31,7 +31,10 @@ class Sketches(NamedTuple):
 
     @property
     def balance(self) -> NDArray[np.float32]:
-        """How much warmer each frame's bottom cells are than its top cells, as a share of the contrast."""
+        """How much warmer each frame's bottom cells are than its top cells, as a share of the contrast.
+
+        It is NaN for a frame without contrast.
+        """
         rise = self.cells[:, -GRID:].mean(axis=1) - self.cells[:, :GRID].mean(axis=1)
         return np.asarray(rise / np.where(self.contrast > 0, self.contrast, np.nan))
 

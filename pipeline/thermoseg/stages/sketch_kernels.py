@@ -11,7 +11,10 @@ from thermoseg.compiled import kernel
 
 @kernel
 def sum_bands(values: NDArray[Any], height: int, bands: Singles) -> None:
-    """Add every `height` rows of `values` to one row of `bands`. Further rows and columns are left out."""
+    """Add up the rows of `values` in bands of `height` rows, into one row of `bands` for each band.
+
+    `bands` is changed in place. Rows and columns of `values` that `bands` has no room for are left out.
+    """
     for band in range(len(bands)):
         sums = bands[band]
         for y in range(band * height, (band + 1) * height):

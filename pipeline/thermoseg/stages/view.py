@@ -93,7 +93,10 @@ class View:
         return View(self.store, self.name, self.settings, self._slim_record, shards)
 
     def fresh(self) -> "View":
-        """Return a copy that has read no table yet. A task uses a copy so that its tables are freed."""
+        """Return a copy that has read no table yet, and that keeps only the methods of the dataset's record.
+
+        A task reads through such a copy, so that the tables are freed when the task ends.
+        """
         return self.of_shards(self.shards)
 
     def by_shard(self, methods: Sequence[str] | None = None) -> list["View"]:
@@ -116,7 +119,7 @@ class View:
         return view, [(new_position[shard], row) for shard, row in places]
 
     def rows(self, places: Sequence[FramePlace]) -> "View":
-        """Return a view whose tables have rows for only some frames, each given by its shard and row."""
+        """Return a view whose tables have a row for each of `places`, in that order, and no other rows."""
         return _ChosenFrames(self, places)
 
     @cached_property
@@ -161,7 +164,7 @@ class View:
 
     @cached_property
     def tags(self) -> dict[str, str]:
-        """The name of the catalogue's column for each of the user's tags."""
+        """The name of the catalogue's column for each of the user's tags, as in {"pose": "tag_pose"}."""
         columns = self.catalogue if len(self.filled) == 1 else self.of_shards(self.filled[:1]).catalogue
         return {name.removeprefix("tag_"): name for name in columns if name.startswith("tag_")}
 
@@ -172,12 +175,15 @@ class View:
 
     @property
     def own_regions(self) -> dict[str, tuple[tuple[float, float], ...]]:
-        """The user's regions that this run measured, with their polygons."""
+        """The regions of the face that the user defined for this run: each one's polygon, by its name."""
         return self.record.methods[self.face_finder].regions if self.face_finder else {}
 
     @property
     def stand_in(self) -> str:
-        """The method whose masks are used in place of references where a dataset has none."""
+        """The method whose masks are used in place of references where a dataset has none.
+
+        That is `pretrained` if it ran, or else `method2`, or else the run's first method.
+        """
         return self.face_finder or ("method2" if "method2" in self.methods else self.methods[0])
 
     @cached_property
@@ -210,7 +216,10 @@ class View:
         return np.asarray(order.index, np.intp)
 
     def by_block(self, positions: Positions) -> list[Positions]:
-        """Group rows of the catalogue by the block that stores the frames, so that a block is read once."""
+        """Group rows of the catalogue by the block that stores the frames, so that a block is read once.
+
+        Returns an array for each block, with those of `positions` whose frames lie in that block.
+        """
         blocks = self.catalogue["block"].iloc[positions].reset_index(drop=True)
         return [positions[members] for members in blocks.groupby(blocks).indices.values()]
 
