@@ -23,7 +23,7 @@ def outline_distance(pair: Comparison) -> float:
 
 
 def temperature_error(pair: Comparison) -> float:
-    """How far the frame's mean inside the mask is from its mean inside the reference.
+    """How far the frame's mean inside the mask is from that inside the reference, in the dataset's unit.
 
     An empty mask takes the whole frame's mean, which keeps a method from lowering its error by giving up.
     """

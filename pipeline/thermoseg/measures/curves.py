@@ -136,7 +136,11 @@ class ScoreCollector:
 
 
 def curve_of(genuine: ScoreCollector, impostor: ScoreCollector, missed: float = 0) -> Curve | None:
-    """The error curve of genuine against impostor scores, which must have been gathered with one `scale`."""
+    """The error curve of genuine against impostor scores, which must have been gathered with one `scale`.
+
+    The result is None if either kind has no scores. `missed` counts further genuine pairs that got no score,
+    and so are rejected at every threshold.
+    """
     if genuine.scale:
         return Curve.from_counts(genuine.histogram, impostor.histogram, missed)
     return Curve.from_scores(np.concatenate(genuine.batches), np.concatenate(impostor.batches), missed)

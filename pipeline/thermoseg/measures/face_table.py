@@ -71,7 +71,11 @@ def owners_of(faces: Sequence[NDArray[np.float64]]) -> NDArray[np.intp]:
 def _layout(
     of_the_frame: tuple[str, ...], measured: tuple[str, ...]
 ) -> tuple[pd.Index, list[NDArray[np.intp]]]:
-    """The header of `face_table`'s table, and the positions of the columns that pandas stores together."""
+    """Return the header of `face_table`'s table, and where each of its blocks of columns lies in the header.
+
+    A block is some columns that pandas stores as one array. `of_the_frame` names the columns that describe a
+    face's frame, and `measured` names those that `measure_faces` gives.
+    """
     header = pd.Index([*of_the_frame, *measured[:_MEAN], "unit", *measured[_MEAN:]], _TEXT)
     blocks = [PLACES, measured[len(PLACES) :], *((name,) for name in (*of_the_frame, "unit"))]
     return header, [header.get_indexer(names) for names in blocks]

@@ -15,8 +15,12 @@ _RESAMPLES_AT_ONCE = 50  # resamples that are drawn at once
 def bootstrap(values: Mapping[str, ArrayLike], subjects: ArrayLike, seed: int = 0) -> dict[str, Any]:
     """95% intervals of each method's mean over frames, and of each paired difference `a - b`.
 
-    NaN marks a missing value, and a difference uses the frames that both methods have. An interval
-    that would rest on too few subjects is left out of `intervals`, and is None in `differences`.
+    `values` has each method's value for each frame, and `subjects` has each frame's subject. NaN marks a
+    missing value, and a difference uses the frames that both methods have.
+
+    In the result, `intervals[method]` is [low, high], and `differences[a][b]` has a `mean` and an `interval`.
+    An interval that would rest on too few subjects is left out of `intervals`, and is None in `differences`.
+    `subjects` is their number. `reason` says why there is no interval at all, and is otherwise None.
     """
     names, owner = np.unique(np.asarray(subjects, str), return_inverse=True)
     methods = {method: np.asarray(each, np.float64) for method, each in values.items()}

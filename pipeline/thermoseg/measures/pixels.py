@@ -33,8 +33,9 @@ def rates(tp: ArrayLike, fp: ArrayLike, fn: ArrayLike, pixels: ArrayLike) -> dic
 
 
 def hd95(mask: NDArray[np.bool_], reference: NDArray[np.bool_]) -> float:
-    """The larger of the two directed 95th-percentile distances between the outlines, in pixels.
+    """HD95: how near 95% of each mask's outline lies to the other's outline, in pixels.
 
+    The 95th percentile of the distances is taken in each direction, and the larger is returned. The result is
     NaN if either mask is empty.
     """
     from thermoseg.measures.outlines import outline, squared_distances

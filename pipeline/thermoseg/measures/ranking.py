@@ -10,8 +10,8 @@ CHANCE = 0.5  # the AUC of guessing
 def beats_chance(row: Mapping[str, Any]) -> bool:
     """Whether the whole 95% interval of the AUC in a row of recognition figures lies above chance.
 
-    DEC is ranked on the same condition, because DEC has no sign: it is as high for worse than chance as for
-    better.
+    A row without an interval does not beat chance. The ranking by DEC uses this test of the AUC too, because
+    DEC has no sign: it is as high for worse than chance as for better.
     """
     interval = row.get("auc_interval")
     return bool(interval and interval[0] > CHANCE)

@@ -1,4 +1,8 @@
-"""How warm a face and its regions are, from the face's own pixels."""
+"""How warm a face and its regions are, from the face's own pixels.
+
+The regions' borders cut the standard face into tiles, so each region is a set of tiles. An `Atlas` knows
+which tiles belong to which region. Pixels are summed by tile, and the tiles then by region.
+"""
 
 from math import isfinite
 
@@ -19,7 +23,11 @@ SKIN, PURE, SUM, HIGHEST = range(4)
 
 
 def measure_warmth(values: Values, face: FoundFace, atlas: Atlas) -> dict[str, float]:
-    """The face's statistics and its regions' means, by column of faces.csv. What is hidden is left out."""
+    """Return a face's statistics and its regions' temperatures, by their columns' names in faces.csv.
+
+    All are in the frame's own values. A hidden region is left out, and the result is empty if the face has no
+    trustworthy pixel.
+    """
     step = max(1, int(face.width / SAMPLES))
     patch = values[face.area][::step, ::step].astype(np.float32, order="C")
     skin = np.ascontiguousarray(face.mask[::step, ::step]).view(np.uint8)

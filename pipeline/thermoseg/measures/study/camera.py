@@ -1,4 +1,8 @@
-"""Watch the camera itself: jumps of the whole view, and the correction that a blackbody gives."""
+"""Watch the camera itself: jumps of the whole view, and the correction that a blackbody gives.
+
+A cell is one of the 16x16 values of a frame's glance. The disc is the circle of pixels in which the user says
+that the blackbody lies.
+"""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -74,7 +78,11 @@ def follow_view_level(glances: Glances, seconds: Doubles, degree: float) -> View
 
 
 def _background_steps(glances: Glances, seconds: Doubles, degree: float) -> Doubles:
-    """Return how much the background's temperature changed from each frame to the next."""
+    """Return how much the background's temperature changed from each frame to the next.
+
+    The result has an entry for each frame, and the first is 0. A change that cannot be read is 0 too, unless
+    the background is back within `PASSING_SECONDS`. The whole change is then put in the middle of the gap.
+    """
     frames = np.arange(len(seconds))
     steps = np.zeros(len(frames))
     for start in range(1, len(frames), FRAMES_AT_ONCE):
@@ -130,11 +138,13 @@ class Correction(NamedTuple):
 
 
 def correct_by_blackbody(glances: Glances, seconds: Doubles, level: ViewLevel, celsius: float) -> Correction:
-    """Return the degrees to add to each frame so that the blackbody reads `celsius`.
+    """Return the degrees to add to each frame so that the blackbody reads `celsius`, and where it is seen.
 
-    While the blackbody is hidden, the correction is interpolated, and follows jumps of the whole view.
-    Nothing is corrected unless it is seen, and looks like a blackbody, in `LEAST_SEEN` of the frames. In the
-    others it need not stand out, since somebody may be standing beside it.
+    While the blackbody is hidden, the correction is interpolated, and follows the jumps in `level`.
+
+    The disc must be seen, and pass `looks_like_a_blackbody`, in at least the share `LEAST_SEEN` of the
+    frames. If not, every correction is 0 and no frame counts as seen. In the remaining frames the disc can
+    count as seen without standing out, since somebody may be standing beside it.
     """
     reading = glances.disc[:, 0]
     is_seen = _is_blackbody_seen(glances, seconds, level, celsius)
@@ -164,9 +174,10 @@ def _is_blackbody_seen(
 ) -> NDArray[np.bool_]:
     """Whether each frame shows the blackbody, and not something in front of it.
 
-    The camera's errors move the disc together with the rest of the view. Whatever hides it does not. So a
-    frame is believed if the disc stands as it lately did against the ring round it, or against the
-    background. The check runs both ways from a frame that is typical of those where the disc stands out.
+    A camera's error moves the disc's reading together with the rest of the view, but a thing that hides the
+    disc does not. So a frame counts if the disc differs by about as much as in nearby frames from the ring
+    round it, or from the background's `level`. The check starts at a typical frame in which the disc stands
+    out, and runs forwards and backwards in time.
     """
     is_seen = np.zeros(len(seconds), bool)
     spreads = glances.disc[_is_disc_plausible(glances, celsius, np.inf), 1]

@@ -20,7 +20,8 @@ SUMS = ["frames", "sum", "squares"]
 def usable_values(faces: pd.DataFrame, regions: Sequence[str]) -> pd.DataFrame:
     """Return a row for each face: its mean temperature, that of each of `regions`, and its length.
 
-    A value is NaN if it must not count: because of the face's quality, or a face too small for the region.
+    The length is the longer side of the face's box. A value is NaN if it must not count: because of the
+    face's quality, or a face too small for the region.
     """
     lengths, is_ok = face_lengths(faces).astype(float), faces["quality"].to_numpy() == OK
     columns = {WHOLE_FACE: faces["mean"], **{region: faces[region] for region in regions}, LENGTH: lengths}
@@ -42,7 +43,12 @@ def summands(values: NDArray[np.float64]) -> list[NDArray[np.float64]]:
 
 
 def sum_values(values: pd.DataFrame, groups: pd.DataFrame) -> pd.DataFrame:
-    """A row of `SUMS` for each group and region that has values. `groups` labels each row of `values`."""
+    """Sum up the faces' values, and return a row for each group of faces and each region that has values.
+
+    `values` has a row for each face and a column for each region. `groups` has the same rows, and faces that
+    agree in all its columns are one group. The result has those columns, `region`, and the `SUMS`: the count,
+    the sum and the sum of squares of the values, which are taken in steps of 1 / `TICKS`.
+    """
     by = [groups[name] for name in groups]
     totals = pd.DataFrame(np.hstack(summands(values.to_numpy(float))), values.index).groupby(by).sum()
     frames, sums, squares = np.hsplit(totals.to_numpy(), len(SUMS))
@@ -53,7 +59,10 @@ def sum_values(values: pd.DataFrame, groups: pd.DataFrame) -> pd.DataFrame:
 
 
 def mean_and_sd(sums: pd.DataFrame) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The mean and the sample's SD of each row, in the frames' unit. The columns are the `SUMS`, in order."""
+    """Return the mean and the sample's SD for each row of `sums`, in the frames' unit.
+
+    `sums` must have just the columns `SUMS`, in order. The mean of no frames is NaN, as is the SD of one.
+    """
     frames, total, squares = sums.to_numpy(float).T
     mean = total / np.where(frames > 0, frames, np.nan)
     variance = (squares - frames * mean**2) / np.where(frames > 1, frames - 1, np.nan)
@@ -61,10 +70,12 @@ def mean_and_sd(sums: pd.DataFrame) -> tuple[NDArray[np.float64], NDArray[np.flo
 
 
 def changes_from_baseline(sums: pd.DataFrame, baseline: str | None) -> pd.DataFrame:
-    """Return each group's mean and SD, with its `participant`, `baseline` mean and `change`.
+    """Return `sums` with the columns `mean`, `sd`, `participant`, `baseline` and `change` added.
 
-    `sums` has a row for each `GROUP` and region. The baseline is that of the same track. A track without one
-    takes that of its subject's other recordings.
+    `sums` has a row for each `GROUP` and region, and `baseline` names the condition that changes are taken
+    from. The column `baseline` is the same track's mean in that condition. A participant's track without such
+    frames takes the mean of its subject's other recordings. `baseline` and `change` are NaN if there is no
+    such mean, or if no condition is named.
     """
     mean, sd = mean_and_sd(sums[SUMS])
     table = sums.assign(mean=mean, sd=sd)
@@ -87,7 +98,11 @@ def changes_from_baseline(sums: pd.DataFrame, baseline: str | None) -> pd.DataFr
 
 
 def changes_by_participant(changes: pd.DataFrame) -> pd.DataFrame:
-    """One `change` for each participant, condition and region: the mean over their recordings."""
+    """One `change` for each participant, condition and region: the mean over their recordings.
+
+    `changes` comes from `changes_from_baseline`. Rows without a change or a condition are left out, as are
+    the rows of the face's length.
+    """
     known = changes[changes["change"].notna() & (changes["condition"] != "") & (changes["region"] != LENGTH)]
     keys = ["participant", "is_participant", "condition", "region", "unit"]
     return known.groupby(keys, as_index=False, sort=False)["change"].mean()
@@ -96,8 +111,9 @@ def changes_by_participant(changes: pd.DataFrame) -> pd.DataFrame:
 def estimate_effects(by_participant: pd.DataFrame) -> pd.DataFrame:
     """The mean `change` of each condition and region, with Student's 95% interval from `low` to `high`.
 
-    Each participant counts once, since one person's frames are not independent. A track that may be anyone's
-    does not count.
+    Each participant counts once, since one person's frames are not independent. Rows whose `is_participant`
+    is false are left out, because such a track may be anyone's. The result also has the number of
+    `participants`, and the `sd` of their changes.
     """
     counted = by_participant[by_participant["is_participant"]]
     grouped = counted.groupby(["condition", "region", "unit"], as_index=False, sort=False)["change"]

@@ -1,4 +1,7 @@
-"""Curves that are short enough to draw: averaged, since thinning turns a fast rhythm into a slow one."""
+"""Shorten a recording's values to curves that can be drawn.
+
+The values are averaged, since keeping only every nth would make a fast rhythm look like a slow one.
+"""
 
 import numpy as np
 import pandas as pd
@@ -11,10 +14,13 @@ PLACE = "time"  # the column of seconds, or of frame numbers where there are no 
 def average_curve(
     along: NDArray[np.float64], values: pd.DataFrame, extent: tuple[float, float], step: float
 ) -> pd.DataFrame:
-    """The values at up to `MOST_POINTS` places `along` a recording, with NaN where there are none.
+    """Average each column of `values` at up to `MOST_POINTS` evenly spaced points of a recording.
 
-    `extent` is the first and last frame's place, and `step` the usual one from frame to frame. Each value is
-    shared between the two nearest points: such a triangular window lets far less rhythm through than bins do.
+    `along` has the place of each row of `values`, as a time or a frame's number. `extent` has the places of
+    the first and last frame, and `step` is the usual distance between frames. The result has the points'
+    places in the column `PLACE`, and NaN where no value lies near a point.
+
+    Each value is shared between the two nearest points. That damps a fast rhythm far better than bins do.
     """
     start, end = extent
     count = min(MOST_POINTS, round((end - start) / step) + 1) if step > 0 and end > start else 1

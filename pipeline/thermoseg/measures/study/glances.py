@@ -90,10 +90,11 @@ def _read_blackbody(
 
 
 def _stands_out(celsius: NDArray[np.float64], radii: NDArray[np.float64], reading: float) -> bool:
-    """Whether the pixels that adjoin the blackbody's disc and read like it end within the ring round it.
+    """Whether the blackbody's disc lies on a small patch whose temperature differs from all round it.
 
-    A wall, a coat or a face goes on, in one direction at least. `reading` is the disc's temperature, and
-    `radii` has each pixel's distance from its centre.
+    The patch is the pixels that are connected to the disc and lie within `STANDS_OUT_BY` degrees of
+    `reading`, the disc's temperature. It must end within `SURROUND[1]` radii, whereas a wall, a coat or a
+    face reaches further. `radii` has each pixel's distance from the disc's centre, in radii of the disc.
     """
     is_alike = np.abs(celsius - reading) <= STANDS_OUT_BY
     _, patches = cv2.connectedComponents(is_alike.view(np.uint8))

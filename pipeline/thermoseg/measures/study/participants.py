@@ -9,10 +9,11 @@ BACKGROUND = 1.5  # a face is in the background if another in its frame is so ma
 
 
 def weigh_faces(frames: NDArray[np.intp], lengths: NDArray[np.float64]) -> NDArray[np.float64]:
-    """How much each face counts towards its track: the square of its length, or 0 in the background.
+    """Return each face's weight in choosing the participant: its length squared, or 0 in the background.
 
-    For each face, `frames` has the number of its frame and `lengths` the longer side of its box. Somebody who
-    passes close to the lens counts for no more than the foremost faces usually do.
+    For each face, `frames` has the number of its frame and `lengths` the longer side of its box. A face is in
+    the background if another in its frame is `BACKGROUND` times as long. Lengths are capped at the upper
+    quartile of the frames' longest faces, so that somebody who passes close to the lens gains nothing by it.
     """
     if not len(frames):
         return np.zeros(0)
@@ -23,7 +24,10 @@ def weigh_faces(frames: NDArray[np.intp], lengths: NDArray[np.float64]) -> NDArr
 
 
 def find_participant(tracks: NDArray[np.int64], weights: NDArray[np.float64]) -> int:
-    """Return the track whose faces weigh `DOMINANCE` times as much as all others, or else `NOBODY`."""
+    """Return the track whose faces weigh `DOMINANCE` times as much as all others, or else `NOBODY`.
+
+    Both arguments have an entry for each face, and `weights` is from `weigh_faces`.
+    """
     totals = np.bincount(tracks, weights, minlength=1)
     heaviest = int(totals.argmax())
     dominates = totals[heaviest] > 0 and totals[heaviest] >= DOMINANCE * (totals.sum() - totals[heaviest])

@@ -92,6 +92,8 @@ def judge_stills(footage: Footage) -> Followed:
     """Give each face of some stills its quality and correction, judging each still alone.
 
     A still's participant is its largest face, if all others are in the background or `one_person` is set.
+    Each still's faces get the tracks 1, 2 and so on from the largest down, so the result's `participant` is
+    always 1.
     """
     faces, owners, frames, blackbody, one_person = footage
     correction, hidden = np.zeros(len(owners)), 0

@@ -128,8 +128,8 @@ def link_tracks(
 ) -> NDArray[np.int64]:
     """The track of each face, numbered from 1 in order of appearance.
 
-    Each face has a row in three arrays. `frames` has its frame's number, in rising order. `boxes` has its
-    left, top, width and height, and `warmth` some of its temperatures, in degrees.
+    Each face has a row in three arrays. `frames` has its frame's row in `scenery`, in rising order. `boxes`
+    has its left, top, width and height, and `warmth` some of its temperatures, in degrees.
     """
     tracker = _Tracker(scenery, len(frames))
     places = np.column_stack([boxes[:, :2] + boxes[:, 2:] / 2, np.sort(boxes[:, 2:])])
@@ -179,9 +179,10 @@ class _Tracker:
     def _take_back(self, track: _Track, frame: int, face: Sighting) -> bool:
         """Undo a track's switch to a passer-by if `face` reveals one, and return whether it did.
 
-        A passer-by who is first seen right in front of somebody carries that person's track off. That shows
-        when a face is suddenly back as it was before a jolt (a sudden change), behind the track as it moves
-        on. The faces in between then become a new track, and the old one goes on with `face`.
+        If a passer-by is first seen right in front of somebody, that person's track may follow the passer-by.
+        The switch shows as a jolt, which is a sudden change of the track's face. It is revealed when `face`
+        looks as the face did before the jolt, and lies behind the moving track. The faces since the jolt then
+        become a new track, and the old track goes on with `face`.
         """
         recent = [
             each
@@ -275,7 +276,11 @@ class _Tracker:
         )
 
     def _share_still_warm(self, track: _Track, frame: int) -> float:
-        """Of the cells that the body warmed when last seen, return the share still warm in `frame`."""
+        """Of the cells that the body warmed when last seen, return the share still warm in `frame`.
+
+        The cells are those of the frame's glance. If the body warmed none, the result lies halfway between
+        `LEFT` and `STAYED`.
+        """
         if track.body is None:
             track.body = self._body_of(track)
         square, was_warm, threshold = track.body
