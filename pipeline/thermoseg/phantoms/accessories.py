@@ -65,7 +65,7 @@ def model_headphones(rng: Generator) -> list[Surface]:
 
 
 def pushed_up(rng: Generator, glasses: list[Surface]) -> list[Surface]:
-    """The same spectacles, resting on the forehead or in the hair."""
+    """Return the `glasses` moved up, so that they rest on the forehead or in the hair."""
     turn = 1.08 * rotation(0, rng.uniform(25, 55))
     return [part.turned(turn) for part in glasses]
 

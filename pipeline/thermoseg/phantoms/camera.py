@@ -38,7 +38,10 @@ class RenderedScene(NamedTuple):
 
 
 class Exposure:
-    """One frame in the making: the nearest surface at each pixel wins."""
+    """A scene that is being drawn: `add` people to it, and then `finish` it.
+
+    Each person covers those who were added before. Within one person, the nearest surface at each pixel wins.
+    """
 
     def __init__(self, background: Field, mirroring: float, glow: float = 0.0) -> None:
         """`mirroring` is the share of a surface's heat that is lost at a grazing angle.
@@ -151,7 +154,7 @@ def _project(grid: Field, x: float, y: float, zoom: float, distance: float) -> N
 
 @kernel
 def _rasterise(grid: Field, layers: Field, owner: int) -> None:
-    """Paint each grid cell as two triangles, where they are solid and nearer than what `layers` holds.
+    """Paint a surface into `layers` as triangles, where it is solid and nearer than what is there.
 
     `grid` is a surface's nodes, projected into the frame. `layers` has each pixel's depth, heat and facts
     about the face, and `owner` is the number of the person who is painted.

@@ -49,7 +49,7 @@ BALD_LINE = -75.0  # a bald head's face ends about a nose's length above the bro
 
 
 class Anatomy(NamedTuple):
-    """What a head is modelled on."""
+    """The basic shape of a head: the skull's cross-sections, and where the face ends."""
 
     skull: Field = SKULL
     face_edge: Field = FACE_EDGE
@@ -171,7 +171,10 @@ class _Hair:
         self.heat += np.maximum(roots, temples) * (190 - self.heat)
 
     def loose(self, rng: Generator, scalp: Field) -> list[Surface]:
-        """Hair that leaves the scalp: a fringe, a curtain down the sides, or a bun."""
+        """Return random surfaces of hair that leaves the scalp: a fringe, long hair down the sides, or a bun.
+
+        The list may be empty. `scalp` has the points of the head's skin.
+        """
         if self.bald:
             return []
         parts = []

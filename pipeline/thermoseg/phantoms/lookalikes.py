@@ -35,12 +35,15 @@ class _Figure:
             cv2.ellipse(layer, box, (float(value),), cv2.FILLED)
 
     def soften(self, pixels: float) -> None:
-        """Blend the heat of the parts that are there so far."""
+        """Blur the heat of the parts that have been painted so far, with a sigma of `pixels`."""
         self.heat = cv2.GaussianBlur(self.heat, (0, 0), pixels)
 
 
 def add_lookalike(rng: Generator, picture: Field, place: Field, size: float) -> None:
-    """Paint one, whose most face-like part is about `size` pixels wide and lies at `place`."""
+    """Paint a random warm thing that may be taken for a face, such as a hand or an animal, into `picture`.
+
+    The thing's most face-like part is about `size` pixels wide, and lies at `place` (x, y).
+    """
     painters: list[Callable[[Generator], _Figure]] = [
         _hand,
         _sole,
@@ -86,7 +89,7 @@ def _hand(rng: Generator) -> _Figure:
 
 
 def _sole(rng: Generator) -> _Figure:
-    """One foot from below, or a pair."""
+    """Return a random foot as seen from below, or a pair of feet."""
     figure = _Figure(SKIN - rng.uniform(-5, 60))
     chill, arch = rng.uniform((-15, 0), (70, 40))
     for side, x in ((1, 0.0), (-1, -rng.uniform(0.68, 0.8)))[: rng.integers(1, 3)]:
@@ -165,7 +168,7 @@ def _animal_profile(rng: Generator) -> _Figure:
 
 
 def _patch(rng: Generator) -> _Figure:
-    """A plate, an egg, a knee or a warm spot on the ground, at times with dents that are no features."""
+    """Return a random warm oval, like a plate or a knee. It may have spots, which form no eyes or nose."""
     figure = _Figure(rng.uniform(110, 240))
     radii = rng.uniform((0.3, 0.35), (0.5, 0.65))
     figure.oval((0, 0), radii)

@@ -18,7 +18,11 @@ def plain_wall(rng: Generator, shape: tuple[int, int]) -> Field:
 
 
 def surroundings(rng: Generator, shape: tuple[int, int], face_width: float) -> Field:
-    """A cool room, a warm one, or a street in the sun that is as hot as skin; and the things in it."""
+    """Return the heat of a random background with things in it: a cool room, a warm one, or a sunny street.
+
+    The street may be as hot as skin. Lamps, mugs and the like are sized to suit a face of `face_width`
+    pixels.
+    """
     kind = rng.choice(["cool", "warm", "street"], p=[0.6, 0.22, 0.18])
     level, contrast = {
         "cool": (ROOM + rng.uniform(-15, 25), log_uniform(rng, 2, 30)),
@@ -44,7 +48,7 @@ def add_prop(rng: Generator, picture: Field, place: Field, size: float) -> None:
 
 
 def _texture(rng: Generator, shape: tuple[int, int]) -> Field:
-    """Foliage, stone, pipes or a row of windows, of about unit strength."""
+    """Return a random pattern like foliage, stone, pipes or rows of windows, with an SD of about 1."""
     if rng.random() < 0.3:
         tile: Field = np.zeros(rng.integers(6, 50, 2), np.float32)
         tile[: int(len(tile) * rng.uniform(0.3, 0.9)), : int(tile.shape[1] * rng.uniform(0.3, 1))] = 2

@@ -33,7 +33,11 @@ CROWD_ODDS = (0.07, 0.25, 0.17, 0.15, 0.13, 0.12, 0.11)  # of no people, one, tw
 
 
 class Studio:
-    """Draws scene after scene from one seed. Modelling a person is slow, so each sits several times."""
+    """Draws random scenes, one after another, from one random generator.
+
+    Modelling a person is slow, so people are reused. A new one is modelled only once in every `sittings`
+    times that a scene needs somebody.
+    """
 
     def __init__(self, rng: Generator, sittings: int) -> None:
         self._rng = rng
@@ -42,7 +46,11 @@ class Studio:
         self._called = 0
 
     def scene(self, shape: tuple[int, int], narrowest: float) -> RenderedScene:
-        """Up to six people, with faces from `narrowest` pixels wide to larger than the frame."""
+        """Draw a scene of up to six people, whose faces are about `narrowest` pixels wide or wider.
+
+        The faces' widths scatter round one random width, so a face may be narrower than that, or fill the
+        frame.
+        """
         rng = self._rng
         count = rng.choice(len(CROWD_ODDS), p=CROWD_ODDS)
         widest = min(shape) * (0.85 if count < 2 else 0.62 / count**0.7)
@@ -83,7 +91,10 @@ class Studio:
         return self._finish(exposure, shape, width)
 
     def lookalike(self, shape: tuple[int, int], width: float) -> RenderedScene:
-        """No face, but in the middle something of a face's `width`: a head's back, a body, or a thing."""
+        """Draw a scene whose middle shows no face, but something `width` pixels wide that may pass for one.
+
+        That is the back of a head, a part of a body, or a warm thing. A face may show elsewhere in the scene.
+        """
         rng, middle = self._rng, (np.array(shape[::-1]) - 1) / 2
         kind = rng.choice(["back of a head", "body", "thing", "prop"], p=[0.35, 0.2, 0.39, 0.06])
         if kind == "back of a head":

@@ -10,7 +10,10 @@ _FINE = 2  # strokes are drawn at this many times the picture's resolution
 
 
 def with_screen_marks(rng: Generator, picture: Frame, aim: Field, size: float) -> Frame:
-    """The picture with a marker about `size` pixels wide at `aim`, and perhaps with lettering."""
+    """Return a copy of the picture with cross-hairs about `size` pixels wide at `aim` (x, y).
+
+    Readings and a scale bar may be drawn too.
+    """
     rows, columns = picture.shape
     strokes = np.zeros((_FINE * rows, _FINE * columns), np.uint8)
     thickness = int(rng.integers(1, 4) if rng.random() < 0.75 else 2 + size / 8)

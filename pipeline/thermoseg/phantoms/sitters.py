@@ -1,4 +1,4 @@
-"""A dataset like the papers': numbered subjects, each sitting alone before a good camera many times."""
+"""The demo's dataset: numbered subjects, each of whom sits alone before a good camera many times."""
 
 import csv
 from functools import lru_cache

@@ -1,4 +1,8 @@
-"""The relief and the heat of a face, painted on a head's grid."""
+"""The relief and the heat of a face, painted on a head's grid.
+
+The grid is the points in space, called nodes, that make up the head's skin. Lengths are millimetres, and heat
+is a grey level, about 200 for skin.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -89,7 +93,10 @@ def relief(rng: Generator, canvas: Canvas) -> Field:
 
 
 def warmth(rng: Generator, canvas: Canvas, detail: float) -> Field:
-    """The skin's own pattern, about 0. `detail` weighs what tells people apart: blotches and vessels."""
+    """Return a random pattern of heat for the face, to be added to the skin's basic heat at each node.
+
+    `detail` scales the parts that tell people apart: blotches and vessels.
+    """
     spot, at, shape = canvas.spot, canvas.features, canvas.shape
     eye, smile = at.canthus + 15, rng.uniform(-5, 3)
     own = 0.7 * mottle(rng, shape, (9, 16))  # blood supply differs between people, less between sides
@@ -121,7 +128,7 @@ def warmth(rng: Generator, canvas: Canvas, detail: float) -> Field:
 
 
 def cheeks(rng: Generator, canvas: Canvas) -> Field:
-    """From 0 to about 1: where fat keeps the cheeks cool, from beside the nose round towards the jaw."""
+    """Return a random map of the cheeks, which fat keeps cool: about 1 on them, and 0 elsewhere."""
     forward, down, depth, height = rng.uniform((40, 32, 20, 18), (72, 62, 48, 48))
     distance = np.hypot((canvas.z - forward) / depth, (canvas.y - down) / height)
     distance += rng.uniform(0.05, 0.25) * mottle(rng, canvas.shape, (9, 14))
@@ -130,7 +137,7 @@ def cheeks(rng: Generator, canvas: Canvas) -> Field:
 
 
 def beard(rng: Generator, canvas: Canvas) -> Field:
-    """From 0 to 1: a moustache, a goatee or a full beard, which goes on under the jaw."""
+    """Return how much a random moustache, goatee or full beard covers each node, from 0 to about 1."""
     at, x, y = canvas.features, canvas.x, canvas.y
     moustache = np.minimum(
         1.5 * canvas.spot(0, at.mouth - 13 - at.gape, at.lips + 2, 7, rng.uniform(3, 14)), 1
@@ -170,12 +177,12 @@ def standard_places(canvas: Canvas) -> Field:
 
 
 def _blend(rng: Generator, parts: Sequence[tuple[float, float, Field]]) -> Field:
-    """The sum of the parts, each at a strength between its two bounds."""
+    """Return the sum of some maps, each times a random factor between the two numbers that come with it."""
     return np.asarray(sum(float(rng.uniform(least, most)) * part for least, most, part in parts))
 
 
 def _vessels(rng: Generator, shape: tuple[int, int]) -> Field:
-    """Branching warm lines, drawn on the skin's own grid so that they turn with it."""
+    """Return a random map of blood vessels: branching lines on the head's grid, with 0 between them."""
     canvas = np.zeros((2 * shape[0], 2 * shape[1]), np.uint8)
     roots = [(0.03, 0.44), (0.27, 0.5), (0.25, 0.42), (0.2, 0.76)]  # brow, temple and jaw
     for side in (-1, 1):

@@ -73,7 +73,10 @@ def rings(sections: ArrayLike, shape: tuple[int, int], squareness: float = 0.0) 
 
 
 def tube(start: Field, end: Field, radii: ArrayLike, shape: tuple[int, int] = (14, 13)) -> Field:
-    """A limb with rounded ends, whose `radii` are spread evenly along it."""
+    """Return the points of a limb from `start` to `end`, as a grid of `shape` with a ring in each row.
+
+    The limb has rounded ends, and its `radii` are spread evenly along it.
+    """
     length = float(np.linalg.norm(end - start)) + 1e-6
     axis = (end - start) / length
     _, across, depth = np.linalg.svd(axis[None])[2]
@@ -104,7 +107,10 @@ def mottle(rng: Generator, shape: tuple[int, ...], cells: Iterable[Any]) -> Fiel
 
 
 def slanted(rng: Generator, field: Field, amount: float) -> Field:
-    """The field with its columns swept sideways, as strands of hair and folds of cloth are."""
+    """Return `field` with its columns bent sideways at random, like strands of hair or folds of cloth.
+
+    `amount` is the typical shift, as a share of the field's width.
+    """
     rows, columns = cast(Field, np.indices(field.shape, np.float32))
     sweep = amount * field.shape[1] * mottle(rng, field.shape, (3, 5))
     return np.asarray(cv2.remap(field, columns + sweep, rows, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT))
@@ -120,7 +126,10 @@ def fabric(rng: Generator, shape: tuple[int, ...], level: float) -> Field:
 
 
 def ramp(distance: Field, width: float) -> Field:
-    """From 0 to 1 as `distance` turns positive, over about `width`."""
+    """Return a smooth step: near 0 where `distance` is negative, and near 1 where it is positive.
+
+    Most of the rise lies within a span of `width` round 0.
+    """
     return np.asarray(0.5 + 0.5 * np.tanh(distance * np.float32(2 / width)))
 
 

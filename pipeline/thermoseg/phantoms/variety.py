@@ -51,7 +51,10 @@ def flushed(rng: Generator, person: Person) -> Person:
 
 
 def reshaped(rng: Generator, person: Person) -> Person:
-    """The head and all that is worn on it, with another length of brow, nose and jaw, and another outline."""
+    """Return the person with the head's proportions changed at random. What is worn on it changes to fit.
+
+    Brow, nose and jaw get other lengths, and the head gets another outline.
+    """
     heights = np.array([-300, -110, -50, 0, 40, 80, 120, 300], np.float32)
     gaps = np.diff(heights) * np.exp(rng.normal(0, (0, 0.08, 0.05, 0.05, 0.05, 0.05, 0)))
     gaps[4] += 0.9 * person.head.features.gape  # the jaw drops as the mouth opens
@@ -128,7 +131,7 @@ def _with_skin_heat(person: Person, heat: Field) -> Person:
 
 
 def _small_features(rng: Generator, person: Person) -> Field:
-    """The heat of folds, eyelids, teeth and stray hair, which only a sharp camera shows."""
+    """Return heat to add to the skin, for details that only a sharp camera shows, such as folds and teeth."""
     canvas, gape = _standard_canvas(person), person.head.features.gape
     spot, side, y = canvas.spot, canvas.side, canvas.y
     fold = side - rng.uniform(17, 23) - rng.uniform(0.2, 0.5) * (y - 38)  # from the nose to beside the mouth
@@ -155,7 +158,7 @@ def _small_features(rng: Generator, person: Person) -> Field:
 
 
 def _with_a_yielding_neck(person: Person) -> Person:
-    """A neck that does not poke through the cheek when the head turns."""
+    """Return the person with a neck that is drawn behind the cheek where a turned head would cut into it."""
     neck, *rest = person.body
     return replace(person, body=[replace(neck, recess=35 * ramp(135 - neck.points[..., 1], 30)), *rest])
 
@@ -170,7 +173,7 @@ def _with_a_longer_nose(rng: Generator, person: Person) -> Person:
 
 
 def _with_a_bushy_beard(rng: Generator, person: Person) -> Person:
-    """A beard nearly as cold as the room, which hides the neck, so that the lips float below the nose."""
+    """Return the person with a long beard that is nearly as cold as the room, and hides the neck."""
     canvas, level = _standard_canvas(person), rng.uniform(25, 85)
     moustache = 1.5 * canvas.spot(0, 57, 34, rng.uniform(5, 9), rng.uniform(6, 16))
     cover = np.max([beard(rng, canvas), beard(rng, canvas), moustache], axis=0)
@@ -186,7 +189,7 @@ def _with_a_bushy_beard(rng: Generator, person: Person) -> Person:
 
 
 def _with_a_seamless_jaw(rng: Generator, person: Person) -> Person:
-    """A neck as warm as the chin, so that the first edge below the mouth is that of the clothes."""
+    """Return the person with a chin as warm as the neck, so that no edge shows where the face ends."""
     skin = person.head.skin
     heat, down = np.asarray(skin.heat), np.asarray(skin.places)[..., 1]
     is_skin = ramp(heat - person.head.neck_heat + 55, 20)  # and no beard
@@ -195,7 +198,7 @@ def _with_a_seamless_jaw(rng: Generator, person: Person) -> Person:
 
 
 def _with_a_double_chin(rng: Generator, person: Person) -> Person:
-    """Flesh below the jaw, which has the heat of a face but belongs to the neck."""
+    """Return the person with flesh below the jaw, which is as warm as a face but does not count as face."""
     skin, shape = person.head.skin, (16, 31)
     chin = float(skin.points[-1, 0, 1])
     width, front, sag = rng.uniform((44, 62, 8), (58, 80, 32))
