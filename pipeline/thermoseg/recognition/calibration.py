@@ -20,7 +20,8 @@ def false_claims(
 ) -> list[tuple[int, int]]:
     """A random sample of false claims, as (picture, claimed subject), that involve a new subject.
 
-    `owners` gives each picture's subject. The subjects numbered from `first_new` on are new.
+    `owners` gives each picture's subject. The subjects numbered from `first_new` on are new. A claim involves
+    a new subject if its picture shows one, or if it claims to be one.
     """
     subjects, new_pictures = int(owners.max()) + 1, np.flatnonzero(owners >= first_new)
     share = _CLAIMS / (len(owners) * subjects)
@@ -50,8 +51,11 @@ def threshold_for(
     """The score that a claim must exceed, so that at most the share `far` of false claims is accepted.
 
     Frames of the same two people score alike, so the evidence is counted in pairs of people. Raises a
-    UsageError if there are too few pairs for so low a rate. With `in_whole_pairs`, the share of the gallery's
-    own false claims that may pass is rounded down to whole pairs, which for a small gallery is none.
+    UsageError if there are too few pairs for so low a rate.
+
+    `impostor_scores` are the scores of false claims within a gallery of so many `subjects`. As a margin, a
+    share below `far` of them may exceed the threshold. With `in_whole_pairs`, that share is rounded down to a
+    whole number of pairs, which for a small gallery is none.
     """
     if not 0 < far < 1:
         raise UsageError(f"far must be a share between 0 and 1, such as 0.01 for 1%, not {far}")

@@ -47,7 +47,8 @@ def crop(frame: NDArray[Any], mask: Mask | None, kind: CropKind, points: Points 
 def one_face(faces: Mask, box: tuple[int, ...]) -> Mask:
     """From a mask of several faces, the one whose box has this left, top, width and height.
 
-    A neighbour that reaches into the box is left out, unless the two touch.
+    A neighbour that reaches into the box is left out, unless the two touch. The result is a mask of the same
+    shape as `faces`.
     """
     left, top, width, height = box
     inside = np.s_[top : top + height, left : left + width]
@@ -95,7 +96,10 @@ def _stretch_foreground(values: NDArray[Any]) -> FaceCrop:
 
 
 def _silhouette(warm: Mask, face: Mask) -> Mask:
-    """The filled region of warm pixels that holds most of the face."""
+    """Return the head's mask: the connected region of `warm` and `face` pixels that holds most of `face`.
+
+    Its holes are filled.
+    """
     _, parts = cv2.connectedComponents((warm | face).astype(np.uint8))
     return filled(parts == np.bincount(parts[face]).argmax())
 

@@ -68,7 +68,9 @@ def tally_pairs(
     A zero vector is a failure as a probe, and is not enrolled in the gallery. One method's figures do not
     depend on the other methods, and are None where there are no pairs to support them.
 
-    Leave-one-out can be spread over tasks, each of which takes a `portion` of the probes. Folds cannot.
+    Up to `options.exact_limit` frames, each probe gets eigenfaces that are fitted without its frame
+    (leave-one-out). That work can be spread over tasks, each of which takes a `portion` of the probes. With
+    more frames, folds and sampled pairs are used, and `portion` is ignored.
     """
     owners = Owners.numbered(subjects, sessions)
     enrolled = np.asarray(gallery.any(axis=1))
@@ -105,7 +107,10 @@ def figures_of(portions: Sequence[Mapping[str, Tally]]) -> dict[str, dict[str, A
 
 
 def leading_faces(gallery: Vectors, count: int) -> Doubles:
-    """Pictures of the gallery's mean face and first `count` eigenfaces. Any beyond the rank are zero."""
+    """Return the gallery's mean face and then its first `count` eigenfaces, as a stack of 32x32 pictures.
+
+    If the gallery gives fewer eigenfaces, the remaining pictures are zero.
+    """
     faces = np.zeros((count + 1, SIDE * SIDE))
     members = np.flatnonzero(gallery.any(axis=1))
     if len(members):
@@ -129,7 +134,11 @@ def _tally_exactly(
     variance: float,
     portion: Portion,
 ) -> None:
-    """Add the leave-one-out distances of all pairs to the tally of each method in `rows`."""
+    """Add the leave-one-out distances from this `portion` of the probes to each method's tally.
+
+    `rows` has the probes and the tally of each method, and `enrolled` marks the usable frames of `gallery`.
+    Each tally also counts the probes whose nearest gallery frame shows the right subject.
+    """
     members = np.flatnonzero(enrolled)
     probes = [vectors for vectors, _ in rows]
     for frames, distances in leave_one_out(gallery, enrolled, probes, variance, portion):

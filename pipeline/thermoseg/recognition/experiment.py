@@ -89,8 +89,10 @@ def run_repeat(
 ) -> Repeat:
     """Enrol a random half of the frames, and let each of the other frames claim every subject.
 
-    The split follows from `seed` and `repeat`, and not from the features, so all methods get the same split.
-    Repeats on the very same `features` may share a dict `known`, which makes the later ones quicker.
+    Returns the figures and curves of this one split. They are empty if no genuine or no impostor claim could
+    be made. The split follows from `seed` and `repeat`, and not from the features, so all methods get the
+    same split. Repeats on the very same `features` may share a dict `known`, which makes the later ones
+    quicker.
     """
     _, owner, frames_each = np.unique(subjects, return_inverse=True, return_counts=True)
     acquired = np.array([len(each.descriptors) > 0 for each in features], bool)

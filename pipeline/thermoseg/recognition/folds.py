@@ -41,6 +41,8 @@ def tally_folds(
     """Add sampled genuine and impostor distances to each tally, fold by fold.
 
     `rows` has the probes and the tally of each method, and `enrolled` lists the usable frames of `gallery`.
+    About `options.ranked_probes` probes are also compared with all enrolled frames, to tally whether the
+    nearest is a mate.
     """
     random, subjects = np.random.default_rng(0), owners.subjects
     by_subject = enrolled[np.argsort(subjects[enrolled], kind="stable")]
@@ -92,7 +94,8 @@ class _Fold:
     def score(self, frames: Indices, mates: Indices, weights: Doubles, strangers: Indices) -> None:
         """Tally the distances from the probes `frames` to the gallery frames `mates` and `strangers`.
 
-        `weights` says how many genuine pairs each sampled mate stands for.
+        `weights` says how many genuine pairs each sampled mate stands for. Only genuine pairs are taken from
+        `mates`, and only impostor pairs from `strangers`.
         """
         points = self.project(self.gallery[np.concatenate([mates, strangers])])
         genuine, impostor = self.owners.pairs(frames, mates)[0], self.owners.pairs(frames, strangers)[1]

@@ -1,4 +1,10 @@
-"""The enrolled pictures, indexed by a vocabulary tree so that a probe's likely matches are found quickly."""
+"""The enrolled pictures, indexed by a vocabulary tree so that a probe's likely matches are found quickly.
+
+The tree sorts SIFT descriptors into clusters, which are its nodes. A picture's TF-IDF vector counts its
+descriptors at each node, with more weight for nodes that few pictures have. A picture's vote says how alike
+its vector and the probe's are. The geometric check is slower, and asks whether the matching keypoints of two
+pictures lie in the same arrangement.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
@@ -35,7 +41,7 @@ class Gallery:
         return cls(VocabularyTree.build(descriptors, matching, random), pictures)
 
     def add(self, pictures: Sequence[Features]) -> None:
-        """Enrol more pictures. The tree stays; the TF-IDF weights follow the new counts."""
+        """Enrol more pictures. The tree is not learnt again, but all TF-IDF weights are computed anew."""
         self.pictures += pictures
         self._words += [self.tree.words(each.descriptors) for each in pictures]
         nodes = np.concatenate([nodes for nodes, _ in self._words])
@@ -62,7 +68,12 @@ class Gallery:
     def scores(
         self, probe: Features, check: Callable[[Features, Features], float] = agreement
     ) -> NDArray[np.float64]:
-        """Each picture's vote for the probe, with the geometric `check` added for the highest votes."""
+        """Return a score for each enrolled picture, which is higher the more the picture is like the probe.
+
+        The score is `_VOTE_WEIGHT` times the picture's vote. The geometric `check` is added for the pictures
+        with the highest votes, of which the setting `rerank` gives the number. If that is 0, the score is the
+        vote.
+        """
         scores = self.votes(probe)
         if self.tree.matching.rerank:
             scores *= _VOTE_WEIGHT
@@ -95,7 +106,7 @@ class Gallery:
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], matching: Matching) -> Self:
         """Rebuild a gallery from `to_arrays`.
 
-        Raises ValueError if the kernels could not index them safely.
+        Raises ValueError if the arrays do not fit together, since the kernels would then read out of bounds.
         """
         centres, first_child = arrays["centres"], arrays["first_child"]
         descriptors, keypoints = arrays["descriptors"], arrays["keypoints"]

@@ -24,7 +24,10 @@ class Jackknife:
         self.genuine, self.impostor = np.zeros((2, GROUPS + 1, BINS))
 
     def add_genuine(self, probes: Indices, distances: Doubles, weights: Doubles | None) -> None:
-        """Count genuine pairs, each given by its probe's frame and its distance."""
+        """Count genuine pairs, each given by its probe's frame and its distance.
+
+        If the pairs are a sample, `weights` says how many pairs each stands for.
+        """
         cells = self.groups[probes] * BINS + self._bins(distances)
         counts = np.bincount(cells, weights, GROUPS * BINS).reshape(GROUPS, BINS)
         self.genuine[:_ALL] += counts

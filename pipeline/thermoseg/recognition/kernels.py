@@ -14,7 +14,8 @@ _SAMPLE = 64  # k-means learns from this many descriptors for each branch
 def blend_rows(frame: Bytes, mask: Bytes, top: int, left: int, weights: Singles, blended: Singles) -> None:
     """Average the rows of the masked frame, from (top, left) on, into the fewer rows of `blended`.
 
-    `weights[row of blended, row of frame]` gives each row's share.
+    `weights[row of blended, row of frame]` gives each row's share. The result is added to `blended`, which
+    must be zeros at first.
     """
     cells, height = weights.shape
     right = left + blended.shape[1]
@@ -30,9 +31,11 @@ def blend_rows(frame: Bytes, mask: Bytes, top: int, left: int, weights: Singles,
 
 @kernel
 def count_impostors(firsts: Indices, seconds: Indices, bins: Indices, histograms: Doubles) -> None:
-    """Count each pair in the last of `histograms`, and once in that of each group which it has a frame of.
+    """Count impostor pairs into `histograms`, which has a row for each group of subjects and a last for all.
 
-    `firsts` and `seconds` are the groups of the pairs' two frames.
+    For each pair, `firsts` and `seconds` have the groups of its two frames, and `bins` has the column for its
+    distance. A pair counts in the last row and in both groups' rows, but only once if the groups are the
+    same.
     """
     last = histograms.shape[1] - 1  # nothing else checks the bounds
     for pair in range(len(bins)):
@@ -103,7 +106,11 @@ def cluster(descriptors: Bytes, bounds: Indices, branches: int, centres: Bytes) 
 def descend(
     descriptors: Bytes, centres: Bytes, first_child: Indices, branches: int, paths: NDArray[np.int32]
 ) -> None:
-    """Fill `paths[descriptor, level]` with the tree node that each descriptor passes at each level."""
+    """Fill `paths[descriptor, level]` with the tree node that each descriptor passes at each level.
+
+    A descriptor goes from each node to the child with the nearest centre. The root is not listed, and the
+    levels below a leaf are left as they were.
+    """
     for row in range(len(descriptors)):
         child = first_child[0]
         for level in range(paths.shape[1]):
@@ -124,6 +131,7 @@ def vote(
 ) -> None:
     """Add to `votes` what each gallery picture's TF-IDF vector has in common with the probe's.
 
+    Such a vector has a weight for each node of the vocabulary tree, and two have the lesser weight in common.
     The probe's vector is `shares` at `nodes`. From `starts[node]` on, `images` and `weights` list the
     pictures that have a node, and their shares.
     """
@@ -143,9 +151,10 @@ def largest_agreement(
 ) -> float:
     """The greatest weight of matched keypoints that one shift and rotation brings together.
 
-    Points are complex numbers. Each match in turn anchors the shift, with each of its rotations in `turns`. A
-    match agrees less the further it misses, and not at all beyond `slack` combined with `stretch` times its
-    distance from the anchor.
+    Match i pairs the point `sources[i]` of one picture with `targets[i]` of the other, and has the weight
+    `weights[i]`. Points and rotations are complex numbers. Each match in turn anchors the shift, with each of
+    its rotations in `turns`. A match agrees less the further it misses, and not at all beyond `slack`
+    combined with `stretch` times its distance from the anchor.
     """
     best = 0.0
     for anchor in range(len(sources)):

@@ -84,9 +84,10 @@ class _Downdates:
         self.tail_shapes = _shapes(values[self.tail], floor / ratios)
 
     def distances(self, removed: Doubles, queries: Doubles) -> Doubles:
-        """The distances (fold, query, member) in each fold's own eigenfaces.
+        """Return the distances (fold, query, enrolled frame), in eigenfaces fitted without each fold's frame.
 
-        `removed` (fold, axis) is the frame that each fold leaves out, and `queries` is (fold, query, axis).
+        `removed` (fold, axis) has the scaled coordinates of the frame that each fold leaves out, or zeros if
+        that frame is not enrolled. `queries` (fold, query, axis) has the coordinates of each fold's probes.
         """
         head = np.linalg.qr(removed[:, self.head, None] * self.head_shapes).Q
         tail = np.linalg.qr(removed[:, self.tail, None] * self.tail_shapes).Q
@@ -106,7 +107,9 @@ class _Downdates:
     def _reduce(self, points: Doubles, head: Doubles, tail: Doubles) -> Doubles:
         """The coordinates (fold, point, direction) of `points` in each fold's small space.
 
-        `points` is (fold, point, axis), or (point, axis) if all folds share the points.
+        `points` is (fold, point, axis), or (point, axis) if all folds share the points. The small space is
+        the one that the module's docstring describes. `head` and `tail` have each fold's basis for its part
+        among the head's axes and among the tail's.
         """
         near = np.broadcast_to(points[..., self.near], (len(head), *points[..., self.near].shape[-2:]))
         parts = _project(points[..., self.head], head), near.mT, _project(points[..., self.tail], tail)
@@ -143,7 +146,11 @@ def _project(points: Doubles, bases: Doubles) -> Doubles:
 
 
 def _shapes(values: Doubles, poles: Doubles) -> Doubles:
-    """Columns that span 1 / (values - pole) over the poles' range, most exactly where frames vary most."""
+    """Return a few columns that combine to give 1 / (values - pole), for any pole in the range of `poles`.
+
+    These are the shapes that the module's docstring describes. `values` are eigenvalues, and the fit is
+    closest for the largest of them.
+    """
     if not len(values):
         return np.empty((0, 0))
     spread = np.sqrt(values)[:, None]

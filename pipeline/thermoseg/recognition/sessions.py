@@ -73,7 +73,8 @@ def number_sessions(
 def sessions_figure(frames_by_subject: dict[str, int], apart: Collection[Hashable]) -> dict[str, Any]:
     """The entry `sessions` of summary.json: for how many subjects sessions were kept apart, or mixed.
 
-    A subject with one frame is never matched, and so counts as neither.
+    `apart` has the subjects whose frames were matched only with frames of other sessions. A subject with one
+    frame is never matched, and so counts as neither.
     """
     matched = [subject for subject, frames in frames_by_subject.items() if frames > 1]
     kept = sum(subject in apart for subject in matched)

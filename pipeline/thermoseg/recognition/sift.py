@@ -76,9 +76,10 @@ def _strongest_first(detected: Sequence[cv2.KeyPoint], upright: bool) -> list[cv
 
 
 def _on_a_grid(inside: Mask, zoom: float, count: int) -> list[cv2.KeyPoint]:
-    """Keypoints on a grid over the aligned skin `inside`, with one in the middle, on the nose tip.
+    """Return keypoints on a grid over the mask `inside` of an upright face, whose middle is the nose tip.
 
-    The spacing is such that about `count` would fill the whole face.
+    The grid passes through that middle, and is spaced so that about `count` points would fill the whole face.
+    The keypoints' places and sizes are for the picture after it is resized by `zoom`.
     """
     step = skin.SIZE / count**0.5
     rows, columns = (np.arange(side // 2 % step, side - 1, step).round().astype(int) for side in inside.shape)

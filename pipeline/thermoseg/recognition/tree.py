@@ -20,7 +20,11 @@ class VocabularyTree:
 
     @classmethod
     def build(cls, descriptors: NDArray[np.uint8], matching: Matching, random: np.random.Generator) -> Self:
-        """Learn a tree: level by level, split every node that has more descriptors than branches."""
+        """Learn a tree from SIFT descriptors, by splitting nodes into `matching.branches` clusters each.
+
+        The tree has at most `matching.levels` levels. A node with no more descriptors than branches is not
+        split.
+        """
         branches = matching.branches
         centres, first_child = [np.zeros((1, 128), np.uint8)], np.zeros(1, np.int64)
         members = random.permutation(len(descriptors))  # so that a node's first members are a random sample
