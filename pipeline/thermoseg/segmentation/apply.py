@@ -1,4 +1,4 @@
-"""The one way in which a method meets frames: in a job, from Python, and in a dry run."""
+"""Calls a method on frames. Jobs, Python calls and dry runs all do that through this file."""
 
 from collections.abc import Sequence
 from time import perf_counter
@@ -37,7 +37,8 @@ def apply_method(
     """Segment the frames with a method, and return each frame's result with the seconds that it took.
 
     The frames must have one size, since a batched method gets them as one stack. `model` is the method's
-    fitted model, if it has one. If `steps` is a list, the method may append a picture of each step to it.
+    fitted model, if it has one. If `steps` is a list, the method may append a picture of each step to it. A
+    frame that `skips_faceless_frame` passes over gets an empty mask, and None for its seconds.
     """
     given = [
         frame.values if method.input == "raw" else frame.grey

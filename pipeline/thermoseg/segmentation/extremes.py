@@ -1,7 +1,8 @@
-"""Real things that are far hotter or colder than a person and their surroundings: mugs, lamps, sky.
+"""Finds things that are far hotter or colder than a person and the room, such as mugs, lamps and sky.
 
-A distant face is also small and far hotter than all else, and counts have no unit that tells the two apart.
-So a thing is set aside only if what remains shows a head. Everything here works on a coarse grid of samples.
+Such things must not set a frame's window. A distant face is also small and far hotter than all else, and
+counts have no unit that tells the two apart. So a thing is set aside only if what remains shows a head.
+Everything here works on a coarse grid of samples.
 """
 
 from typing import NamedTuple
@@ -42,7 +43,10 @@ class _Level(NamedTuple):
 
 
 def extremes(grid: Grid, valid: Mask) -> Mask | None:
-    """Return the valid samples of very hot or cold things, which must not set the scale, or else None."""
+    """Return a mask of the samples that show very hot or cold things, or None if there are no such things.
+
+    `grid` has a frame's own values at evenly spaced pixels, and `valid` marks those that are real readings.
+    """
     if not valid.any():
         return None
     scene = _without_cold(grid, _without_hot(grid, valid))

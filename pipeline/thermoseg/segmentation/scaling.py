@@ -33,9 +33,10 @@ def to_grey(values: Values, window: Window | None = None) -> Frame:
 
 
 def scale_by_scene(values: Values) -> tuple[Frame, str]:
-    """Return `to_grey(values)`, and a note of the window that the scene set, for `noted_window`.
+    """Return the frame as `to_grey(values)` gives it, and a text that notes the window which was used.
 
-    The note is empty for 8 bits, and if a window alone would give another frame, as where padding is blanked.
+    `noted_window` reads that note, so that the window need not be found again. The note is empty for an 8-bit
+    frame, and if the window alone would give another frame, as where padding is blanked.
     """
     if values.dtype == np.uint8:
         return np.ascontiguousarray(values), ""
@@ -45,9 +46,9 @@ def scale_by_scene(values: Values) -> tuple[Frame, str]:
 
 
 def noted_window(note: str) -> Window | None:
-    """The window with which `to_grey` gives the same frame as without one, in a fraction of the time.
+    """Return the window in a `note` from `scale_by_scene`. With it, `to_grey` gives the same frame sooner.
 
-    None if the `note` from `scale_by_scene` is empty, or if a version that scales otherwise wrote it.
+    The result is None if the note is empty, or was written under another `SCENE_VERSION`.
     """
     version, *ends = note.split(" ")
     return (float(ends[0]), float(ends[1])) if version == SCENE_VERSION else None

@@ -1,4 +1,4 @@
-"""What a scene holds: no face, a small one, several, or one in black-hot."""
+"""Scales a frame, and flags it if it shows no face, a small one or several, or if it is black-hot."""
 
 from typing import NamedTuple
 
@@ -49,7 +49,8 @@ class _Warmth(NamedTuple):
 def prepare(values: Values, window: Window | None = None) -> Scene:
     """Bring a frame to the working scale, and say whether it shows no face, a small one or several.
 
-    The result also says whether the frame looks black-hot.
+    The result also says whether the frame looks black-hot. A `window` sets the scale of the returned frame,
+    but has no part in the flags.
     """
     grey, window_note = scale_by_scene(values)
     thumbnail = _shrink(grey)
@@ -67,7 +68,7 @@ def prepare(values: Values, window: Window | None = None) -> Scene:
 
 
 def prepare_quickly(values: Values) -> Scene:
-    """`prepare` without counting and sizing the faces."""
+    """`prepare` without counting and sizing the faces: `small_face` and `several_faces` are always False."""
     grey = to_grey(values)
     thumbnail = _shrink(grey)
     no_face = not _warmth_of(thumbnail, _noise(values, grey)).has_warm_shape()
@@ -75,7 +76,11 @@ def prepare_quickly(values: Values) -> Scene:
 
 
 def _noise(values: Values, grey: Frame) -> float:
-    """The noise in grey levels. Edges are weighed against it, so stretching cannot turn it into a face."""
+    """Estimate the noise of `grey` in grey levels. The result is at least 1.
+
+    If the own `values` are counts, it is also at least the step that one count makes. An edge must lie well
+    above the noise, so that an empty scene which is stretched to 0..255 does not pass for a face.
+    """
     one_count = 1.0
     if values.dtype != np.uint8 and values.dtype.kind != "f":  # a quiet camera's noise hides between counts
         sample = values[:: max(1, len(values) // 16)]
@@ -97,7 +102,11 @@ def _warmth_of(thumbnail: Frame, noise: float) -> _Warmth:
 
 
 def _warm_blob_radii(warmth: _Warmth) -> list[float]:
-    """The radii of the warm blobs that stand side by side, largest first."""
+    """Return the radius of the largest warm blob, and then those of the blobs that may be further faces.
+
+    Such a blob lies wholly to the left or right of the largest, and has at least `RIVAL_RADIUS` of its
+    radius. The radii are in the thumbnail's pixels, largest first.
+    """
     warm = cv2.morphologyEx((warmth.thumbnail > warmth.warm).view(np.uint8), cv2.MORPH_CLOSE, _SQUARE)
     outlines, _ = cv2.findContours(warm, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
     blobs = []

@@ -42,7 +42,7 @@ def shrink(grey: Frame, factor: int, sums: Counts, thumbnail: Frame) -> None:
 def median_step(grey: Frame, counts: Counts) -> int:
     """Estimate a frame's noise: the median difference between pixels three apart, on some rows.
 
-    Nearer pixels would share their noise. `counts` is working space.
+    Nearer pixels would share their noise. `counts` is working space, and must be 256 zeros at first.
     """
     for y in range(0, grey.shape[0], max(1, grey.shape[0] // 16)):
         line = grey[y]

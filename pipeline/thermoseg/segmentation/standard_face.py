@@ -84,7 +84,7 @@ class Atlas:
         self._shown_by = [(at, _SHOWN_BY[name]) for at, name in enumerate(polygons) if name in _SHOWN_BY]
 
     def tiles_on(self, face: FoundFace, step: int = 1) -> NDArray[np.int32]:
-        """The tile of every `step`th pixel of `face.area`. It means nothing outside `face.mask`."""
+        """The tile of every `step`th pixel of `face.area`. Values outside `face.mask` mean nothing."""
         from thermoseg.segmentation.standard_face_kernels import look_up_tiles  # a client needs no numba
 
         places, (left, top) = np.ascontiguousarray(face.places(step), np.float32), _CHART_CORNER.tolist()
@@ -93,7 +93,10 @@ class Atlas:
         return tiles
 
     def seen_on(self, face: FoundFace, skin_by_tile: NDArray[Any], step: int = 1) -> Mask:
-        """Whether each region is in view, given how many pixels of the face's skin lie in each tile."""
+        """Whether each region is in view, given how many pixels of the face's skin lie in each tile.
+
+        `step` says that only every `step`th pixel, down and across, was counted.
+        """
         areas = self.members @ skin_by_tile * (FACE_MILLIMETRES * step / face.width) ** 2
         seen = areas > self._least_areas
         for region, points in self._shown_by:

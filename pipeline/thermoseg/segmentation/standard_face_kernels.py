@@ -1,4 +1,7 @@
-"""The pass over a face's pixels that finds each one's tile of the standard face."""
+"""The pass over a face's pixels that finds each one's tile of the standard face.
+
+The tiles are the pieces into which the regions' borders cut the standard face.
+"""
 
 from typing import Any
 
@@ -20,7 +23,8 @@ def look_up_tiles(
 ) -> None:
     """Fill `tiles` with the entry of `chart` that is nearest to each of `places`, which are pairs of x and y.
 
-    The chart has `cells` to a millimetre, and its first cell lies at `left` and `top`.
+    The chart is a picture of the standard face that holds the tiles' numbers. It has `cells` entries to a
+    millimetre, and its first entry lies at x = `left` and y = `top`. Those and the places are in millimetres.
     """
     rows, columns = chart.shape
     scale, last_x, last_y = np.float32(cells), np.float32(columns - 1), np.float32(rows - 1)

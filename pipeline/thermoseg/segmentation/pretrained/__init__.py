@@ -28,7 +28,11 @@ class Pretrained(Settings):
 
 
 def segment(frame: Frame, params: Settings, model: Arrays | None, steps: list[Step] | None) -> Segmented:
-    """The mask of every face in the frame. A `model` takes the place of the shipped networks."""
+    """Return one mask of all faces in the frame, with its confidence and with each face on its own.
+
+    The confidence is the mean of the faces' confidences, weighted by area, or 0 without a face. A `model`
+    takes the place of the shipped networks. If `steps` is a list, a picture of each step is appended to it.
+    """
     networks = model or shipped()
     find = first_generation.find_faces if model and GENERATION not in model else find_faces
     faces = find(frame, networks)

@@ -1,4 +1,9 @@
-"""A face as the outliner network has seen it in two close-ups (looks), and its way back into the frame."""
+"""A face as the outliner network has seen it, and how its mask and points are mapped into the frame.
+
+A close-up is a small upright picture of one face, and its window says where it lies in the frame. A look is
+the network's answer for one close-up. It holds maps, which are pictures with a value for each place in the
+close-up. Each face is made of two looks.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property

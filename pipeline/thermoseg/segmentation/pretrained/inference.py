@@ -1,4 +1,9 @@
-"""From a frame to its faces: the finder proposes windows, and the outliner looks into each of them twice."""
+"""Finds the faces in a frame with two networks, the finder and the outliner.
+
+The finder proposes windows, which are the places in the frame where a face may be. The outliner gets a
+close-up, the small picture that a window cuts out. Its answer is called a look, and has a mask, the log-odds
+of a face, and a step to a window that fits better. Each face is made of two looks.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -87,10 +92,11 @@ def distinct_faces(candidates: Iterable[Face | None], shape: Shape) -> list[Face
 def _outline_persistently(
     frame: Frame, window: CloseUpWindow, finder_odds: float, networks: Arrays
 ) -> Face | None:
-    """`_outline`, with further tries for a doubtful face.
+    """Return the face at `window` as `_outline` does, but try other windows if it is doubtful or absent.
 
-    Without a body below it, a face looks much the same upside down. And where a beard or a hat hides the
-    head's outline, the finder misjudges its size.
+    The window is turned upside down, since a face without a body looks much the same either way up. If the
+    finder is fairly sure, other sizes are tried too, since a beard or a hat makes it misjudge the size. The
+    first face that is beyond doubt is returned, or else the first try's result, which may be None.
     """
     face = _outline(frame, window, finder_odds, networks)
     if face and face.odds > DOUBTFUL_ODDS:
@@ -126,8 +132,7 @@ def _outline(frame: Frame, window: CloseUpWindow, finder_odds: float, networks: 
 def _steadied_odds(frame: Frame, window: CloseUpWindow, outliner: Bytes) -> float:
     """The mean of the outliner's log-odds over windows that are a little larger, smaller and tilted.
 
-    A real face keeps its odds in all of them. What only looks like one, in a window that was chosen for
-    looking so, does not.
+    A real face keeps its odds in all of them. Something that passed for a face in one lucky window does not.
     """
     looks = [
         Look.at(frame, window.moved(np.array([0, 0, 0.7 * grow, 0.6 * turn])), outliner, grow != turn)
@@ -137,7 +142,10 @@ def _steadied_odds(frame: Frame, window: CloseUpWindow, outliner: Bytes) -> floa
 
 
 def face_from(first: Look, second: Look, odds: float, shape: Shape) -> Face | None:
-    """The face that two looks show in a frame of `shape`, unless it has no pixel there."""
+    """Blend two looks into one face in a frame of `shape`, or return None if its mask there is empty.
+
+    `odds` are the log-odds that it is a face. Its confidence is that chance times the mask's expected IoU.
+    """
     logits = blended(reframed(first.face, first.window, second.window), second.face)
     area, mask = mask_in_frame(logits, second.window, shape)
     confidence = float(chance(np.array(odds))) * expected_iou(chance(logits), logits > 0)
@@ -168,7 +176,7 @@ def _settled_look(frame: Frame, window: CloseUpWindow, finder_odds: float, outli
 
 
 def expected_iou(chances: Picture, mask: Picture) -> float:
-    """The IoU that the mask would have, were each pixel face with its own chance."""
+    """The IoU that `mask` can be expected to have, if `chances` has each pixel's chance of being face."""
     pixels = cv2.countNonZero(mask.view(np.uint8))
     hits = pixels * cv2.mean(chances, mask.view(np.uint8))[0]
     return float(hits / max(pixels + cv2.sumElems(chances)[0] - hits, 1))

@@ -1,4 +1,4 @@
-"""What the outliner says of one close-up."""
+"""What the outliner network says of one close-up, a small upright picture of a face cut from a frame."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -57,7 +57,7 @@ class Look(NamedTuple):
 
     @property
     def odds(self) -> float:
-        """The log-odds that an upright face lies in the middle."""
+        """The log-odds that an upright face lies in the middle of the close-up."""
         return float(self.facts[Facts.FACE])
 
     @property
@@ -66,7 +66,10 @@ class Look(NamedTuple):
 
 
 def reframed(plane: Picture, old: CloseUpWindow, new: CloseUpWindow) -> Picture:
-    """One map of a close-up, of whatever size, as another window would show it."""
+    """Resample `plane`, a map of the close-up at the window `old`, to the close-up at the window `new`.
+
+    The map may have any resolution, and the result has the same.
+    """
     zoom = len(plane) / CLOSE_UP[0]
     from_frame, to_frame = cv2.invertAffineTransform(old.to_frame(zoom=zoom)), new.to_frame(zoom=zoom)
     to_old: Picture = from_frame[:, :2] @ to_frame

@@ -1,4 +1,4 @@
-"""Where the finder sees faces."""
+"""Runs the finder, the network that searches a whole frame for places where a face may be."""
 
 import math
 from collections.abc import Iterator
@@ -34,9 +34,12 @@ def propose_windows(
 ) -> list[tuple[CloseUpWindow, float]]:
     """Run the `finder` network, and return the windows that may hold a face, the likeliest first.
 
-    Each comes with its log-odds, which are at least `least_odds`. The finder sees the frame at several sizes,
-    and may report one face at two. The likelier report is kept, after taking off `misfit_cost` times its
-    misfit, since a face of an unusual width is sized less well.
+    A window gives a face's place, size and tilt. Each comes with its log-odds, which are at least
+    `least_odds`. At most `MOST_LOOKS` are returned.
+
+    The finder sees the frame at several sizes, and may report one face at two. The likelier report is kept,
+    after `misfit_cost` times its misfit is taken off. The misfit says how far the face's width at that size
+    is from the usual one, at which the finder judges widths best.
     """
     kept: list[tuple[CloseUpWindow, float]] = []
     peaks = sorted(_peaks(frame, finder, least_odds), key=lambda peak: misfit_cost * peak.misfit - peak.odds)

@@ -18,7 +18,7 @@ _recent: dict[int, tuple[Bytes, Any]] = {}  # holding each array keeps its id fr
 
 @cache
 def shipped(package: str = __package__) -> Arrays:
-    """The bytes of the two networks that come with thermoseg, in the folder of that package."""
+    """Return the ONNX files "finder" and "outliner" from the folder of `package`, as arrays of bytes."""
     folder = files(package)
     return {
         name: np.frombuffer((folder / f"{name}.onnx").read_bytes(), np.uint8)
@@ -27,7 +27,7 @@ def shipped(package: str = __package__) -> Arrays:
 
 
 def predict(onnx: Bytes, view: Picture) -> list[Picture]:
-    """The outputs of the network in these bytes, for one picture."""
+    """Run the network whose ONNX file's bytes are in `onnx` on one picture, and return its outputs."""
     return [output[0] for output in _session(onnx).run(None, {"picture": view[None, None]})]
 
 

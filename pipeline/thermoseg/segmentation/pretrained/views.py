@@ -1,4 +1,9 @@
-"""The two views of a frame that the networks see, the same in training and in use."""
+"""The two views of a frame that the networks see, the same in training and in use.
+
+The finder network searches for faces on a sheet, one picture that holds the frame at several sizes, called
+levels. The outliner network masks one face in a close-up, a small upright picture of fixed size. A window, in
+this file, says where a close-up lies in the frame.
+"""
 
 import math
 from functools import lru_cache
@@ -78,7 +83,7 @@ STEP_UNITS = np.array([8, 8, 0.15, 0.2])
 
 
 class Facts:
-    """Where each thing stands among the outliner's `facts`."""
+    """The positions of the numbers in the outliner's output `facts`, which describes a whole close-up."""
 
     FACE = 0  # the log-odds that an upright face lies in the middle
     SEEN = slice(1, 4)  # the log-odds that each point is seen
@@ -89,7 +94,10 @@ class Facts:
 
 
 def sample(picture: Picture, to_picture: Picture, size: Shape) -> Picture:
-    """A view of `size`, as width and height, whose pixels `to_picture` maps into the picture."""
+    """Resample a picture to `size`, which is (width, height). Past the picture's edge, the edge is repeated.
+
+    `to_picture` is the affine map from the result's pixels to the picture's.
+    """
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return cv2.warpAffine(picture, to_picture, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
@@ -150,13 +158,19 @@ def _beyond(length: int) -> int:
 
 
 def standardise_close_up(view: Picture) -> Picture:
-    """`standardise`, with what is far hotter than the middle cut down, so that a mug cannot set the scale."""
+    """`standardise` a close-up, after capping the values that are far hotter than its middle.
+
+    The cap keeps a hot thing beside the face, such as a mug, from setting the scale.
+    """
     coldest, warmest = cv2.minMaxLoc(view)[0], cv2.minMaxLoc(view[_MIDDLE])[1]
     return standardise(cv2.threshold(view, warmest + 0.25 * (warmest - coldest), 0, cv2.THRESH_TRUNC)[1])
 
 
 def standardise(view: Picture) -> Picture:
-    """Remove the camera's gain and offset, without blowing an empty room's noise up into shapes."""
+    """Return a picture less its mean and divided by about its SD, to remove the camera's gain and offset.
+
+    A constant is added to the SD, so that an empty room's noise is not blown up into shapes.
+    """
     mean, deviation = (value.item() for value in cv2.meanStdDev(view))
     standard = view.astype(np.float32)
     standard -= mean

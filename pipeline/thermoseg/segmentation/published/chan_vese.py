@@ -21,7 +21,10 @@ class ChanVese(Shrinking):
 
 
 def finalise(summary: Arrays, params: ChanVese, progress: Progress) -> Arrays:
-    """Turn the training frames' `statistics` into a model: `box`, a face's mean share of each side."""
+    """Turn the summary of the training frames into a model with one array, `box`.
+
+    `box` has the faces' mean height and width, as shares of the frame's.
+    """
     return {"box": np.round(statistics.mean_box(summary) * _BOX_PARTS) / _BOX_PARTS}
 
 

@@ -99,7 +99,11 @@ class Bitmap:
         return _border(self.words.shape[1], self.width, bottom)
 
     def runs(self, *, diagonal: bool = True) -> Runs:
-        """The horizontal runs of set pixels, each labelled with its component: 8-connected if `diagonal`."""
+        """The horizontal runs of set pixels, each labelled with its component: 8-connected if `diagonal`.
+
+        Each run is a row with the columns `ROW`, `START`, `STOP` and `LABEL`. A component's label is the
+        position of its first run.
+        """
         room = scratch_buffer("runs", (self.words.shape[1], 2 * self.width), np.int32).reshape(-1, 4)
         return room[: kernels.find_runs(self.words, self.width, diagonal, room)].copy()
 
@@ -139,7 +143,10 @@ class Bitmap:
         return self._paint(runs, np.arange(len(runs)) == _areas(runs).argmax())
 
     def nearest(self, point: tuple[int, int], least_share: float) -> "Bitmap":
-        """The component nearest to `point` (y, x), of those with `least_share` of the largest one's area."""
+        """The connected component that is nearest to `point` (y, x). An empty mask stays empty.
+
+        Only components with at least `least_share` of the largest one's area are considered.
+        """
         y, x = point
         runs = self.runs()
         if not len(runs):

@@ -1,4 +1,7 @@
-"""Method 2's last stage, which picks the face out of the contour's warm regions (FPIBI in the paper)."""
+"""Method 2's last step, which picks the face out of the warm regions that the active contour found.
+
+The paper, by Filipe and Alexandre (2014), calls this step FPIBI.
+"""
 
 from thermoseg.segmentation.method import Frame, Step
 from thermoseg.segmentation.steps.bitmap import Bitmap, Footprint, disk, square
@@ -9,8 +12,9 @@ from thermoseg.segmentation.steps.sizing import length_scale
 def _scaled_squares(dilate: int, erode: int, scale: float) -> tuple[Footprint, Footprint]:
     """The footprints of a dilation and of the erosion after it, for a frame of `scale` times the usual size.
 
-    `dilate` and `erode` are the squares' sides at the usual size. What is scaled is how far the pair moves
-    each side of an outline. Rounding the two sizes apart would shift or swell the face.
+    `dilate` and `erode` are the squares' sides at the usual size. The erosion is sized so that the net move
+    of each side of an outline scales with the frame. Scaling and rounding each square on its own would shift
+    or swell the face.
     """
     up, down = (int(reach * scale + 0.5) for reach in (dilate // 2, (dilate - 1) // 2))
     from_below = down + round((erode // 2 - (dilate - 1) // 2) * scale)

@@ -25,7 +25,8 @@ def evolve_contour(
     The result is empty if both sides are equally warm. If `steps` is a list, pictures of the start and the
     result are appended to it.
 
-    As in the program, the level set starts as a signed distance and is never reset. We depart from it in
+    The level set is a number for each pixel, which is positive inside the contour. As in Filipe and
+    Alexandre's program, it starts as a signed distance and is never reset. We depart from that program in
     clipping the curvature to [-1, 1], and in two shortcuts: up to `merged_steps` iterations are taken as one,
     and the curvature acts only within `band` of the contour.
     """

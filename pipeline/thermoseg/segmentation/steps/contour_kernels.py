@@ -1,8 +1,11 @@
 """The compiled Chan-Vese iteration.
 
+The level set phi has a number for each pixel, which is positive inside the contour. The data force moves each
+pixel towards the side whose mean grey is nearer, and the curvature smooths the contour.
+
 The data force is linear in the grey level, so the level set is kept as `phi = psi + gain * grey + offset`:
-moving every pixel costs two additions, and `psi` holds just the start and the curvature's share. Pixels
-are visited in 8x8 tiles, and only when a tile's bounds on phi come near zero. A cell is one row of a tile.
+moving every pixel costs two additions, and `psi` holds just the start and the curvature's share. Pixels are
+visited in 8x8 tiles, and only when a tile's bounds on phi come near zero. A cell is one row of a tile.
 """
 
 import numpy as np
@@ -196,8 +199,9 @@ def evolve(
 ) -> float:
     """Run the Chan-Vese iteration, up to `merged` steps at a time, and leave the result in `inside`.
 
-    `levels` is the result of `survey`. Returns the mean grey inside less the mean grey outside, or 0 if
-    either side is empty.
+    `inside` is a mask with one bit for each pixel. `psi` has the starting level set, and is changed. `levels`
+    is the result of `survey`. Returns the mean grey inside less the mean grey outside, or 0 if either side is
+    empty.
     """
     darkest, brightest, summed, squared = levels
     size = len(inside) * width

@@ -1,4 +1,7 @@
-"""Compiled signed distances to a rectangle or an ellipse, positive inside, with no distance transform."""
+"""Compiled signed distances to a rectangle or an ellipse, positive inside, with no distance transform.
+
+The results go into a scratch buffer: a working array in which pixel (y, x) lies at [y + 1, x + MARGIN].
+"""
 
 import numpy as np
 

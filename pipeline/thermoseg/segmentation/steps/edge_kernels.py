@@ -1,4 +1,8 @@
-"""Compiled smoothing, Sobel gradients and thinning, on images in `scratch_buffers`."""
+"""Compiled smoothing, Sobel gradients and thinning.
+
+The images are scratch buffers: working arrays with a margin, in which pixel (y, x) lies at [y + 1, x +
+MARGIN]. A packed mask has one bit for each pixel.
+"""
 
 import numpy as np
 

@@ -34,7 +34,8 @@ def sum_rows(frame: Frame, left: int, right: int, sums: Sums) -> None:
 def smoothed_slope(signature: Sums, weights: Singles, slope: Doubles) -> None:
     """Add the differences of `signature`, convolved with `weights`, to `slope`.
 
-    `slope` must be as long as `signature` and `weights` together.
+    `signature` has a frame's row sums or column sums. `slope` must be as long as `signature` and `weights`
+    together.
     """
     for at in range(len(signature) - 1):
         rise = np.float64(signature[at + 1] - signature[at])
@@ -46,7 +47,8 @@ def smoothed_slope(signature: Sums, weights: Singles, slope: Doubles) -> None:
 def fit_parabola(edges: Words, middle: int, least_pixels: int) -> tuple[float, float, float]:
     """Fit row = a u^2 + b u + c, with u = column - middle, to the edge pixels, and return (a, b, c).
 
-    All three are NaN with fewer than `least_pixels` pixels, or fewer than three columns.
+    `edges` is a mask in which bit i of `edges[k, y]` is pixel (y, 64 k + i). All three are NaN with fewer
+    than `least_pixels` pixels, or fewer than three columns.
     """
     n = u1 = u2 = u3 = u4 = r0 = r1 = r2 = 0.0
     lowest = np.inf

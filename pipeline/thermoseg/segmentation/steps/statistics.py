@@ -19,7 +19,8 @@ def summarise(examples: Iterable[tuple[Frame, Mask]]) -> Arrays:
     """Sum up pairs of frame and mask, as the arrays `face`, `background`, `faces` and `box`.
 
     Those are the two histograms of grey levels, the number of masks that are not empty, and the summed height
-    and width of the masks' bounding boxes. Pixels that a masked array hides are in neither histogram.
+    and width of the masks' bounding boxes. The sizes are shares of the frame's sides, counted in steps of 1 /
+    `_WHOLE_SIDE`. Void pixels are in neither histogram.
     """
     from thermoseg.segmentation.steps.scratch_buffers import read_only
     from thermoseg.segmentation.steps.statistics_kernels import count_levels

@@ -1,4 +1,8 @@
-"""The outliner's endless examples, from phantoms: close-ups of faces, and decoys."""
+"""Endless examples from phantoms for the outliner, the network that masks one face.
+
+Each is a close-up, a small picture that a window cuts from a scene. It shows either an upright face or a
+decoy. A decoy is what the network must not take for an upright face, such as a hand or a face upside down.
+"""
 
 from collections import deque
 from typing import NamedTuple
@@ -33,7 +37,7 @@ _SIZE = CLOSE_UP[::-1]
 
 
 class _Sight(NamedTuple):
-    """What a decoy shows, before any camera."""
+    """What a decoy shows: a scene's heat and a window on it, before a camera's flaws are added."""
 
     heat: Picture
     window: CloseUpWindow
@@ -68,7 +72,10 @@ class CloseUps:
         return [*faces, *(_decoy(rng, sight) for sight in self._last_sights)]
 
     def review(self, odds: Picture) -> None:
-        """Take note of the log-odds of a face that the network gave to the last batch."""
+        """Keep most of the last batch's decoys that fooled the network, to show them again later.
+
+        `odds` has the network's log-odds of a face for each example of that batch.
+        """
         for sight, own_odds in zip(self._last_sights, odds[self._faces :], strict=True):
             if own_odds > FOOLED_ODDS and self._rng.random() < 0.8:  # some cannot be told from a face at all
                 self._fooled_by += [sight] * int(self._rng.choice([1, 2], p=[0.7, 0.3]))
@@ -99,7 +106,12 @@ class CloseUps:
 def stray_window(
     rng: Generator, true: CloseUpWindow, amount: float, widening: float = 1.0
 ) -> tuple[Picture, Picture]:
-    """A close-up that is off and a little distorted: its map to the frame, and the step back to `true`."""
+    """Move the window `true` at random and distort it a little, as if a face had been framed badly.
+
+    Returns the affine map from the new close-up's pixels to the frame's, and the step that leads back to
+    `true`, in `STEP_UNITS`. Half of the close-ups are mirrored. `amount` is the typical error in those units,
+    and `widening` stretches the close-up's content sideways.
+    """
     astray = amount * rng.standard_normal(4)
     if amount > 1:  # the finder may be far out in the angle
         astray[3] = rng.uniform(-1, 1) * np.pi / 4 / STEP_UNITS[3]
@@ -220,7 +232,10 @@ def _photograph(
 
 
 def _framed(picture: Picture, frame: tuple[slice, slice]) -> tuple[Picture, Picture]:
-    """The picture as a close-up shows it if the frame ends within it, and 1 for each pixel in the frame."""
+    """Return a close-up cut off at the rows and columns `frame`, and a map that is 1 inside them.
+
+    Beyond them, the pixels at their edge are repeated.
+    """
     counted = np.zeros(CLOSE_UP, np.float32)
     counted[frame] = 1
     inside, top, left = picture[frame], frame[0].start, frame[1].start

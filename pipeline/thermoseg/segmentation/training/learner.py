@@ -17,7 +17,7 @@ WARM_UP = 0.02  # of the steps
 
 class Learner:
     def __init__(self, network: Network, steps: int, rate: float, cool_down: float = 0.8) -> None:
-        """The rate rises to `rate` at first, and falls to 0 over the last `cool_down` of the `steps`."""
+        """The learning rate rises to `rate`, and falls to 0 over the last share `cool_down` of `steps`."""
         self.network = network
         self.steps = steps
         self.done = 0
@@ -39,7 +39,10 @@ class Learner:
         self._loss = torch.compile(self._loss, dynamic=False)
 
     def learn(self, examples: Sequence[CloseUp | Decoy] | Sequence[Sheet]) -> tuple[float, Picture]:
-        """Take one step on a batch. Gives the loss, and the network's log-odds of a face in each example."""
+        """Take one training step on a batch, and return the loss and the network's log-odds of a face.
+
+        The outliner gives one number for each example, and the finder gives a map for each.
+        """
         self.network.zero_grad()
         with torch.autocast("cpu", enabled=self._half):
             loss, odds = self._loss(self.network, self._stack(examples))

@@ -1,4 +1,8 @@
-"""What a network should answer for one picture, and how wrong an answer is."""
+"""What a network should answer for one picture, and how wrong an answer is.
+
+The finder network searches a sheet, which holds a frame at several sizes, and answers once for each cell of
+4x4 pixels. The outliner network masks the face in a close-up, a small upright picture of one face.
+"""
 
 from typing import NamedTuple
 
@@ -110,9 +114,10 @@ def sheet_of(picture: Picture, faces: list[CloseUpWindow], doubtful: list[CloseU
 
 
 def finder_loss(network: Finder, batch: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
-    """A focal loss (Lin and others, 2017), since nearly every cell is empty, and the windows' errors.
+    """Return the finder's loss on a batch of `Sheet`s, and its log-odds of a face in each cell.
 
-    Also gives the log-odds of a face in each cell.
+    One term is for missed and invented faces. It is a focal loss (Lin and others, 2017), since nearly every
+    cell is empty. The other is for errors in the faces' places, widths and angles.
     """
     cells = network(batch["picture"])[0].float()
     logits, windows = cells[:, 0], cells[:, 1:]
@@ -126,7 +131,7 @@ def finder_loss(network: Finder, batch: dict[str, Tensor]) -> tuple[Tensor, Tens
 
 
 def outliner_loss(network: Outliner, batch: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
-    """The loss, and the log-odds of a face in each picture."""
+    """Return the outliner's loss on a batch, and its log-odds of a face in each picture."""
     *features, facts = network.encode(batch["picture"])
     outputs = network.decode(*(each[: len(batch["face"])] for each in features))
     face, points, places, facts = (each.float().contiguous() for each in (*outputs, facts.flatten(1)))
@@ -154,7 +159,7 @@ def _mask_loss(logits: Tensor, truth: Tensor, counted: Tensor) -> Tensor:
 
 
 def _place_loss(places: Tensor, truth: Tensor) -> Tensor:
-    """The mean error over the skin, in which the small features round the nose count most."""
+    """The mean error of the skin's predicted places on the standard face. Those near the nose count most."""
     known, truth = truth[:, 0].isfinite(), truth.nan_to_num()
     from_the_nose = truth[:, 0] ** 2 + (truth[:, 1] - 0.5) ** 2
     weights = known * (0.4 + torch.exp(-from_the_nose))
@@ -164,7 +169,11 @@ def _place_loss(places: Tensor, truth: Tensor) -> Tensor:
 
 
 def _point_loss(logits: Tensor, points: Tensor) -> Tensor:
-    """Cross-entropy against a small bell round each point, on the grid of half the size."""
+    """Return the loss for each point, such as the nose's tip, of each close-up.
+
+    `logits` has a map for each point, at half the close-up's size. The loss is its cross-entropy against a
+    small bell curve round the true (x, y) in `points`.
+    """
     across, down = (
         (
             -(((2 * torch.arange(size, device=logits.device) + 0.5 - points[..., axis, None]) / 2) ** 2)

@@ -1,4 +1,8 @@
-"""The finder and the outliner: small U-Nets (Ronneberger, Fischer and Brox, 2015) that add their skips."""
+"""The two networks: the finder searches a frame for faces, and the outliner masks one face in a close-up.
+
+Both are small U-Nets (Ronneberger, Fischer and Brox, 2015), whose skip connections are added and not
+concatenated.
+"""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -57,7 +61,11 @@ class _Rise(nn.Module):
 
 
 class Finder(nn.Module):
-    """For each cell of a sheet: the log-odds of a face, its offset, log width, and sine and cosine."""
+    """The network that searches for faces on a sheet, a picture that holds a frame at several sizes.
+
+    For each cell of 4x4 pixels it gives six numbers: the log-odds of a face, the face's offset in x and y,
+    the log of its width against the usual one, and the sine and cosine of its angle.
+    """
 
     OUTPUTS = ("cells",)
 
@@ -73,10 +81,11 @@ class Finder(nn.Module):
 
 
 class Outliner(nn.Module):
-    """A close-up in; out comes what is known of the face in its middle.
+    """The network that takes a close-up, and describes the face in its middle.
 
-    `face` is the mask. `points` has a map for each point, at half the size. `places` has x and y on the
-    standard face, at a quarter of the size. `facts` holds what `Facts` lists.
+    `face` has each pixel's log-odds of being face. `points` has a map for the nose's tip and for each inner
+    eye corner, at half the size. `places` has x and y on the standard face, at a quarter of the size. `facts`
+    holds what `Facts` lists.
     """
 
     OUTPUTS = ("face", "points", "places", "facts")
@@ -101,7 +110,10 @@ class Outliner(nn.Module):
         return *self.decode(*features), facts
 
     def encode(self, picture: Tensor) -> tuple[Tensor, ...]:
-        """What `decode` needs, and then the facts. A picture without a face is spared the decoding."""
+        """Return the four arrays of features that `decode` takes, and then the output `facts`.
+
+        The two halves are separate so that training need not decode the pictures without a face.
+        """
         half = self.down[0](picture)
         quarter = self.down[1](half)
         eighth = self.down[2](quarter)

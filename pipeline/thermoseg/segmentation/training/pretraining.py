@@ -38,9 +38,11 @@ COURSES = {
 
 
 def pretrain(name: str, folder: Path, seed: int, steps: int, start: Path | None, compiled: bool) -> None:
-    """Write `folder/NAME.onnx` at every checkpoint, and go on from `folder/NAME.checkpoint` if it is there.
+    """Train the network `name`, "finder" or "outliner", on phantoms until it has taken `steps` steps.
 
-    `start` is a folder with weights to begin from, in place of random ones.
+    Every `CHECKPOINT_STEPS` steps and at the end, this writes `NAME.onnx` and `NAME.checkpoint` in `folder`,
+    and prints the loss. Training goes on from that checkpoint if it is already there. `start` is a folder
+    with weights to begin from, in place of random ones. torch and OpenCV are left set to one thread.
     """
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
@@ -70,7 +72,10 @@ def pretrain(name: str, folder: Path, seed: int, steps: int, start: Path | None,
 
 
 def _teach(learner: Learner, examples: CloseUps | Sheets, average: AveragedModel) -> Iterator[float]:
-    """Take step after step, and yield each one's loss."""
+    """Train without end, and yield each step's loss. `average` is kept as a running mean of the weights.
+
+    Each batch is learnt twice, the second time about `ECHO_DELAY` batches later.
+    """
     echoes: deque[Any] = deque()
     while True:
         if len(echoes) > ECHO_DELAY:

@@ -1,4 +1,9 @@
-"""The finder's endless examples, from phantoms that lie any way up."""
+"""Endless examples for the finder, the network that searches for faces. The phantoms lie any way up.
+
+Each example is a sheet: a picture laid out at several sizes, with the answers that the finder should give.
+The finder must report a *clear* face, of which enough is in view. A *doubtful* face is mostly but not wholly
+hidden or turned away, and the finder may report it or not.
+"""
 
 import cv2
 import numpy as np
@@ -39,10 +44,10 @@ class Sheets:
         ]
 
     def review(self, odds: Picture) -> None:
-        """Nothing is shown again: the focal loss already dwells on the cells that are got wrong."""
+        """Do nothing. The finder's loss already stresses its mistakes, so no example is shown again."""
 
     def _crops(self) -> Sheet:
-        """Pictures that a face fills are small to the finder, so several share a sheet."""
+        """Return one sheet that holds several small crops, most of which a face fills."""
         whole = Sheet(*map(np.zeros_like, sheet_of(np.zeros(FINDER_VIEW, np.uint8), [], [])))
         for top in range(0, _SHEET[0], _SLOT):
             for left in range(0, _SHEET[1] - _SLOT + 1, _SLOT):
@@ -62,7 +67,11 @@ def shrunk_sheet(
     doubtful: list[CloseUpWindow],
     shape: Shape = FINDER_VIEW,
 ) -> Sheet:
-    """`sheet_of` a picture of about the proportions of `shape`, mirrored half of the time."""
+    """Resize a picture to `shape`, mirror it half of the time, and return it as an example for the finder.
+
+    The picture should have about the proportions of `shape`. `faces` and `doubtful` give the faces' places in
+    the original picture.
+    """
     down, across = np.divide(shape, picture.shape)
     flip = -1 if rng.random() < 0.5 else 1
 
@@ -91,7 +100,11 @@ def _any_angle(rng: Generator) -> float:
 def _viewed(
     scene: RenderedScene, view: CloseUpWindow, shape: Shape
 ) -> tuple[Picture, Picture, list[CloseUpWindow], list[CloseUpWindow]]:
-    """The heat and the facial skin in a view of the scene, and its clear and its doubtful faces."""
+    """Cut the window `view` out of a scene, as a picture of `shape`.
+
+    Returns the picture's heat, its mask of facial skin, the windows on its clear faces, and those on its
+    doubtful faces.
+    """
     to_scene = view.to_frame(shape)
     to_view = cv2.invertAffineTransform(to_scene)
     owner = cv2.warpAffine(scene.owner, to_view, shape[::-1], flags=cv2.INTER_NEAREST)
@@ -125,7 +138,10 @@ def _scene_sheet(rng: Generator, scene: RenderedScene) -> Sheet:
 
 
 def _alone(rng: Generator, picture: Picture, face: CloseUpWindow) -> Picture:
-    """One head and its shoulders on an empty ground, as in a padded picture or before a cold sky."""
+    """Return a copy of the picture in which all but a box round `face` is one cold level.
+
+    That leaves a head and shoulders, as in a padded picture or before a cold sky.
+    """
     reach = face.scale * FACE_WIDTH * rng.uniform(0.9, 1.9, 4) * (-1, 1, -1, 1)
     top, bottom, left, right = np.maximum(reach + np.repeat([face.y, face.x], 2), 0).astype(int).tolist()
     alone = np.full_like(picture, np.percentile(picture[::4, ::4], rng.uniform(0, 15)))

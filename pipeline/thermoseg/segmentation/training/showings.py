@@ -16,7 +16,7 @@ LEAST_SEEN = 0.18  # of a face's width squared, for it to count as one; all of i
 
 
 def revisited(rng: Generator, draw: Callable[[], RenderedScene]) -> Iterator[RenderedScene]:
-    """Endless scenes, of which most have been shown before."""
+    """Yield scenes without end. Each new one from `draw` is followed by a random few of those so far."""
     kept: list[RenderedScene] = []
     while True:
         kept = [*kept[1 - KEPT :], draw()]
@@ -44,7 +44,7 @@ def is_absent(face: TrueFace) -> bool:
 def blotched(rng: Generator, heat: Picture) -> Picture:
     """Return `heat` with warmer and colder patches that follow no outline.
 
-    From those, a network learns to trust shapes.
+    The patches teach a network to go by shapes, and not by levels of heat.
     """
     patches = np.tanh(1.5 * mottle(rng, heat.shape, rng.integers(3, 22, 2)))
     return np.asarray(heat * (1 + 0.12 * rng.random() ** 2 * patches), np.float32)

@@ -82,7 +82,10 @@ def _take_turns(lessons: list[Iterator[int]], threads: int, progress: Progress) 
 
 
 def _learn(learner: Learner, own: Iterator[Any], phantoms: CloseUps | Sheets) -> Iterator[int]:
-    """Train, yielding the number of each round as it ends."""
+    """Train on batches that mix the user's `own` examples with phantoms, in `ROUNDS` equal rounds.
+
+    Each round's number is yielded as it ends, so that several networks can take turns.
+    """
     for number in range(1, ROUNDS + 1):
         while learner.done < learner.steps * number / ROUNDS:
             learner.learn([*islice(own, OWN), *phantoms.batch()])

@@ -1,7 +1,8 @@
 """The networks of thermoseg 0.2, and how that release applied them. None of this may change.
 
-Galleries that it saved must meet probes that are cut alike, and its `unet` models are tuned copies of these
-networks. They know no standard face and no pose. Today's networks began their training from these weights.
+A gallery that 0.2 saved needs probes that are cut out in the same way as its own faces, and the `unet` models
+of 0.2 are tuned copies of these networks. The networks give no places on the standard face, and no yaw or
+pitch. The current networks began their training from these weights.
 """
 
 import cv2
@@ -40,7 +41,8 @@ def find_faces(frame: Frame, model: Arrays) -> list[Face]:
 def _cut_out_face(frame: Frame, model: Arrays) -> list[Face]:
     """Return the face in a frame whose rim is black, as a list of one or none.
 
-    The finder misses faces that lie on black without a body, so the outliner alone judges such a shape.
+    The finder network, which searches whole frames, misses faces that lie on black without a body. So the
+    largest warm shape goes straight to the outliner network, which judges and masks one face.
     """
     rim = np.concatenate([frame[0], frame[-1], frame[:, 0], frame[:, -1]])
     if np.median(rim) > 0:
