@@ -35,7 +35,10 @@ MEANINGS = {
 
 
 def accuracy(shown: ShownDataset) -> Iterator[PageItem]:
-    """The page's section on segmentation: the tables of errors, bar charts, and paired differences."""
+    """The page's section on segmentation: the tables of errors, bar charts, and paired differences.
+
+    A paired difference is one method's E1 less another's, on the same frames.
+    """
     for table in shown.tables("errors"):
         yield replace(table, notes=[GLOSSARY, *table.notes]) if shown.ranked else table
     yield from pooled_table(shown.title, shown.figures)
@@ -99,7 +102,7 @@ def _gap_verdict(gap: list[float]) -> str:
 
 
 def _speed_chart(shown: ShownDataset) -> Figure | None:
-    """A chart of each method's E1 against its time for a frame, or None if no method was timed."""
+    """A chart of each scored method's E1 against its time for a frame. None if none of them was timed."""
     methods = shown.figures["methods"]
     times = {name: 1000 * seconds for name in shown.ranked if (seconds := methods[name]["seconds_per_frame"])}
     if not times:
@@ -117,9 +120,10 @@ def _speed_chart(shown: ShownDataset) -> Figure | None:
 
 
 def _histograms_chart(shown: ShownDataset) -> Figure | None:
-    """A chart of the training frames' grey levels of face and background, and of the fitted models.
+    """A chart of the training frames' grey levels of face and background.
 
-    None if no fitted method recorded such histograms.
+    It also shows what `pavlidis` and `method1` learnt from those levels. None if no fitted method recorded
+    such histograms, or if either histogram is empty.
     """
     store, methods = shown.view.store, shown.view.record.methods
     fitted = {name: each for name, each in methods.items() if each.fit and each.model}

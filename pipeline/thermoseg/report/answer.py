@@ -34,7 +34,11 @@ class DatasetAnswer:
 
 
 def answer_for(shown: ShownDataset) -> DatasetAnswer:
-    """Sum up a dataset: the best method if any is scored, or else which masks to use or what to do next."""
+    """Sum up a dataset: the best method if any is scored, or else which masks to use or what to do next.
+
+    A study is summed up by its temperatures instead. Any other answer also gives the best result of
+    verification, if that ran.
+    """
     figures = shown.figures
     if shown.is_study:
         settings = shown.view.settings
@@ -200,9 +204,10 @@ def _advised_method_answer(shown: ShownDataset, method: str) -> DatasetAnswer:
 
 
 def _study_cautions(shown: ShownDataset) -> list[str]:
-    """The cautions for a study's answer, without those about small, absent or several faces.
+    """The cautions for a study's answer: those of `_cautions`, but for the one about flagged frames.
 
-    A study needs none of those, since its column `quality` already keeps such faces out of the results.
+    A study does not need that caution, since the column `quality` of faces.csv already keeps unusable faces
+    out of the results.
     """
     return [caution for caution in _cautions(shown) if not caution.startswith(FLAGGED)]
 
@@ -232,7 +237,7 @@ def _cautions(shown: ShownDataset) -> list[str]:
 def _join_names(names: list[str]) -> str:
     """Join names for a sentence, as in "a, b and c".
 
-    Of five names or more, only the first three are spelt out.
+    Of five names or more, only the first three are spelt out, as in "a, b, c and 2 others".
     """
     *first, last = names if len(names) <= 4 else [*names[:3], f"{len(names) - 3} others"]
     return f"{', '.join(first)} and {last}" if first else last

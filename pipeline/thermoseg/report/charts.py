@@ -99,7 +99,7 @@ class Tile(NamedTuple):
 
 
 def plot(x: Axis, y: Axis, series: Sequence[Series], bands: Sequence[Band] = (), height: int = 210) -> Markup:
-    """An SVG plot of the series, with a legend underneath."""
+    """An SVG plot of the series, over any shaded `bands`, with a legend underneath."""
     left, right, top, bottom = 54, WIDTH - 14, 10, 10 + height
     shaded = [(band, *x.place([band.start, band.end], left, right)) for band in bands]
     shades = {band.label: Series(band.label, [], [], Style(band.colour), "area") for band in bands}

@@ -40,7 +40,7 @@ def comparison_tables(before: Results, after: Results, top: int, training: bool 
 def _verdicts_table(before: Run, after: Run, title: str, training: bool) -> Table:
     """A table of each dataset's health and each gate, before and after.
 
-    Gates on methods judge test frames, so `training` leaves those gates out.
+    With `training`, the gates on methods are left out, since they judge test frames.
     """
 
     def verdicts_of(run: Run) -> dict[tuple[str, str], str]:
@@ -104,7 +104,11 @@ def _method_tables(before: View, after: View, top: int, training: bool) -> Itera
 
 
 def _run_settings(results: Results) -> dict[str, Any]:
-    """All that can make one run differ from another, by dotted names such as "methods.kiosk.cho.key"."""
+    """A run's settings, its methods' parameters, models and keys, and its software's versions.
+
+    They come as one flat dict with dotted names. For example, "methods.kiosk.cho.key" is the key of the
+    method cho on the dataset kiosk.
+    """
     methods = {
         name: {
             method: {"present": True, "model": each.model, "key": each.key} | each.params

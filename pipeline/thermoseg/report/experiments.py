@@ -168,7 +168,8 @@ def cross_dataset_table(run: Run) -> Iterator[Table]:
 def _mean_if_any_mask(row: Figures | None, measure: str) -> float | None:
     """A method's mean of one measure on a dataset, or None if the method gave no mask there.
 
-    An external program without masks for the dataset would otherwise be scored on empty ones, and might win.
+    `row` is the method's entry in the dataset's figures, or None if it did not run there. Without this rule,
+    another program that has no masks for the dataset would be scored on empty ones, and might win.
     """
     if row is None or not row["computed"] + row["reused"]:
         return None

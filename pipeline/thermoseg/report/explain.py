@@ -28,6 +28,9 @@ def draw_steps(title: str, grey: Frame, mask: Mask, steps: Sequence[Step], path:
     """Save a picture with numbered panels of the frame, each step and the final mask.
 
     The suffix of `path` gives the format. An empty `steps` means that no face was found.
+
+    Raises a `UsageError` if a file is at `path`, unless that file is empty or is an unedited picture from
+    this function.
     """
     form = path.suffix.lower().removeprefix(".")
     if form not in FORMATS:

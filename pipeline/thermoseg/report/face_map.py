@@ -40,9 +40,10 @@ class Patch(NamedTuple):
 
 
 def face_map(effects: list[Row], largest: float, own_regions: Mapping[str, Polygon]) -> Markup:
-    """Draw the standard face as SVG, with each region coloured by its mean change.
+    """Draw the standard face as SVG, with each region coloured by its mean change in temperature.
 
-    `effects` are those of one condition. `largest` is the size of change that gets the full colour.
+    `effects` has a row for each region, with its mean change from the baseline to one condition. `largest` is
+    the size of change that gets the full colour. `own_regions` are the regions that the user defined.
     """
     scale, by_region = max(largest, LEAST_SCALE), {effect["region"]: effect for effect in effects}
     polygons = {"face": (OUTLINE,), **REGIONS} | {name: (polygon,) for name, polygon in own_regions.items()}

@@ -68,7 +68,10 @@ def attempt_outcome(attempt: Attempt) -> str:
 
 
 def finding_cards(results: Results, anonymous: bool) -> list[FindingCard]:
-    """A card for each of a run's first `MOST_FINDINGS` findings. Anonymous cards show no frame or path."""
+    """A card for each of a run's first `MOST_FINDINGS` findings.
+
+    If `anonymous`, no card shows a frame or a path.
+    """
     findings = results.run.health.findings if results.run.health else []
     return [_card(results, finding, anonymous) for finding in findings[:MOST_FINDINGS]]
 

@@ -11,7 +11,10 @@ from thermoseg.store.runs import Run
 
 
 def history_table(runs: list[Run], attempts: Sequence[Attempt] = ()) -> Table:
-    """A row for each run and dataset, and one for each run that failed before it got a number."""
+    """A row for each run and dataset, and one for each run that failed before it got a number.
+
+    The `attempts` are the records of runs that have not finished. They fill the column "outcome".
+    """
     header = [
         "run",
         "started (UTC)",
@@ -63,7 +66,10 @@ def _dataset_cells(run: Run, name: str) -> dict[str, Cell]:
 
 
 def _gates_cell(gates: list[dict[str, Any]]) -> str | None:
-    """The gates' verdict, which names those that failed, as in "FAILED: cho e1 at most 0.1"."""
+    """The gates' verdict: "passed", or the failures, as in "FAILED: cho e1 at most 0.1".
+
+    None if there are no gates.
+    """
     if failed := [gate_in_words(gate) for gate in gates if not gate["passed"]]:
         return f"FAILED: {'; '.join(failed)}"
     return "passed" if gates else None

@@ -59,7 +59,8 @@ def to_label(shown: ShownDataset) -> Iterator[PageItem]:
 def faults(shown: ShownDataset) -> Iterator[PageItem]:
     """The tables of skipped files and of failed or missing masks.
 
-    An anonymous report gets only their counts.
+    An anonymous report, which may name no path, gets only their counts. The files of forgotten people are
+    only counted in any report.
     """
     view = shown.view
     skipped = view.skipped.sort_values("fault", ascending=False, kind="stable")

@@ -13,14 +13,17 @@ def render(template: str, **values: Any) -> Markup:
 
 
 def printable(text: str) -> str:
-    """The text without control characters, which XML and LaTeX refuse and which can reorder a line."""
+    """The text with a space for each line break or tab, and "?" for any other control character.
+
+    XML and LaTeX refuse such characters, and some of them can reorder a line.
+    """
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else " " if char.isspace() else "?" for char in text)
 
 
 def shortened(text: str, most: int) -> str:
-    """The text cut to `most` characters. The middle goes, since similar names differ at their ends."""
+    """The text cut to `most` characters, with "…" for its middle, since similar names differ at the ends."""
     return text if len(text) <= most else f"{text[: (most - 1) // 2]}…{text[-(most // 2) :]}"
 
 

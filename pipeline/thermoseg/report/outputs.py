@@ -33,7 +33,9 @@ OUTPUTS = (SUMMARY, *CSV_FILES, REPORT, REPORT_FOLDER)
 def write_outputs(results: Results, out: Path) -> None:
     """Write summary.json, the CSV files and the report into `out`, as far as the run's last stage allows.
 
-    A CSV file or report whose inputs have not changed is left alone, and so is any file that the user edited.
+    A CSV file or report whose inputs have not changed is left alone. So is any file that the user edited, and
+    the new one is written beside it, as in report.new.html. An earlier CSV file for which this run has no
+    rows is deleted, unless this run only ingested.
     """
     run = results.run
     _adopt_unjournalled(out)
@@ -85,8 +87,9 @@ def discard_outputs(out: Path) -> list[Path]:
 def _adopt_unjournalled(out: Path) -> None:
     """Record the outputs of version 0.1 as thermoseg's own files, so that a run may replace them.
 
-    Today a journal of checksums tells thermoseg's files from the user's, and 0.1 kept none. It wrote a hidden
-    file after each output, so an output that is newer than that file was edited, and is left out.
+    `OwnFiles` tells thermoseg's files from the user's by a journal of checksums, and 0.1 kept none. But 0.1
+    wrote a hidden file after each output. An output that is newer than its hidden file was edited, and stays
+    the user's.
     """
     for name in OUTPUTS:
         own, stamp = OwnFiles(out / name), _stamp_of(out / (REPORT if name == REPORT_FOLDER else name))

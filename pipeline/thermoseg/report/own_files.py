@@ -52,7 +52,11 @@ class OwnFiles:
         self._record(path, path)
 
     def sweep(self) -> None:
-        """Delete the files that an earlier run wrote and this run did not, and folders that become empty."""
+        """Delete the output's files that thermoseg wrote earlier, unless this object has written them again.
+
+        So on a new object, this deletes the whole output. Files that the user has edited stay. Half-written
+        files and emptied folders go too, and the journal is cut down to what this object wrote.
+        """
         try:
             for path in self.hashes.keys() - self.current.keys():
                 if not self.is_users(path):

@@ -47,7 +47,8 @@ class Chapter:
 def write_report(results: Results, file: BinaryIO, folder: Path) -> None:
     """Write the HTML page to `file`, and each table and figure to a file in `folder`.
 
-    The page links to `folder` as its neighbour. Files that an earlier report wrote there are replaced.
+    The page's links assume that `folder` lies beside the page. Files that an earlier report wrote there are
+    replaced or deleted, unless the user has edited them.
     """
     run, options, store = results.run, results.job.report, results.store
     numbers = [number for number in run_numbers(store) if number < run.number][1 - MOST_RUNS :]
@@ -130,10 +131,11 @@ class _Publisher:
     budget: int  # the bytes of HTML that each chapter may take
 
     def publish(self, sections: Sections, subfolder: str, title: str) -> tuple[Rendered, int]:
-        """Write each table and figure to its files, and render as many as the page has room for.
+        """Write each table and figure to its files, and return the HTML of as many as fit in the budget.
 
-        The smallest are rendered first. Returns the rendered items and the number left out. `subfolder`
-        begins each file's name, and `title` is the dataset's.
+        The smallest items are kept, and stay in their order. The second result is the number left out.
+        `subfolder` begins each file's name. `title` is the dataset's, and is dropped from the start of the
+        tables' titles on the page.
         """
         items = [(heading, item) for heading in sections for item in sections[heading]]
         rendered = [self._publish_item(item, subfolder, title) for _, item in items]

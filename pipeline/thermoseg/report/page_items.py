@@ -89,7 +89,8 @@ class ShownDataset:
     def tables(self, *names: str) -> list[Table]:
         """The dataset's tables of results that have one of `names`, such as "errors" or "recognition".
 
-        Unlike the terminal's tables, they count absent masks on test frames only, as a paper would.
+        If any frame is scored, they count failed, missing and empty masks on test frames only. The terminal's
+        tables count failed and missing masks on all frames.
         """
         figures: dict[str, Any] = self.figures | ({"single_frame_subjects": []} if self.anonymous else {})
         if self.ranked:
@@ -109,7 +110,10 @@ class ShownDataset:
         return interval
 
     def difference(self, method: str, other: str) -> tuple[float, list[float] | None]:
-        """The mean of `method`'s E1 less `other`'s, frame by frame, and that mean's 95% interval or None."""
+        """The mean of `method`'s E1 less `other`'s on the same frames, and that mean's 95% interval.
+
+        The interval is None if too few subjects were scored.
+        """
         found = self._stored_intervals["e1"]["differences"][self._intervals_key(method)][
             self._intervals_key(other)
         ]

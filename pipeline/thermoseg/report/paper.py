@@ -12,7 +12,7 @@ from thermoseg.stages.evaluate.stage import figures_of_row
 
 
 class Database(NamedTuple):
-    """One of the paper's databases, with the figures that the paper gives for it."""
+    """One of the four datasets of Filipe and Alexandre (2014), with the figures that they give for it."""
 
     name: str
     train: int  # the number of training frames
@@ -67,7 +67,11 @@ DATABASES = {
 
 
 def beside_the_paper(shown: ShownDataset) -> Iterator[Table]:
-    """The table of this run's figures beside the paper's, for a dataset named like one of `DATABASES`."""
+    """The table of this run's figures beside those of Filipe and Alexandre (2014).
+
+    Yields nothing unless the dataset is named like one of `DATABASES`, is not synthetic, and has masks from
+    some method.
+    """
     database = DATABASES.get(shown.view.name.lower())
     if database is None or shown.figures["synthetic"] or not shown.view.methods:
         return

@@ -31,14 +31,18 @@ KEYS = {drawing: list(zip(meanings, COLOURS, strict=True)) for drawing, meanings
 
 
 class Pictures:
-    """Makes one dataset's figures that show faces. For an anonymous report, every method yields nothing."""
+    """Makes one dataset's figures that show faces.
+
+    Each call yields nothing if the run has no thumbnails for its figure, or if the report is anonymous, which
+    means that it may show no face.
+    """
 
     def __init__(self, shown: ShownDataset) -> None:
         self.shown = shown
 
     @cached_property
     def sheets(self) -> dict[str, ThumbnailSheet]:
-        """Which frames and masks the workers drew for each figure, by the figure's purpose."""
+        """Which frames and masks the workers drew for each figure, by purpose. Empty if anonymous."""
         return {} if self.shown.anonymous else choose_sheets(self.shown.view)
 
     def examples(self) -> Iterator[Figure]:
@@ -162,7 +166,10 @@ class Pictures:
         return Figure(purpose, title, svg, caption, wide=True)
 
     def _error_captions(self, purpose: str) -> list[list[str]]:
-        """A caption for each frame (row) and mask (column): the E1, "failed", "missing" or ""."""
+        """A caption for each frame (row) and mask (column) of the sheet that is stored under `purpose`.
+
+        A caption is the mask's E1, "failed" or "missing". It is "" for a mask without a score.
+        """
 
         def caption(score: dict[str, Any]) -> str:
             if score["absent"]:
@@ -174,7 +181,10 @@ class Pictures:
         return [[caption(scores[at]) if scores else "" for scores in by_mask] for at in frames]
 
     def _read_thumbnails(self, purpose: str) -> tuple[list[list[str]], float]:
-        """The stored thumbnails as data URLs, a row for each frame, and their height over width."""
+        """The thumbnails that are stored under `purpose`, and their height divided by their width.
+
+        The thumbnails are data URLs, in a list for each frame.
+        """
         view = self.shown.view
         tiles = view.store.read(view.record.derived[purpose], "tiles")
         return tiles.tolist(), self.shown.stored_facts(purpose)["aspect"]

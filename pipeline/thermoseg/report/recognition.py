@@ -79,7 +79,10 @@ def verification(shown: ShownDataset) -> Iterator[PageItem]:
 
 
 def _verification_figures(rows: Curves, styles: dict[str, Style]) -> Iterator[Figure]:
-    """Three figures with a curve for each row: errors against the threshold, DET, and cumulative match."""
+    """Three figures of verification: errors against the threshold, the DET curve and the CMC curve.
+
+    `rows` holds the curves to draw, and `styles` their colours, both by the label for the legend.
+    """
     series = [
         Series(label, curves["threshold"], _percent(curves[rate]), styles[name]._replace(dashes=dashes))
         for name, curves in rows.items()
@@ -116,7 +119,10 @@ def _verification_figures(rows: Curves, styles: dict[str, Style]) -> Iterator[Fi
 
 
 def _points_table(curves: Curves, x: str, y: str) -> Table:
-    """A table with a row for each point of each curve. `x` and `y` name two rates, from 0 to 1."""
+    """A table with a row for each point of each curve, for a figure's CSV file.
+
+    `x` and `y` are the keys of two lists in each curve, such as "far" and "frr".
+    """
     rows = [
         [name, *point] for name, curve in curves.items() for point in zip(curve[x], curve[y], strict=True)
     ]

@@ -73,17 +73,22 @@ def gates_table(gates: list[Figures]) -> Table:
 
 
 def share_with_a_mask(row: Figures) -> float:
-    """The share of a method's test frames on which the mask is neither failed, missing nor wrongly empty."""
+    """The share of a method's test frames on which the mask is neither failed, missing nor wrongly empty.
+
+    `row` is the method's entry in a dataset's figures. The share is 0 if no frame was scored. It is exact
+    only if `row` counts such masks on test frames alone, as it does for the HTML report. A run's record
+    counts failed and missing masks on all frames, which can make the share too low.
+    """
     gaps = sum(row.get(gap, 0) for gap in GAPS)
     return float(max(0, 1 - gaps / row["scored"])) if row["scored"] else 0.0
 
 
 def _mark_best(table: Table, shares: Sequence[float]) -> Table:
-    """The table with the best method's value marked in each column of errors.
+    """The table with the best method's value marked in each column that shows a measure, such as E1.
 
     The methods are the table's first rows. `shares` gives each method's share of frames with a mask, and a
-    method whose share is 0 is never best. An empty mask has no false positives, so FPR is compared on the
-    frames that have a mask.
+    method whose share is 0 or False is never best. An empty mask has no false positives, so FPR is compared
+    on the frames that have a mask.
     """
     best = set()
     for column, name in enumerate(table.header):
@@ -157,7 +162,11 @@ def _sampling_note(about: Figures) -> list[str]:
 
 
 def _recognition_row_names(figures: Figures) -> list[str]:
-    """The row names of the recognition tables: each method, the reference if there is one, and no mask."""
+    """The row names of the recognition tables, which say whose masks cut out the faces.
+
+    The methods come first. Then comes "reference", if reference masks cut the gallery, and last
+    "unsegmented", which stands for whole frames.
+    """
     reference = [REFERENCE] if figures["recognition"]["gallery"] == REFERENCE else []
     return [*figures["methods"], *reference, UNSEGMENTED]
 
@@ -249,7 +258,11 @@ def _verification_table(title: str, figures: Figures) -> Table:
 
 
 def _ranking_table(ranking: Figures) -> Table:
-    """The table of each method's Wins and Rank over all datasets."""
+    """The table of how well each method's masks serve recognition, over all datasets.
+
+    Wins is how often a method is best. Rank is a sum of points, from N for the best of N methods down to 1.
+    The table has no rows if no method earned either.
+    """
     columns = {
         f"{LABELS[measure]} {label}": (ranking[measure + group], key)
         for measure in ("auc", "dec")

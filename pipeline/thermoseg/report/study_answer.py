@@ -23,7 +23,7 @@ def study_figures(figures: Figures) -> dict[str, Any]:
 def is_study(job: Job, view: View) -> bool:
     """Whether the report should lead with a dataset's temperatures, and not with its masks' errors.
 
-    That is so if temperatures were measured, and the job asks for a study or names a baseline.
+    That is so if temperatures were measured, and the job sets `report.study` or names a baseline condition.
     """
     return "temperatures" in view.record.figures and (job.report.study or view.settings.baseline is not None)
 
@@ -33,7 +33,10 @@ def unit_sign(unit: str) -> str:
 
 
 def is_clear(effect: Row) -> bool:
-    """Whether the confidence interval of a condition's change in temperature leaves out zero."""
+    """Whether the 95% interval of a change in temperature leaves out zero. False if there is no interval.
+
+    An `effect` is one region's mean change from the baseline to one condition, over all participants.
+    """
     return effect["low"] is not None and (effect["low"] > 0 or effect["high"] < 0)
 
 

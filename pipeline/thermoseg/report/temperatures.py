@@ -58,7 +58,10 @@ def units(shown: ShownDataset) -> Iterator[PageItem]:
 
 
 class StudySections:
-    """The parts of the page that are drawn from a dataset's study tables."""
+    """The page's sections on a study: changes in temperature, curves over time, and tables.
+
+    They are drawn from the tables that the stage `measure` stored for the dataset.
+    """
 
     def __init__(self, shown: ShownDataset) -> None:
         self.shown, self.settings = shown, shown.view.settings
@@ -119,7 +122,10 @@ class StudySections:
 
     @cached_property
     def _recordings(self) -> list[Row]:
-        """The rows of the table "recordings", in the study's order, each with a `name` fit to show."""
+        """A row for each recording, with its counts of frames, tracks and faces, in the stored order.
+
+        Each row gains the `name` to show, which is only a number if the report is anonymous.
+        """
         table = self._table("recordings")
         rows = [] if table is None else rows_of(table)
         for number, row in enumerate(rows, start=1):
@@ -128,9 +134,10 @@ class StudySections:
 
     @cached_property
     def _by_recording(self) -> dict[tuple[str, str], pd.DataFrame]:
-        """The rows of the tables "changes", "spans" and "jumps" for each recording that gets a chart.
+        """The rows of three stored tables for each recording that gets a chart, by table and recording.
 
-        The result is keyed by the table's name and the recording.
+        "changes" has each track's baseline temperatures, "spans" has the start and end of each condition, and
+        "jumps" has the moments at which the values of the whole view jumped.
         """
         tables = {name: self._table(name) for name in ("changes", "spans", "jumps")}
         drawn = [row["recording"] for row in self._recordings if row["usable"]][:MOST_RECORDINGS]
@@ -269,8 +276,9 @@ def _shared_axes(
 ) -> dict[tuple[bool, str, bool], tuple[Axis, Axis]]:
     """An x and a y axis for each set of curves that can be compared, so that their charts look alike.
 
-    Each of `tracks` is a recording's row, a curve, and whether the curve shows changes from a baseline. The
-    result is keyed by what comparable curves agree in: being timed, their unit, and being such changes.
+    Each of `tracks` is a recording's row, a curve, and whether the curve shows changes from a baseline. Each
+    key of the result has three parts: whether the frames have times, the unit, and whether the curves show
+    such changes.
     """
     alike: dict[tuple[bool, str, bool], list[pd.DataFrame]] = {}
     for recording, curve, is_change in tracks:
