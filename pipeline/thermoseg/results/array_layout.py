@@ -47,7 +47,10 @@ class ShardInDataset(NamedTuple):
 
 @dataclass(frozen=True)
 class ArrayLayout:
-    """The variables, types and sizes of the Dataset of one dataset's frames of one shape."""
+    """Which variables, types and sizes an xarray Dataset of `thermoseg.open` has, and where its frames are.
+
+    Such a Dataset holds only the frames of one shape, from one dataset of a run.
+    """
 
     view: View  # has no shards, so that the layout is cheap to send
     shards: list[ShardInDataset]
@@ -82,7 +85,10 @@ class ArrayLayout:
 
 
 def choose_shape(view: View, shape: FrameShape | None) -> FrameShape:
-    """The height and width of the Dataset's frames: the user's `shape`, or else the dataset's only one."""
+    """The height and width of the frames to open: the user's `shape`, or else the dataset's only one.
+
+    Raises a `UsageError` if no frame has that shape, or if there are several and none was given.
+    """
     sizes = (re.split("[x ]", size) for size in view.record.figures["sizes"])
     shapes = sorted({(int(height), int(width)) for width, height, *_ in sizes})
     if shape is None and len(shapes) == 1:
@@ -94,7 +100,7 @@ def choose_shape(view: View, shape: FrameShape | None) -> FrameShape:
 
 
 def survey_shard(view: View, shape: FrameShape) -> ShardSurvey:
-    """Read the few columns that decide the layout, from a view of one shard."""
+    """Count one shard's frames of the given shape, and find out which arrays those frames will need."""
     (shard,) = view.shards
     frames = completed(read_table(view.store, shard.catalogue, list(_SURVEYED)), _SURVEYED)
     frames = frames[(frames["height"] == shape[0]) & (frames["width"] == shape[1])]
@@ -107,7 +113,10 @@ def survey_shard(view: View, shape: FrameShape) -> ShardSurvey:
 
 
 def lay_out_arrays(view: View, shape: FrameShape, surveys: Iterable[ShardSurvey]) -> ArrayLayout:
-    """Combine the surveys of all of a view's shards that have frames, given in the shards' order."""
+    """Return the layout of the xarray Dataset for a view's frames of one shape.
+
+    `surveys` has the result of `survey_shard` for each of the view's shards that has frames, in order.
+    """
     surveys, batches = list(surveys), followed_batches_by_shard(view)
     has_tracks = STUDY in view.record.reductions
     # `forget` takes an earlier run's tracks, and with them the corrections by a blackbody.

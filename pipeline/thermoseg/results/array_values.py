@@ -21,16 +21,17 @@ SHARDS_KEPT = 16  # of each kind of table; several variables come from one table
 
 
 def face_column_types(layout: ArrayLayout) -> dict[str, type]:
-    """The columns of faces.csv that the Dataset has, with their types."""
+    """The columns of faces.csv that the Dataset of `thermoseg.open` has, with their types."""
     measured = [name for name in columns_with(layout.view.own_regions) if name != "face"]
     followed: dict[str, type] = {"track": float, "quality": object, "condition": object}
     return {**dict.fromkeys(measured, float), **(followed if layout.has_tracks else {})}
 
 
 class ShardReader:
-    """Reads the Dataset's values from the shard at a position of `layout.shards`, and keeps recent tables.
+    """Reads values for the Dataset of `thermoseg.open` from one shard at a time, and caches recent tables.
 
-    Only the shard's frames of the layout's shape are read, and `rows` count only those frames.
+    In each call, `shard` is a position in `layout.shards`. Only the shard's frames of the layout's shape are
+    read, and `rows` count only those frames.
     """
 
     def __init__(self, layout: ArrayLayout) -> None:
@@ -61,9 +62,10 @@ class ShardReader:
         return self._scores(method, shard)[column][rows]
 
     def pictures(self, mask: str | None, shard: int, rows: Positions, void: bool = False) -> NDArray[Any]:
-        """A stack of the frames in some `rows` of a shard, or of their masks if `mask` names a source.
+        """A stack of the frames in some `rows` of a shard or, if `mask` is given, of their masks.
 
-        `mask` is a method or the reference. With `void`, the stack marks the reference's void pixels instead.
+        `mask` is a method's name or "reference". A frame without that mask gets an empty one. With `void`,
+        the stack marks the reference's void pixels instead.
         """
         groups, group_rows = self._pointers(mask, shard)
         stored = self.layout.view.store.pictures(groups[rows].tolist(), group_rows[rows].tolist(), void)

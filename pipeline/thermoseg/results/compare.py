@@ -50,7 +50,8 @@ class _ComparedFrames(NamedTuple):
 class SharedFrames:
     """Pairs the frames that two runs of a dataset share, once for all methods.
 
-    With `training`, the training frames are compared in place of the scored frames.
+    Frames are paired by their pixels and, if they are scored, by their reference. Paths do not matter. With
+    `training`, only the training frames are compared.
     """
 
     def __init__(self, before: View, after: View, training: bool = False) -> None:
@@ -101,7 +102,11 @@ class SharedFrames:
 
 
 def frame_changes(before: View, after: View) -> dict[str, int]:
-    """How many frames were added, removed, changed, moved, or given another mask, subject or split."""
+    """Count how a dataset's frames differ between two runs, by labels such as "added" and "removed".
+
+    A frame has "moved" if its pixels are found under another path or number, and has "changed" if its path
+    and number hold other pixels. `CHANGES` has the other labels, such as "with another subject".
+    """
     old, new = _hash_unshared_frames(before, after), _hash_unshared_frames(after, before)
     by_name = np.argsort(old[0])
     matches = match_hashes(new[0], old[0, by_name])

@@ -32,7 +32,8 @@ def export_pictures(
 ) -> Counter[str]:
     """Export one method's pictures of a dataset, as PNG files or, with `archives`, as zip files.
 
-    Returns how many frames were `written`, were `already there`, or are `without a mask`.
+    `what` is "masks", "crops" or "overlays". The files' paths within `to` begin with `folder`. Returns how
+    many frames were `written`, were `already there`, or are `without a mask`.
     """
     label, names = f"{view.name}: exporting", dict[int, dict[int, str]]()
     shards = view.by_shard([] if method == REFERENCE else [method])
@@ -88,9 +89,10 @@ def _export_batch(
 ) -> int:
     """Write the pictures of one batch, and return how many were not there yet.
 
-    `shards` pairs each shard with the rows whose usual file name is taken, and their other names. `batch`
-    selects among those frames of the shards that have a mask. The groups `corrections` say what a blackbody
-    adds to the faces of those shards. With `archives`, the pictures go into zip files.
+    `shards` pairs each shard with other file names, by row, for frames whose usual name clashes with one in
+    another shard. `batch` selects among those frames of the shards that have a mask. The groups `corrections`
+    say what a blackbody adds to the faces' temperatures. With `archives`, `place` is the one zip file to
+    write, and otherwise it is the folder for the PNG files.
     """
     view = shards[0][0].of_shards([shard.shards[0] for shard, _ in shards])
     names = [
@@ -121,7 +123,10 @@ def _export_batch(
 
 
 def _face_labels(view: View, corrections: list[str]) -> list[list[str]]:
-    """For each frame, the mean of each of its faces in faces.csv as text, such as "34.2 C"."""
+    """For each frame, the mean temperature of each of its faces as text, such as "34.2 C".
+
+    The stored groups `corrections` say what a blackbody adds to those temperatures.
+    """
     labels: list[list[str]] = [[] for _ in range(len(view.catalogue))]
     faces = faces_of(view, {})
     corrected = (

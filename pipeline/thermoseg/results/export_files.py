@@ -131,9 +131,10 @@ def _encode_png(picture: NDArray[Any], key: str) -> bytes:
 
 
 def _is_current(to: Objects, path: str, key: str) -> bool:
-    """Whether the file exists and was made from these inputs.
+    """Whether the file at `path` exists, and was made from the inputs whose key is `key`.
 
-    Raises if the file is not an unedited export, since writing over the file would destroy the user's work.
+    Any other file there would be written over. So this raises a `UsageError` if such a file is no export of
+    thermoseg's, or was edited after its export.
     """
     if (content := to.get(path)) is None:
         return False

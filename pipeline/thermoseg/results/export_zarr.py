@@ -24,9 +24,10 @@ MOST_CHUNKS_IN_A_TASK, TASKS_FOR_A_WORKER = 64, 4
 
 
 def write_zarr(pool: Pool, view: View, method: str | None, shape: FrameShape, to: Objects) -> int:
-    """Export the frames of one shape into an empty place, and return the number of frames.
+    """Export the frames of one shape, with their masks, as a zarr group. Returns the number of frames.
 
-    The group's metadata is written last, so that no reader can open an unfinished export.
+    The destination `to` must be empty. If `method` is one of the run's methods, the others are left out. The
+    group's metadata is written last, so that no reader can open an unfinished export.
     """
     label = f"{view.name}: exporting"
     surveys = pool.map(label, survey_shard, [(shard, shape) for shard in view.by_shard()], Effort.LIGHT)
@@ -44,14 +45,21 @@ def write_zarr(pool: Pool, view: View, method: str | None, shape: FrameShape, to
 
 
 def _select_for_export(layout: ArrayLayout, frames: slice, method: str | None) -> xr.Dataset:
-    """Some frames of a layout's Dataset, with only the given method if the run has that method."""
+    """Some frames of the xarray Dataset that `layout` describes.
+
+    If `method` is one of the run's methods, the others are left out.
+    """
     dataset = lazy_dataset(layout).isel({FRAME: frames})
     methods = [method] if method in layout.view.methods else layout.view.methods
     return dataset.sel({METHOD: methods}) if methods else dataset.drop_vars(METHOD)
 
 
 def _describe_empty_arrays(layout: ArrayLayout, method: str | None, batch_frames: int) -> dict[str, bytes]:
-    """The files of a zarr group whose arrays have their full sizes, but no values for any frame yet."""
+    """The files of a zarr group whose arrays have their full sizes, but no values for any frame yet.
+
+    The result holds each file's bytes by its path. Arrays that are no pictures get chunks of `batch_frames`
+    frames, so that no two tasks write to one chunk.
+    """
     sample = _select_for_export(*layout.narrowed(0, 1), method).load()
     by_frame = {str(name): each for name, each in sample.variables.items() if FRAME in each.dims}
     encoding = {}
@@ -71,7 +79,10 @@ def _describe_empty_arrays(layout: ArrayLayout, method: str | None, batch_frames
 
 
 def _write_batch(layout: ArrayLayout, frames: slice, method: str | None, start: int, url: str) -> int:
-    """Write some of a layout's frames into the export's arrays at position `start`, and return how many."""
+    """Write some of a layout's frames into the zarr group at `url`, and return how many.
+
+    `start` is the position of the first of those frames in the whole export.
+    """
     dataset = _select_for_export(layout, frames, method)
     store, count = ObjectStore(backend(url, uploading=True)), dataset.sizes[FRAME]
     for name, variable in dataset.variables.items():

@@ -29,7 +29,9 @@ def check_gates(
 ) -> list[dict[str, Any]]:
     """Check each gate on a method's figure in each dataset, and return a verdict for each bound.
 
-    A gate on a missing figure fails. `fitted` holds the final fitted methods, by dataset and by name.
+    A verdict is a dict of `dataset`, `method`, `measure`, `rule`, `value` and `passed`. A gate on a missing
+    figure fails. `fitted` holds each method with its final model, by dataset and by name, so that a gate on
+    speed can time the method.
     """
     gates = context.job.gates
     run = find_run(context.store, gates.baseline) if gates.baseline else None
@@ -48,7 +50,10 @@ def check_gates(
 
 
 def check_health(job: Job, health: Health) -> list[dict[str, Any]]:
-    """Check each dataset against the gates on figures of health, and against the gate on findings."""
+    """Check each dataset against the gates on figures of health, and the gate that allows no findings.
+
+    Returns verdicts in the form that `check_gates` gives, with None as the method.
+    """
     verdicts = []
     for name in job.datasets:
         where, figures = {"dataset": name, "method": None}, health.datasets.get(name, {})
@@ -67,7 +72,11 @@ def check_health(job: Job, health: Health) -> list[dict[str, Any]]:
 
 
 def _gated_figure(context: Context, view: View, gate: Gate, method: Fitted | None) -> float | None:
-    """The figure that a gate bounds, or None if the run has no such figure."""
+    """The figure that a gate bounds, or None if the run has no such figure.
+
+    A method's `seconds_per_frame` is not read from the run's figures. It is timed afresh, by running `method`
+    on some frames.
+    """
     if gate.measure != "seconds_per_frame":
         return figures_of_row(view.record.figures, gate.method).get(gate.measure)
     if method is None:
@@ -92,8 +101,8 @@ def _check_bounds(
 ) -> Iterator[tuple[str, float | None, bool]]:
     """Yield the rule in words, the value and whether it passed, for each bound that a gate sets.
 
-    `max` and `min` bound the figure's `value`. `within` bounds how much worse the dataset `view` is than in
-    the `baseline` run.
+    `max` and `min` bound the figure's `value`. `within` bounds how much worse the dataset `view` is than
+    `baseline`, which is the same dataset in an earlier run. For `within`, that loss is the value yielded.
     """
     yield from _check_limits(gate, value)
     if gate.within is not None:
@@ -106,7 +115,11 @@ def _check_bounds(
 
 
 def _loss_since_baseline(context: Context, gate: Gate, view: View, baseline: View | None) -> float | None:
-    """How much worse the measure is than in the baseline, on the frames that both runs score."""
+    """How much worse the gate's measure is than in an earlier run, on the frames that both runs score.
+
+    `baseline` is the dataset in that run. A negative result is an improvement. None if either run lacks the
+    method, or the runs share no scored frame.
+    """
     if baseline is None or gate.method not in view.methods or gate.method not in baseline.methods:
         return None
     (old_keys, before), (keys, after) = (

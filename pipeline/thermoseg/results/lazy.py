@@ -37,7 +37,10 @@ if hasattr(os, "register_at_fork"):
 
 
 def open_dataset(view: View, shape: FrameShape | None = None) -> xr.Dataset:
-    """The Dataset that `thermoseg.open` returns, of a view's frames of one shape."""
+    """The Dataset that `thermoseg.open` returns, of a view's frames of one shape.
+
+    `shape` is the frames' height and width. It may be None if all frames have one size.
+    """
     shape = choose_shape(view, shape)
     surveys = view.store.map_requests(partial(survey_shard, shape=shape), view.by_shard())
     layout = lay_out_arrays(view, shape, surveys)
@@ -52,12 +55,12 @@ def open_dataset(view: View, shape: FrameShape | None = None) -> xr.Dataset:
 
 
 def lazy_dataset(layout: ArrayLayout) -> xr.Dataset:
-    """The Dataset of a layout's shards, without dask."""
+    """The xarray Dataset that `layout` describes. Its variables are read when used, but not through dask."""
     return xr.open_dataset(layout, engine=_Backend)  # type: ignore[arg-type]
 
 
 class _Backend(BackendEntrypoint):
-    """Lets xarray open a layout as it opens a file, so that a variable is kept once it has been read."""
+    """Lets xarray open an `ArrayLayout` as it opens a file, so that a variable is kept once it is read."""
 
     open_dataset_parameters = ("filename_or_obj", "drop_variables")
 
@@ -137,7 +140,10 @@ def _read_coordinates(reader: ShardReader, variables: list[str]) -> dict[str, An
 
 
 class _ShardedArray(BackendArray):
-    """An array by method and frame, and perhaps further axes, whose values `reads` fetch for each method."""
+    """A lazy array with an axis of methods, an axis of frames, and then the axes of `inner_shape`.
+
+    `reads` has a function for each method, which fetches the values for some rows of one shard.
+    """
 
     def __init__(
         self, layout: ArrayLayout, reads: Sequence[ReadRows], dtype: DTypeLike, inner_shape: tuple[int, ...]

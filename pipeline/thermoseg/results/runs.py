@@ -40,7 +40,10 @@ class Results:
 
     @classmethod
     def find(cls, store: Store, number: int | None = None, segmented: bool = False) -> "Results":
-        """A run by its number, or else the latest; with `segmented`, the latest that has masks."""
+        """A run by its number, or else the latest; with `segmented`, the latest that has masks.
+
+        Raises a `UsageError` if the store has no such run.
+        """
         for candidate in reversed(run_numbers(store)) if number is None else [number]:
             run = find_run(store, candidate)
             if run and not (segmented and run.stage == "ingest"):
@@ -81,7 +84,7 @@ class Results:
         }
 
     def view(self, dataset: str | None) -> View:
-        """The named dataset, or the only one."""
+        """The view of the named dataset, or with None of the only one. Otherwise raises a `UsageError`."""
         if not self.views:
             raise UsageError(f"run {self.run.number} has no frames left: all were forgotten")
         if dataset is None and len(self.views) > 1:

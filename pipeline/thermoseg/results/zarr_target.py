@@ -31,7 +31,10 @@ _ARRAY_FILE = re.compile(r"[^/]+/(zarr\.json|c(/\d+)*)")
 
 @contextmanager
 def replacing_zarr(to: str) -> Iterator[str]:
-    """Yield an empty place to write a zarr export to, which then replaces any earlier export at `to`."""
+    """Yield an empty place to write a zarr export to, which then replaces any earlier export at `to`.
+
+    The place is a path or a URL. Raises a `UsageError` if `to` holds anything but an unchanged export.
+    """
     with _replacing_in_bucket(Objects(to.rstrip("/"))) if is_remote(to) else _replacing_on_disk(to) as place:
         yield place
 
@@ -80,7 +83,11 @@ def _replacing_in_bucket(bucket: Objects) -> Iterator[str]:
 
 
 def _clear_arrays(bucket: Objects) -> None:
-    """Mark a bucket's export as unfinished, and delete it. Without its metadata, nobody can open it."""
+    """Delete the export in a bucket, and leave a mark that says that the bucket's export is unfinished.
+
+    The metadata goes first, so that nobody can open what is half deleted. A new export that waits in the
+    folder `WAITING` stays.
+    """
     bucket.put(f"{UNFINISHED}/mark", b"")
     names = set(bucket.children()) - {WAITING, UNFINISHED}
     if METADATA in names:
@@ -91,7 +98,7 @@ def _clear_arrays(bucket: Objects) -> None:
 
 
 def _copy_arrays(bucket: Objects, folder: str) -> None:
-    """Have the bucket's server copy the arrays of the export in `folder` to the top."""
+    """Copy the arrays of the export in `folder` up into `bucket` itself, without downloading them."""
     with bucket.trying_to("write to") as objects, ThreadPoolExecutor(16) as threads:
         for listed in objects_below(objects, bucket.url, folder):
             paths = [item["path"].removeprefix(f"{folder}/") for item in listed]
@@ -107,7 +114,10 @@ def _refuse_users_folder(folder: Path) -> None:
 
 
 def _refuse_users_files(place: Objects) -> bool:
-    """Raise unless a place holds nothing but an unchanged export. Returns whether it holds a finished one."""
+    """Raise a `UsageError` unless a place is empty, or holds only an export that nobody has changed.
+
+    Returns whether the place holds a finished export.
+    """
     names, metadata = set(place.children()), _read_metadata(place)
     if not names - {PROBE, WAITING, UNFINISHED}:
         return False
