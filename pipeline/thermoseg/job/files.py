@@ -142,7 +142,7 @@ def with_moved_paths(job: Job, out: Path) -> Job:
 
 
 def _holds_module(folder: Path, function: str) -> bool:
-    """Whether a folder holds the module of a function that is written as module:function."""
+    """Whether `folder` holds the Python module that the text `function` names, as in "mine:segment"."""
     module = function.rpartition(":")[0]
     file = module if module.endswith(".py") else module.replace(".", "/") + ".py"
     return bool(module) and ((folder / file).is_file() or (folder / file[:-3] / "__init__.py").is_file())

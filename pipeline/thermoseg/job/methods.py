@@ -40,7 +40,10 @@ class External:
 
 
 def resolve_methods(job: Job, except_for: Collection[str] = ()) -> dict[str, Variant | External]:
-    """Return the job's methods by name, with parameters checked, and models and functions loaded."""
+    """Return the job's methods by name, with parameters checked, and models and functions loaded.
+
+    The methods named in `except_for` are left out.
+    """
     names = [name for name in job.method_names if name not in except_for]
     return {name: _resolve_method(job, name, job.methods.get(name, MethodTable())) for name in names}
 
@@ -74,7 +77,10 @@ def _resolve_method(job: Job, name: str, table: MethodTable) -> Variant | Extern
 
 
 def _lists_to_sweep(name: str, table: MethodTable) -> sweeps.ParameterLists:
-    """Return those of a method's list-valued parameters whose values are to be tried one by one."""
+    """Return those of a method's list-valued parameters whose values are to be tried one by one.
+
+    The result holds each list by its parameter's name, and is empty if nothing is swept.
+    """
     where, lists = f"methods.{name}", sweeps.lists_in(table.model_extra or {})
     if table.sweep is not None:
         return sweeps.lists_named(lists, table.sweep, where)

@@ -138,7 +138,10 @@ class Model:
         return cls(method, arrays, window, frames, params)
 
     def keywords_for(self, method: Method[Any] | Declaration, given: dict[str, Any]) -> dict[str, Any]:
-        """Return the parameters to segment with: the `given` ones, and for the rest the model's own."""
+        """Return the parameters to segment with: the `given` ones, and for the rest the model's own.
+
+        Saved parameters that act only in fitting are left out.
+        """
         if isinstance(method, Declaration):
             saved = method.keywords_of("segment", self.params) | method.keywords_of("load", self.params)
             return saved | given

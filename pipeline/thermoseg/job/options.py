@@ -214,7 +214,7 @@ class Job(Settings):
 
     @property
     def only_measures(self) -> bool:
-        """Whether this is a job as `thermoseg measure` makes it."""
+        """Whether the job runs only `pretrained` and reports on temperatures, as `thermoseg measure` does."""
         return self.report.study and self.method_names == [PRETRAINED]
 
     def for_the_record(self) -> dict[str, Any]:

@@ -30,7 +30,10 @@ def lists_in(keywords: KeywordTable, prefix: str = "") -> ParameterLists:
 
 
 def lists_named(lists: ParameterLists, names: Collection[str], where: str) -> ParameterLists:
-    """Return those of a method's `lists` of values that its setting `sweep` names. Refuse any other name."""
+    """Return those of a method's `lists` of values whose names are in `names`, its setting `sweep`.
+
+    A name without a list raises a `UsageError`, whose message begins with `where`.
+    """
     for name in names:
         if name not in lists:
             raise UsageError(f"{where}.sweep: {unknown('list', name, list(lists))}")
@@ -40,9 +43,10 @@ def lists_named(lists: ParameterLists, names: Collection[str], where: str) -> Pa
 def lists_for_single_values(
     lists: ParameterLists, functions: Collection[Callable[..., Any]], where: str
 ) -> ParameterLists:
-    """Return the lists that were given for parameters of a user's functions which take a single value.
+    """Return the `lists` to sweep for a user's `functions`: those given to a parameter that takes one value.
 
-    A parameter's annotation shows that, or else its default. Any other list is passed to the function whole.
+    A parameter's annotation shows whether it takes one value, or else its default does. Any other list is
+    passed to the function whole. If a parameter has neither, a hint is logged that begins with `where`.
     """
     parameters: dict[str, inspect.Parameter] = {}
     for function in functions:

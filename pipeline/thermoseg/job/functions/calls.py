@@ -27,7 +27,10 @@ class FunctionMasks(NamedTuple):
 
 
 def call_fit(method: Declaration, sample: Arrays, keywords: Keywords) -> Arrays:
-    """Call the user's fit function on a sample of labelled frames, and return the model's arrays."""
+    """Call the user's fit function on a sample of labelled frames, and return the model's arrays.
+
+    Raises a `UsageError` unless the function returns a dict of numeric arrays with plain names.
+    """
     assert method.fit is not None
     model = method.fit(*examples_in(sample), **method.keywords_of("fit", keywords))
     if not isinstance(model, Mapping) or not model:

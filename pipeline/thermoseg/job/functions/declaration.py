@@ -77,7 +77,10 @@ class Declaration:
                 raise UsageError(f"{where}: {subject}cannot be called with {arguments}: {error}") from None
 
     def _positional_arguments(self, role: FunctionRole) -> list[str]:
-        """Return, in words for a message, the arguments that a function gets before its keywords."""
+        """Describe the positional arguments of the user's segment, load or fit function, as `role` says.
+
+        There is one phrase for each argument, such as "a frame", for use in an error's message.
+        """
         if role == "fit":
             return ["frames", "masks"]
         if role == "load":

@@ -26,7 +26,10 @@ class Sampler:
     most_frames: int
 
     def summarise(self, examples: Iterable[tuple[NDArray[Any], NDArray[np.bool_]]]) -> Arrays:
-        """Return a sample of some pairs of a frame and a mask. A masked array hides the void pixels."""
+        """Return a sample of at most `most_frames` of the `examples`, each a frame with its reference.
+
+        A reference that has void pixels comes as a masked array, which hides those pixels.
+        """
         sample: Arrays = {}
         for frame, mask in examples:
             codes = np.where(np.ma.getmaskarray(mask), VOID, np.asarray(mask)).astype(np.uint8)
@@ -36,7 +39,7 @@ class Sampler:
         return self.merge([sample])
 
     def merge(self, samples: Sequence[Arrays]) -> Arrays:
-        """Return the sample of all the examples in several samples."""
+        """Join several samples into one, which keeps the `most_frames` examples of lowest hash."""
         arrays = {name: array for sample in samples for name, array in sample.items()}
         kept = sample_by_count(_example_hashes(arrays), self.most_frames)
         return {name: arrays[name] for example in kept for name in (example, example + MASK_SUFFIX)}

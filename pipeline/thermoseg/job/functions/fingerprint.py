@@ -47,7 +47,10 @@ def _is_users_file(file: str) -> bool:
 
 
 class Fingerprint(NamedTuple):
-    """The version of a user's function, and the user's modules that must be sent along with it."""
+    """The version of a user's function, and the user's modules that it imports only while it runs.
+
+    A pickle of the function lacks those modules, so their source is sent to the workers along with it.
+    """
 
     version: str
     modules: dict[str, tuple[str, bytes]]  # by name: the path and source of each user's module imported late
@@ -58,8 +61,9 @@ def fingerprint(
 ) -> Fingerprint:
     """Return a function's fingerprint, which changes with all that may change the function's results.
 
-    The user's modules are looked for in `folders` first. `job_folders` are the job's datasets and results,
-    whose changes do not count.
+    That covers its code, its `keywords`, and the modules, files and environment variables that it names. The
+    user's modules are looked for in `folders` first. `job_folders` are the job's datasets and results, whose
+    changes do not count.
     """
     root = sys.modules.get(getattr(getattr(function, "func", function), "__module__", ""))
     hasher = _CodeHasher(folders)
@@ -84,7 +88,10 @@ def _installed_versions(packages: set[str]) -> list[tuple[str, str]]:
 
 
 def _package_sources(module: ModuleType) -> list[bytes]:
-    """Return the source files of an installed package, which a user may reinstall under one version."""
+    """Return the contents of the source files in an installed module's package, or of the module alone.
+
+    They are hashed because a user may edit and reinstall a package without changing its version.
+    """
     if not (file := vars(module).get("__file__")):
         return []
     files = sorted(Path(file).parent.rglob("*.py")) if module.__package__ else [Path(file)]
@@ -92,7 +99,10 @@ def _package_sources(module: ModuleType) -> list[bytes]:
 
 
 def _code_names(*names: object) -> bytes:
-    """Encode the names of variables or functions as bytes, since text would be looked up as a file's name."""
+    """Encode the names of variables or functions as bytes, for hashing.
+
+    `_CodeHasher` takes any text that it meets for the possible name of a file, but does not take bytes so.
+    """
     return repr(names).encode()
 
 

@@ -51,7 +51,11 @@ class IsolatedMethod:
     run_id: UUID
 
     def segment(self, frames: NDArray[Any], model: Arrays | None, keywords: Keywords) -> FunctionMasks:
-        """Return the masks of a stack of frames. Each thread keeps a process of its own for the method."""
+        """Return the masks and confidences of a stack of frames, with the seconds that each frame took.
+
+        Each thread keeps a process of its own for the method. Raises `FunctionError` if the user's function
+        fails, crashes or times out, or if `model` comes from a failed fit.
+        """
         if model and FIT_ERROR in model:
             raise FunctionError(model[FIT_ERROR].tobytes().decode())
         thread_and_method = threading.get_ident(), self.name
@@ -63,9 +67,11 @@ class IsolatedMethod:
         return _supervisors[thread_and_method].segment(frames, model, keywords)
 
     def fit(self, sample: Arrays, keywords: Keywords) -> Arrays:
-        """Return the model fitted to a sample, in a new process, so that no fold starts from another's state.
+        """Call the user's fit function on a sample of labelled frames, and return the model's arrays.
 
-        A failed fit returns a model that fails every frame with the cause, so that the other methods go on.
+        Each fit gets a new process, so that no fold starts from another's state. A failed fit does not raise,
+        so that the other methods go on. It returns a model that holds only the error's text, under
+        `FIT_ERROR`.
         """
         try:
             process = _FunctionProcess(self.packed)

@@ -18,7 +18,10 @@ def nested_code(code: CodeType) -> Iterator[CodeType]:
 
 
 def imported_names(code: CodeType, package: str | None) -> Iterator[str]:
-    """Yield each name that some code may import as a module: `from a import b` gives a and a.b."""
+    """Yield each name that some code may import as a module: `from a import b` gives a and a.b.
+
+    `package` is the package from which the code's relative imports start.
+    """
     for part in nested_code(code):
         if {"import_module", "__import__"} & set(part.co_names):
             texts = (constant for constant in part.co_consts if isinstance(constant, str))
@@ -37,9 +40,9 @@ def imported_names(code: CodeType, package: str | None) -> Iterator[str]:
 
 
 def specs_of(name: str, folders: Sequence[str]) -> Iterator[ModuleSpec]:
-    """Yield the specs of a module's packages and then of the module, as far as they exist.
+    """Yield importlib's specs for "a", "a.b" and "a.b.c", given the `name` "a.b.c", as far as they exist.
 
-    `folders` are searched before Python's own path.
+    Nothing is imported. `folders` are searched before Python's own path.
     """
     top, *inner = name.split(".")
     beside = PathFinder.find_spec(top, folders)

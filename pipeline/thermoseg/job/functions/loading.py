@@ -87,9 +87,9 @@ def method_of(
 def _segment_and_fit_versions(
     method: Declaration, fingerprints: dict[FunctionRole, Fingerprint]
 ) -> tuple[str, str]:
-    """Return a version for segmenting and one for fitting.
+    """Return two versions for a user's method: one for its masks, and one for its models.
 
-    So after an edit of the user's segment function, the model need not be fitted again.
+    They are kept apart so that an edit of the user's segment function does not have the model fitted again.
     """
     segment, load, fit = (
         fingerprints[role].version if role in fingerprints else None for role in get_args(FunctionRole)
@@ -98,13 +98,16 @@ def _segment_and_fit_versions(
 
 
 def check_fit_settings(name: str, table: MethodTable) -> None:
-    """Refuse the settings that need a `fit`, if the table's `function` has none."""
+    """Raise a `UsageError` if a table sets `model` or `fit_timeout` for a function that has no `fit`."""
     if (table.model or table.fit_timeout) and declaration_of(name, table).fit is None:
         raise UsageError(f"methods.{name}: model and fit_timeout apply only to a function with a fit")
 
 
 def declaration_of(name: str, table: MethodTable) -> Declaration:
-    """Return the declaration of a table's `function`, which is imported if the table only names it."""
+    """Return the `Declaration` of a table's `function`: the user's segment, load and fit functions.
+
+    If the table gives the function as text, such as "mine:segment", it is imported first.
+    """
     function = table.function
     assert function is not None
     if isinstance(function, str):
@@ -113,7 +116,7 @@ def declaration_of(name: str, table: MethodTable) -> Declaration:
 
 
 def functions_of(name: str, table: MethodTable) -> list[Callable[..., Any]]:
-    """Return those of the segment, load and fit functions that a table's `function` has."""
+    """Return the user's segment function from a method's table, and its load and fit functions if any."""
     method = declaration_of(name, table)
     return [code for role in get_args(FunctionRole) if (code := getattr(method, role))]
 

@@ -1,4 +1,4 @@
-"""Digests of the files and folders that a user's function names, such as a file of weights."""
+"""Hashes of the files and folders that a user's function names, such as a file of weights."""
 
 import glob
 import hashlib
@@ -20,11 +20,14 @@ _END_WITH_SUFFIX = re.compile(r"[^\0\n]*\.[a-zA-Z]\w*")
 def digests_of_named_files(
     texts: Iterable[str], folders: Collection[str], job_folders: Collection[str]
 ) -> list[str]:
-    """Return a digest for each text that names a file or folder, within one of `folders` or absolutely.
+    """Return a hash for each file or folder that one of `texts`, the strings in a user's code, names.
 
-    `job_folders` are the job's datasets and results. A named folder that holds one of those, or one of
-    `folders`, is left out, since it would change with every run. A text that names nothing may be part of a
-    name that the function puts together, and stands for all that such a name could be.
+    A relative name may start from any of `folders`. A file is hashed by its content, and a folder by its
+    files' paths, sizes and times. A folder is left out if it holds one of `folders` or `job_folders`, the
+    job's datasets and results, since it would change with every run.
+
+    A text that names nothing may be part of a path that the function puts together. It gets one hash for all
+    the files that such a path could name.
     """
     changing = [Path(place).resolve() for place in (*folders, *job_folders)]
     found = []
@@ -49,8 +52,8 @@ def _completions(text: str, folders: Collection[str], changing: Collection[Path]
     """Return the files in `folders` that `text` may name, if it is only a part of a path.
 
     The text may be a start such as `runs/fold`, an end such as `.npy`, or a template such as
-    `runs/fold{}.npy` or `runs/fold%d.npy`. A matching folder gives its files, unless it holds one of the
-    `changing` places.
+    `runs/fold{}.npy` or `runs/fold%d.npy`. A matching folder gives its files, unless it holds one of
+    `changing`, which are the folders whose content may change with every run.
     """
     parts = _PLACEHOLDER.split(text)
     start, end = os.path.expanduser(parts[0]), parts[-1]  # noqa: PTH111
@@ -76,7 +79,7 @@ def _is_input(path: Path) -> bool:
 
 
 def _files_in(folder: Path) -> list[Path]:
-    """Return the files below a folder that may be inputs, or none if the folder has too many."""
+    """Return the files below a folder, but for logs and bytecode. Empty if it holds over `MOST_FILES`."""
     paths = list(islice(folder.rglob("*"), MOST_FILES + 1))
     return [] if len(paths) > MOST_FILES else [path for path in paths if path.is_file() and _is_input(path)]
 

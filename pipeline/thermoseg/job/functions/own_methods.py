@@ -1,4 +1,4 @@
-"""Wrap a user's declaration as a `Method`, which the rest of thermoseg treats like a built-in method."""
+"""Wrap a user's own functions as a `Method`, which the rest of thermoseg treats like a built-in method."""
 
 from functools import cache
 from typing import Any, Protocol
@@ -32,9 +32,10 @@ class FunctionRunner(Protocol):
 def as_method(
     name: str, method: Declaration, keywords: Keywords, runner: FunctionRunner, version: str, fit_version: str
 ) -> Method[KeywordSettings]:
-    """Return a `Method` that has `runner` call the user's functions.
+    """Return a `Method` that has `runner` call the user's segment, load and fit functions.
 
-    The `Method` refers to the user's code only through `runner`, so a worker need not unpickle that code.
+    `version` goes into the keys of the masks, and `fit_version` into those of the models. The `Method` refers
+    to the user's code only through `runner`, so a worker need not unpickle that code.
     """
     adapter, trainer = _MethodAdapter(runner, method.batched), None
     if method.fit:
@@ -56,7 +57,8 @@ def in_this_process(
 ) -> Method[KeywordSettings]:
     """Return a `Method` that calls a user's function directly, so that tracebacks and debuggers work.
 
-    `thermoseg.segment` and `thermoseg.fit` use this. `roles` are the user's functions that will be called.
+    `thermoseg.segment` and `thermoseg.fit` use this. `roles` says which of the user's segment, load and fit
+    functions will be called. Raises a `UsageError` if `keywords` do not suit those functions.
     """
     method = as_declaration(function)
     method.check(roles, keywords, method.__name__)

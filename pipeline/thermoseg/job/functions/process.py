@@ -122,7 +122,11 @@ class _RequestHandler:
             return describe_error(error)
 
     def _loaded_for(self, request: SegmentRequest) -> list[Any] | str:
-        """Return what `call_load` gives for a request's model and keywords, or why loading failed."""
+        """Return the arguments that the user's segment function gets after its frames, or an error's text.
+
+        They come from `call_load`, with the request's model and keywords. The latest results are cached, and
+        so are failures.
+        """
         key = repr((request.model, self.method.keywords_of("load", request.keywords)))
         self.loaded[key] = loaded = self.loaded.pop(key) if key in self.loaded else self._load(request)
         if len(self.loaded) > MOST_MODELS:
@@ -146,7 +150,10 @@ def _end_with_the_worker(from_worker: BinaryIO) -> None:
 
 
 def serve(pipe: int) -> None:
-    """Answer the worker's requests on the connection `pipe`, until the worker ends or sends no more."""
+    """Answer the worker's requests on the connection whose file number is `pipe`. This never returns.
+
+    The process ends, with its subprocesses, when the worker ends or sends nothing for `IDLE_SECONDS`.
+    """
     connection = lead_tree(pipe)
     threading.Thread(target=_end_with_the_worker, args=(take_standard_input(),), daemon=True).start()
     escape_unprintable_output()  # or a function's `print` could fail its frame
