@@ -181,7 +181,10 @@ class Pool(ExitStack):
         return values
 
     def reduce(self, label: str, plans: Sequence[MapReduce], effort: Effort = Effort.HEAVY) -> list[Any]:
-        """Carry out each map and reduce in `plans`, and return the values of all final calls, in order."""
+        """Carry out each `MapReduce` in `plans`, under a progress bar called `label`.
+
+        Returns the values of all the plans' `final_calls` as one flat list, in order.
+        """
         if effort is Effort.TINY:
             return _reduce_in_this_process(plans, operator.call)
         if self._is_small_job:
@@ -241,7 +244,11 @@ class Pool(ExitStack):
 
     @contextmanager
     def _working_on_client(self, label: str, count: int, effort: Effort) -> Iterator[Callable[..., Any]]:
-        """Yield `call(function, *arguments)`, by which the client makes `count` calls as a worker would."""
+        """Yield a function `call(function, *arguments)`, which makes one call in this process.
+
+        The calls run on one thread, as on a worker. Each moves the progress bar `label`, which expects
+        `count` calls.
+        """
         done = 0
         if effort is Effort.HEAVY:
             self.tasks += count
@@ -282,9 +289,10 @@ class Pool(ExitStack):
         earlier_tasks: Sequence[list[DaskTask]] = (),
         effort: Effort = Effort.HEAVY,
     ) -> list[DaskTask]:
-        """Send a task for each call, as bytes that dask neither looks into nor prints.
+        """Send a dask task for each of `calls` of `function`, and return the tasks without waiting.
 
-        With `earlier_tasks`, each call gets the list of its earlier tasks' values as its first argument.
+        The calls travel as bytes, which dask neither looks into nor prints. `earlier_tasks`, if given, has a
+        list of tasks for each call. The call gets the list of those tasks' values as its first argument.
         """
         from dask import task_spec
 
@@ -319,7 +327,10 @@ class Pool(ExitStack):
         return SchedulerWorkers(self, self.options)
 
     def _check_workers(self, workers: Workers) -> None:
-        """Give every worker a task that does nothing, so that a fault shows before any work starts."""
+        """Wait for a worker, and have each one that has joined run the pool's checks. Raise if one fails.
+
+        So a worker with another thermoseg, or without access to the files, shows before any work starts.
+        """
         client, runner = workers.connection.client, pickle.loads(self._task_runner)
         empty_task = cloudpickle.dumps((tuple, ())), self._checks
 
@@ -389,7 +400,10 @@ def _reduce_in_this_process(plans: Sequence[MapReduce], call: Callable[..., Any]
 
 
 def _value_of(future: Future[Any]) -> Any:
-    """Return a finished task's value, or raise the task's error in words that a user can act on."""
+    """Return a finished task's value, or raise the task's error in words that a user can act on.
+
+    The error for a worker that was killed, or for a scheduler that was lost, becomes a `ThermosegError`.
+    """
     from distributed import KilledWorker
 
     try:

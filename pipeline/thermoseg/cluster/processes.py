@@ -29,10 +29,11 @@ _LOWEST_WINDOWS_FAULT = 0xC0000000  # such as 0xC0000005, an access violation
 
 
 def start_python(arguments: Sequence[str], variables: Mapping[str, str], pipe: int | None = None) -> Process:
-    """Start this Python with this `sys.path`, out of reach of Ctrl-C, which is for the client to handle.
+    """Start a child process of this Python, with `arguments` and with the further environment `variables`.
 
-    The child's standard input closes however this process ends. The child also inherits `pipe`, the
-    `fileno` of a `Connection`.
+    The child has this process's `sys.path`. Ctrl-C does not reach it, since that is for the client to handle.
+    The child's standard input closes however this process ends. The child also inherits `pipe`, the `fileno`
+    of a `Connection`.
     """
     inherited = [] if pipe is None else [pipe]
     options: dict[str, Any]

@@ -99,7 +99,10 @@ class SlurmWorkers:
             self._submit()
 
     def _count_work(self) -> tuple[dict[str, bool], int]:
-        """Return whether each connected Slurm job is running a task, and how many tasks could run now."""
+        """Return whether each connected Slurm job has a task, by the job's name, and a count of tasks.
+
+        The count is of the tasks that are running, or that wait only for a worker.
+        """
         is_busy: dict[str, bool] = {}
         for worker in self.scheduler.workers.values():
             name = _job_of(worker.name)
@@ -159,7 +162,8 @@ class SlurmWorkers:
     def _put_off_submitting(self, words: str) -> None:
         """Plan another try after `sbatch` refused a job, since a busy controller or a limit may pass.
 
-        `words` say why the job was refused. Raise an error if there has been no job for too long.
+        `words` say why the job was refused. Raises an error if no job is left, and the refusals have gone on
+        for too long.
         """
         now = time.monotonic()
         if self.refused_since is None:
@@ -193,7 +197,7 @@ class SlurmWorkers:
         )
 
     def _quote_log(self, name: str) -> str:
-        """Return a sentence for an error message, which quotes the end of a job's log."""
+        """Return a sentence for an error message, which quotes the last error or line of a job's log."""
         file = self.logs / f"{name}.log"
         if not file.is_file():
             return f"It left no log: do the nodes share {self.logs.parent}?"

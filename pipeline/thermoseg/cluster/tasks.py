@@ -46,9 +46,11 @@ class Failed:
 
 
 def run_task(call: bytes, checks: bytes, earlier_values: Sequence[Any] = ()) -> Any:
-    """Run the pickled `checks`, and then the pickled `call`. Return the call's value, or `Failed`.
+    """Run the pickled `checks`, and then the pickled `call`, which is a function with its arguments.
 
-    If the task depends on earlier tasks, the call's function gets `earlier_values` as its first argument.
+    Returns the call's value, or `Failed` if anything raises. The checks test this worker, such as whether it
+    sees the store. If the task depends on earlier tasks, the function gets `earlier_values` as its first
+    argument. If one of those is `Failed`, it is returned, and nothing is run.
     """
     if failures := [value for value in earlier_values if isinstance(value, Failed)]:
         return failures[0]
@@ -119,13 +121,20 @@ def run_and_combine_batch(
 
 
 def run_final_call(values: list[Any], topic: str, finalise: Callable[..., Any], *arguments: Any) -> Any:
-    """Call the last step of a map and reduce. Its progress reaches the client as dask events of `topic`."""
+    """Return `finalise(values, *arguments)`, which is the last step of a map and reduce.
+
+    What that step tells `progress_reporter` reaches the client as dask events of `topic`.
+    """
     _progress_topic.set(topic)
     return finalise(values, *arguments)
 
 
 def progress_reporter() -> Callable[[int, int], None]:
-    """Return a function `report(done, total)`, by which a long `finalise` moves the client's progress bar."""
+    """Return a function `report(done, total)`, by which a long task moves the client's progress bar.
+
+    Only the last step of a map and reduce can report so, and only on a worker. If the client makes the call
+    itself, the function does nothing.
+    """
     if (topic := _progress_topic.get(None)) is None:  # the client makes the call itself
         return lambda done, total: None
     from distributed import get_worker

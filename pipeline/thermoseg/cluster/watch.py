@@ -65,7 +65,10 @@ class WatchedWorkers:
 
 
 async def _stalled_workers(client: Any, workers: set[str]) -> list[str]:
-    """Return the paused workers that hold up our tasks, and run nothing whose end could free memory."""
+    """Return the addresses of the workers that dask has paused for lack of memory, and that block our tasks.
+
+    A worker that still runs a task is left out, since the end of that task may free its memory.
+    """
     running = await client.scheduler.ncores_running()
     if workers <= running.keys():
         return []  # the usual case, which spares the scheduler the larger questions below

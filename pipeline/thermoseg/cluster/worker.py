@@ -21,7 +21,8 @@ from thermoseg.cluster.processes import take_standard_input
 def follow_the_client(pipe: BinaryIO, invitations: SimpleQueue[dict[str, Any]], scratch: str) -> None:
     """Put each line of JSON that the client writes to `pipe` into the queue `invitations`.
 
-    When the pipe closes, delete the folder `scratch` and end the process.
+    A line holds the scheduler's address, the TLS keys and dask's settings. When the pipe closes, delete the
+    folder `scratch` and end the process.
     """
     for line in pipe:  # the pipe closes however the client ends, kill -9 included
         invitations.put(json.loads(line))
