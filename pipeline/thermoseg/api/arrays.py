@@ -73,9 +73,10 @@ def plane_dimensions(array: Any) -> list[str]:
 
 
 def frame_types(frames: Any) -> Iterable[str]:
-    """The name of each frame's own dtype, where `thermoseg.open` stacked frames of several dtypes.
+    """The name of the dtype that each frame had in its file, for a DataArray from `thermoseg.open`.
 
-    For any other input, each name is "".
+    That call casts frames of several dtypes to one, and these names let a caller undo the cast. For any other
+    input each name is "", and the names may never end.
     """
     if not (plane := plane_dimensions(frames)):
         return repeat("")
@@ -84,9 +85,10 @@ def frame_types(frames: Any) -> Iterable[str]:
 
 
 def frame_types_variable(frames: Any) -> Any:
-    """The name of each frame's own dtype in a DataArray, as an xarray Variable that dask can split.
+    """The names that `frame_types` gives for a DataArray, as an xarray Variable that dask can split.
 
-    The names are NumPy text. Unless `thermoseg.open` stacked several dtypes, the Variable is a single "".
+    Each is the name of the dtype that a frame had in its file, as NumPy text. Unless `thermoseg.open` stacked
+    frames of several dtypes, the Variable is a single "".
     """
     plain = sys.modules["xarray"].Variable
     if (types := frames.coords.get(STORED_AS)) is None:

@@ -17,7 +17,11 @@ from thermoseg.segmentation.scene import prepare_quickly
 def explain_steps(
     frame: ArrayLike, method: str, model: AnyModel = None, polarity: str | None = None
 ) -> tuple[Frame, Mask, list[Step]]:
-    """The frame on the working scale, the method's mask, and the steps that the method recorded."""
+    """The frame on the working scale, the method's mask, and the steps that the method recorded.
+
+    The mask and the steps are empty if the method skips the frame for showing no face. Raises a `UsageError`
+    if the frame looks black-hot and no `polarity` is given.
+    """
     values = as_frames(frame)
     scene, steps = prepare_quickly(values), list[Step]()
     if polarity is None and scene.black_hot:

@@ -38,7 +38,11 @@ class FeatureRecipe(Settings):
     generation: Literal[1, 2] = 2  # of `pretrained`'s networks
 
     def describe(self, source: Source) -> sift.Features:
-        """The SIFT features of the largest face in a frame or file. Empty if no face is found."""
+        """The SIFT features of the face in a frame or file. Of several faces, `pretrained` takes the largest.
+
+        The features are empty if no face is found, or if the frame looks black-hot and the recipe gives no
+        polarity. A "precropped" frame is described whole.
+        """
         values = self._values(source)
         if self.modality == "precropped":
             return sift.describe(crop(values, None, self.modality), self.configuration.sift)

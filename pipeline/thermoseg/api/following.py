@@ -40,9 +40,10 @@ class Follower:
         self._is_recording = False
 
     def see(self, values: NDArray[Any], scale: Scale, count: int) -> None:
-        """Note one frame's size, and keep a summary of its values if tracks or a blackbody will need one.
+        """Note one frame's size, and keep its glance if tracks or a blackbody will need one.
 
-        `count` is the number of frames in the whole file or stack.
+        `scale` says how the frame's own values convert to its unit. `count` is the number of frames in the
+        whole file or stack.
         """
         self._is_recording = count > 1
         self._sizes.append(values.shape[::-1])
@@ -87,10 +88,10 @@ def _read_local_events(path: str) -> Events:
 
 
 def _events_in_table(recording: str, table: str) -> list[Event]:
-    """Return the events of the file `recording` from a table of events, or refuse a table without any.
+    """Return the events of the file `recording` from the file `table`, or raise a `UsageError` if none.
 
-    The table names a recording by its path within a dataset. The dataset's folder is not known here, so every
-    folder above the file is tried.
+    An event says when a condition holds. The table names a recording by its path within a dataset. The
+    dataset's folder is not known here, so every folder above the file is tried.
     """
     parts = Path(recording).absolute().parts if recording else ()
     names = ["/".join(parts[start:]) for start in range(1, len(parts))]

@@ -51,7 +51,8 @@ def write_gallery_file(path: PathLike, header: GalleryHeader, arrays: dict[str, 
 def open_gallery_file(path: PathLike) -> Iterator[tuple[GalleryHeader, Mapping[str, NDArray[Any]]]]:
     """Yield a saved gallery's header and arrays.
 
-    Any sign of damage becomes an UnreadableError, also if the caller meets that sign in the arrays.
+    A missing or damaged file raises an UnreadableError. So does an error such as a KeyError or a ValueError
+    inside the `with` block, since the arrays are read only there.
     """
     try:
         with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:

@@ -117,7 +117,10 @@ def segment(
 def prepare_method(
     given: AnyMethod, model: AnyModel, params: dict[str, Any]
 ) -> tuple[Method[Any], Settings, Model | None]:
-    """The method, its checked parameters and its loaded model, from the arguments of `segment`."""
+    """The method, its checked parameters and its loaded model, from the arguments of `segment`.
+
+    The model is None if none was given. Raises a `UsageError` if the three do not go together.
+    """
     file = None
     if model is not None and not isinstance(model, Model):
         file, model = os.fspath(model), Model.load(model)
@@ -193,7 +196,7 @@ def method_input(
     polarity: Polarity | None,
     values: NDArray[Any],
 ) -> Input:
-    """One frame as `apply_method` takes it: white-hot, with its working scale and its flag for no face.
+    """Prepare one frame for a method: its white-hot values, its working scale, and whether it lacks a face.
 
     Raises a UsageError if the frame looks black-hot and no `polarity` is given.
     """

@@ -337,10 +337,10 @@ class Verifier:
         return self._gallery.claim(probe, np.flatnonzero(self._owners == subject))
 
     def _register(self, described: Described) -> None:
-        """Note the subject and session of each picture that was just enrolled.
+        """Note the subject and session of each newly enrolled frame, and count those without keypoints.
 
-        Some false claims that involve the new subjects are scored too, since thresholds are set by such
-        scores.
+        Thresholds are set by the scores of false claims, in which a frame is claimed for another subject. So
+        some such claims that involve the new subjects are scored too.
         """
         first_new = len(self._numbers)
         for name, sessions in described.items():
