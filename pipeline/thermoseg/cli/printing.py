@@ -62,8 +62,9 @@ def print_dataset(view: View) -> None:
 def print_results(results: Results, out: Path | None = None, in_full: bool = False) -> None:
     """Print each dataset's main result and tables, and then the run's health and gates.
 
-    `out` is given at the end of a run, and adds what was computed and written there. Unless `in_full`, minor
-    tables are left out, and a run that equals the run before gets only its main lines.
+    With `out`, which is given at the end of a run, also print how many masks were computed and which files
+    are in that folder. Unless `in_full`, minor tables are left out, and a run with the same results as the
+    run before gets only its main lines.
     """
     run, is_brief = results.run, not in_full and _repeats_the_run_before(results)
     for name, view in results.views.items():

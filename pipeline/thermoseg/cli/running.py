@@ -37,7 +37,7 @@ def _refuse_accept_alone(command: str, accept: bool, job: str | None) -> None:
 
 
 def _compared_against(job: "Job", method: str) -> "Job":
-    """The job, changed so that its report takes paired differences from `method`."""
+    """The job, changed so that its report compares every other method's E1 with that of `method`."""
     from thermoseg.job.files import with_settings
     from thermoseg.settings import unknown
 
@@ -56,8 +56,9 @@ def _execute(
 ) -> None:
     """Run the job as far as `stage`, print the results, and exit with the run's status.
 
-    `rehash`, `from_store` and `accept` are those of `pipeline.execute`. With `verifying`, the results are
-    printed in full, and it is an error if nothing was verified.
+    `rehash` reads every file again. Without it, `from_store` starts from the frames of the OUT's latest run.
+    `accept` clears the last run's findings. With `verifying`, the results are printed in full, and it is an
+    error if nothing was verified.
     """
     from thermoseg.cli.printing import print_results
     from thermoseg.commands.pipeline import execute
