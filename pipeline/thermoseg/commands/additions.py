@@ -36,7 +36,10 @@ STEPS = (
 
 
 def add_to_datasets(context: Context, run: Run, views: dict[str, View]) -> Results:
-    """Run the steps that the run's stage calls for on each dataset, and enter the datasets in `run`."""
+    """Run the steps that follow segmenting on each dataset, as far as `run.stage`, and return the results.
+
+    This fills in `run.datasets` and `run.ranking`, but does not store the run's record.
+    """
     steps = [step for step in STEPS if STAGES.index(step.first_in) <= STAGES.index(run.stage)]
     if run.stage != "ingest":
         # A CSV file has one header for all datasets.
@@ -58,7 +61,11 @@ def add_to_datasets(context: Context, run: Run, views: dict[str, View]) -> Resul
 
 
 def tabulate(context: Context, view: View, columns: dict[str, str]) -> Additions:
-    """Store each shard's rows of per_frame.csv. `columns` are the extra columns of all datasets."""
+    """Store each shard's rows of per_frame.csv.
+
+    `columns` are the columns that any of the run's datasets adds to that file, such as its tags, since all
+    datasets share one header.
+    """
     return Additions(reductions=groups_of(reduce_together(context, view, [per_frame_request(view, columns)])))
 
 

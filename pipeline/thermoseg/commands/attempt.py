@@ -59,7 +59,10 @@ def reading_a_job(target: str | None, out: str | None, stage: Stage) -> Iterator
 
 @contextmanager
 def in_progress(store: Store, attempt: Attempt) -> Iterator[None]:
-    """Keep the attempt in the store while the run works, so that a killed run leaves a trace."""
+    """Keep the attempt in the store while the run works, so that a killed run leaves a trace.
+
+    The attempt is deleted only if the `with` block ends without an error.
+    """
     attempt.after = max(run_numbers(store), default=0)
     attempt.save(store)
     yield

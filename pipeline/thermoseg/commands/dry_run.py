@@ -49,10 +49,10 @@ class Estimate(NamedTuple):
 
 
 class _DryContext(Context):
-    """A context for a store in memory, which no worker can reach.
+    """The stages' `Context` for a dry run, whose store is in memory, where no worker can reach it.
 
-    A task that reads files writes to a store of its own, and returns that store. All other work is done in
-    this process.
+    A task that reads files writes to a store of its own, which it sends back to be merged into this one. All
+    other work of the stages is done in this process.
     """
 
     store: DryRunStore

@@ -114,9 +114,10 @@ def _fit_and_segment(
     own: dict[str, Variant],
     borrowed: dict[str, Fitted],
 ) -> tuple[View, dict[str, Fitted]]:
-    """Sweep and fit the dataset's `own` methods, and make the masks of all methods.
+    """Sweep and fit the methods in `own` on this dataset, and make the masks of all `methods`.
 
-    Returns the view with the masks, and each method's final model.
+    Those in `borrowed` were fitted on another dataset already. Returns the view with the masks, and the
+    methods of `own` and `borrowed` by name, each with its final model.
     """
     examples, choices = Examples.none(), dict[str, SweepChoice]()
     swept = {name: variant for name, variant in own.items() if variant.candidates}
@@ -139,7 +140,11 @@ def _fit_and_segment(
 def _fit_for_folds(
     fitter: Fitter, variants: dict[str, Variant], choices: dict[str, SweepChoice]
 ) -> dict[str, Assignment]:
-    """Fit each method once for each fold, to the labels outside the fold, and once to all labels."""
+    """Fit each method once for each fold, to the labels outside the fold, and once to all labels.
+
+    `choices` holds the parameters that sweeps chose. Returns an `Assignment` for each method, which says
+    which model segments which frames.
+    """
     examples, wanted = fitter.examples, {}
     for name, variant in variants.items():
         chosen = choices[name].variants if name in choices else {0: variant}

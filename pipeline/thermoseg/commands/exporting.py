@@ -53,7 +53,11 @@ Format = Literal["png", "zip", "zarr", "model", "video"]
 
 
 def find_run_with_method(store: Store, method: str | None, number: int | None) -> Results:
-    """The run with the given number, or else the latest run that has the method."""
+    """The run with the given number, or else the latest run that has the method.
+
+    Raises a `UsageError` if no such run has the method. If `method` is None or "reference", any run will do,
+    and `Results.current` chooses it.
+    """
     if method in (None, REFERENCE):
         return Results.current(store, number)
     names: dict[str, None] = {}
@@ -68,7 +72,10 @@ def find_run_with_method(store: Store, method: str | None, number: int | None) -
 
 
 def export_model(results: Results, dataset: str | None, method: str, to: Path) -> None:
-    """Write a method's fitted model to a file, with the hashes of the frames that it was fitted to."""
+    """Write a method's fitted model to a file, with the hashes of the frames that it was fitted to.
+
+    An earlier file is replaced only if it is an unedited export, or holds a model that is also in the store.
+    """
     view = results.view(dataset)
     record = view.record.methods.get(method)
     if record is None or record.model is None:
@@ -159,7 +166,10 @@ def export(
 
 
 def refuse_bad_places(results: Results, *places: str) -> None:
-    """Raise if a destination lies inside the store, a report or a dataset."""
+    """Raise a `UsageError` if one of the `places` to write to lies inside the store, a report or a dataset.
+
+    A place inside an OUT is allowed even if that OUT lies in a dataset, since no run reads frames from there.
+    """
     jobs = [with_settings(job_in(out, results), out=str(out)) for out in outs_of(results.store)] or [
         results.job
     ]
@@ -187,9 +197,10 @@ def _refuse_bad_place(job: Job, store: Store, to: str) -> None:
 
 @contextmanager
 def _open_destination(results: Results, cluster: Cluster, to: str) -> Iterator[tuple[Pool, Objects]]:
-    """Yield a pool and the destination, once the workers have shown that they can write there.
+    """Yield a pool of workers, and the folder or bucket `to` for writing. A missing folder is made.
 
-    A remote worker must see this very folder, and not a folder of the same name on its own disk.
+    A remote worker must see this very folder, and not a folder of the same name on its own disk. So a random
+    token is put there, which each remote worker must read before its first task.
     """
     if not is_remote(to):
         to = str(Path(to).expanduser().resolve())

@@ -57,7 +57,11 @@ def _check_names(
     listed: Sequence[DatasetFiles],
     views: Iterator[View],
 ) -> None:
-    """Raise for a dataset or a subject that neither the files, the runs nor an earlier `forget` know."""
+    """Raise a `UsageError` if the `dataset` or one of the `subjects` to forget is unknown.
+
+    A name is known if it occurs in the files that are `listed` or in a recorded run. A subject is also known
+    if an earlier `forget` removed them.
+    """
     names: dict[str, set[str]] = defaultdict(set)
     for source in listed:
         names[source.dataset].update(source.table["subject"].unique())

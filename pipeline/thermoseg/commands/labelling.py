@@ -102,7 +102,10 @@ def _checked_method(view: View, given: str | None) -> str:
 
 
 def _drafted_frames(folder: Path, views: list[View]) -> set[str]:
-    """The frames that have a draft in `folder` or among a dataset's labels, as hashes from drafts' names."""
+    """The frames that have a draft in `folder` or among a dataset's labels.
+
+    Each frame is given by the start of its hash, which a draft's file name holds.
+    """
     paths = [path.name for path in folder.rglob("*")]
     for labels in {view.settings.labels for view in views if view.settings.labels}:
         with suppress(ThermosegError):  # the store has all that is needed
@@ -111,10 +114,11 @@ def _drafted_frames(folder: Path, views: list[View]) -> set[str]:
 
 
 def _candidates_and_labelled(pool: Pool, view: View, method: str, most: int) -> pd.DataFrame:
-    """A table of a dataset's candidates for labelling, and of its labelled frames.
+    """A table of the frames of a dataset that may be worth labelling, and of those that are labelled.
 
-    The table that the report gathered is reused if it was made with `method`'s masks, and was allowed to hold
-    `most` candidates.
+    The column `purpose` tells the two kinds apart. `method`'s masks decide which frames are worth it, and
+    `most` is how many of those the caller may need. The report's stored table is reused if it was made with
+    the same method and had room for so many.
     """
     is_usual = HIGHLIGHTS.name in view.record.reductions and method == drafting_method(view)
     table = view.reduced(HIGHLIGHTS.name) if is_usual and most <= CANDIDATES else pd.DataFrame()

@@ -20,9 +20,11 @@ from thermoseg.stages.ingest.stage import DatasetSource
 def list_datasets(
     job: Job, methods: dict[str, Variant | External], whole: bool = False
 ) -> dict[str, DatasetSource]:
-    """List the files of each small dataset. A large dataset is left to the workers, unless `whole`.
+    """Return the listing of each small dataset, by name. With `whole`, large datasets are listed too.
 
-    A run calls this before it writes anything, so that a source which has vanished stops the run.
+    Otherwise the workers list a large dataset, and its entry holds only the folders that they must leave out,
+    such as the OUT. A run calls this before it writes anything, so that a source which has vanished stops the
+    run.
     """
     external = [
         folder for how in methods.values() if isinstance(how, External) for folder in how.folders.values()

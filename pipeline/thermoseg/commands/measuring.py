@@ -10,7 +10,8 @@ from thermoseg.segmentation import PRETRAINED
 def measuring_job(job: Job, **settings: Any) -> Job:
     """Turn a job into one that runs `pretrained` alone, for measuring temperatures.
 
-    Each of the `settings` that is not None replaces that setting in every dataset.
+    Recognition, verification and the gates on other methods are dropped. Each of the `settings` that is not
+    None replaces that setting in every dataset.
     """
     given = {name: value for name, value in settings.items() if value is not None}
     datasets = {name: Dataset.parse(dict(dataset) | given, "") for name, dataset in job.datasets.items()}

@@ -131,7 +131,11 @@ def _methods_passed_from_python(latest: Results, job: Job) -> list[str]:
 
 
 def _views_to_continue(latest: Results, job: Job, kept: list[str]) -> dict[str, View]:
-    """The latest run's datasets, without their figures, and with the masks of only the `kept` methods."""
+    """The latest run's datasets as the start of a new run, which keeps their frames.
+
+    Only the `kept` methods keep their masks, and what later stages added is dropped. The setting `folds` is
+    taken from `job`.
+    """
     views = {}
     for name, view in latest.views.items():
         methods = {each: view.record.methods[each].model_copy(update={"computed": 0}) for each in kept}

@@ -10,7 +10,10 @@ from thermoseg.store.runs import Removal, read_runs
 
 
 def prune(job: Job, keep: int, damaged: bool, confirm: Confirm) -> bool:
-    """Delete what the last `keep` runs and their baselines do not need, and return whether that was done.
+    """Drop all but the last `keep` runs, and delete what no kept run needs. Returns whether that was done.
+
+    Also kept are the last run with masks, each OUT's last run with masks and its last finished one, and any
+    run that the job or a kept run names as the baseline of its gates.
 
     With `damaged`, delete the damaged groups and the runs that are lost with them, and keep all other runs.
     Nothing is deleted unless `confirm` agrees.

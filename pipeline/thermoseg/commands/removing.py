@@ -58,7 +58,7 @@ def job_for_removal(target: str, workers: int | None, scheduler: str | None) -> 
 
 
 def runs_written_to(out: Path, store: Store, runs: list[Run]) -> list[Run]:
-    """The runs with masks that were written to an OUT, wherever that OUT lay at the time."""
+    """Those of `runs` that have masks and were written to the OUT `out`, even before it was moved there."""
     places = {
         str(out),
         *(link.out for link in links_of(store) if link.out_beside(canonical_place(store.url)) == str(out)),
@@ -115,7 +115,11 @@ def _finish(context: Context, removal: Removal, plan: RemovalPlan) -> None:
 
 
 def _rewrite_outputs(context: Context, out: Path, runs: list[Run]) -> None:
-    """Delete an OUT's output files, and write those of the last of `runs` anew."""
+    """Delete an OUT's output files, and write those of the last of `runs` anew, without forgotten people.
+
+    That run's figures are computed and stored again. A file that the user has edited stays, with a warning.
+    Nothing is written if `runs` is empty, or if the run's pixels are damaged.
+    """
     for path in discard_outputs(out):
         log.warning("%s is yours, and may still show them: check it, or delete it", path)
     if runs:

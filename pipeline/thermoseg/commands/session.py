@@ -62,7 +62,10 @@ def job_at(target: PathArgument | Mapping[str, Any]) -> tuple[Job, bool]:
 
 
 def job_in(out: Path, results: Results) -> Job:
-    """A run's job, with its paths adjusted if the OUT was moved or copied to `out` since that run."""
+    """The job that the run `results` recorded, with its paths adjusted if its OUT has moved to `out`.
+
+    A copy of the OUT counts as a move.
+    """
     job = results.job
     return job if out_of(job) in outs_of(results.store) else with_moved_paths(job, out)
 
@@ -85,10 +88,11 @@ def pool_for(
 
 
 def _throttle_lock_check(check_lock: Callable[[], None]) -> Callable[[], None]:
-    """A function that calls `check_lock` at most once in a sixth of a lease.
+    """Wrap `check_lock`, which raises if the store's lock is lost, so that it runs only now and then.
 
-    A client that is cut off from its store must stop its workers before its lease runs out. The workers may
-    still reach the store, and would go on writing while another writer prunes the store.
+    The lock runs out after `LEASE_SECONDS` unless it is renewed, and is checked at most six times in that
+    span. A client that is cut off from its store must stop its workers before the lock runs out. The workers
+    may still reach the store, and would go on writing while another writer prunes the store.
     """
     checked_at = time.monotonic()
 
@@ -107,7 +111,8 @@ def writing_session(
 ) -> Iterator[Context]:
     """Lock a job's store, and yield the `Context` with which the stages work on the store.
 
-    With `rehash`, the stages read every file again, even one that seems unchanged.
+    Each remote worker must pass `checks` before its first task. With `rehash`, the stages read every file
+    again, even one that seems unchanged. `client` is a dask client to use in place of the job's cluster.
     """
     out = out_of(job)
     with (

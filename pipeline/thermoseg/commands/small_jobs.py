@@ -13,7 +13,10 @@ from thermoseg.store.groups import Kind, Store
 
 
 def frames_listed(sources: Iterable[DatasetSource]) -> float:
-    """Guess the frames of some datasets from the sizes of their files, which have not been read yet."""
+    """Guess the number of frames in some datasets from the sizes of their files, without reading them.
+
+    The guess is infinite if a dataset was too large for the client to list.
+    """
     return sum(
         int(estimate_frames(source.files).sum()) if isinstance(source, Listing) else math.inf
         for source in sources
@@ -26,7 +29,10 @@ def frames_stored(store: Store) -> int:
 
 
 def is_slow_on_few_frames(job: Job, methods: Mapping[str, Variant | External]) -> bool:
-    """Whether a job is worth workers at any size, because it verifies, or has `unet` or a user's function."""
+    """Whether a job is so slow that workers are worth starting even for a few frames.
+
+    That is so if the job runs verification, `unet` or a user's function.
+    """
     return job.verification is not None or any(
         not (how.built_in and how.method.name in DEFAULT)
         for how in methods.values()

@@ -14,8 +14,9 @@ from thermoseg.store.out import is_out
 def verification_job(job: Job, masks: list[str], precropped: bool, repeats: int | None) -> Job:
     """Return a job with the options of `thermoseg verify` applied.
 
-    A job that sets nothing but datasets runs only the method whose masks crop the faces. But if the last run
-    in the OUT had the same datasets, the options are applied to that run's job.
+    A job that names only its datasets, OUT and cluster is cut down to verification: it runs no method but the
+    one whose masks crop the faces. But if the last run in that OUT had the same datasets, the options are
+    applied to that run's job instead.
     """
     if masks and precropped:
         raise UsageError("--precropped takes the frames as they are, so it needs no --masks")
