@@ -74,14 +74,20 @@ class _KernelCache(FunctionCache):
         self._cache_file: Any = _FilePerKey(self.cache_path, self._impl.filename_base, sources)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        """Load a kernel's cached code without importing numba's compiler and SciPy, as numba would."""
+        """Load a kernel's cached code, or return None if the cache has none for these argument types.
+
+        numba's own version of this method first imports its compiler and SciPy, which is slow.
+        """
         rtsys.initialize(context)
         return self._load_overload(signature, context)  # type: ignore[no-untyped-call]
 
 
 @contextmanager
 def _signals_held_back() -> Iterator[None]:
-    """Handle Ctrl-C and SIGTERM only after the block, since LLVM's calls back into Python drop exceptions."""
+    """Put off the handling of Ctrl-C and SIGTERM until the `with` block ends.
+
+    While LLVM compiles, it calls back into Python. An exception that a signal raised there would be lost.
+    """
     handlers = {}
     if threading.current_thread() is threading.main_thread():  # no other thread is interrupted
         numbers = signal.SIGINT, signal.SIGTERM

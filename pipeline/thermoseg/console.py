@@ -1,4 +1,4 @@
-"""The user's console, whichever encoding and shell that has."""
+"""Printing, asking and quoting commands in ways that suit the user's console, on any system."""
 
 import io
 import shlex
@@ -13,7 +13,10 @@ def escape_unprintable_output() -> None:
 
 
 def can_ask() -> bool:
-    """Whether somebody can type an answer. To `isatty`, Windows' empty input NUL is a console too."""
+    """Whether standard input is a console at which somebody can type an answer.
+
+    `isatty` alone does not tell on Windows, where it is also true of the empty device NUL.
+    """
     if sys.platform == "win32":
         import win32console
 

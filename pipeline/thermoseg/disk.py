@@ -23,7 +23,11 @@ _BEFORE_A_DEVICE_NAME = re.compile(rf"(?i)(?<![^/])(?=(?:{_DEVICES}) *(?:[./]|$)
 
 
 def long_path(path: str | os.PathLike[str]) -> str:
-    """The path, spelt so that the system accepts it at any length, whatever Windows' registry says."""
+    """Return the path in a spelling that Windows accepts at any length, even with long paths switched off.
+
+    A long path becomes absolute and gets Windows' prefix for long paths. A short path, and any path on
+    another system, stays as it is.
+    """
     if not IS_WINDOWS:
         return os.fspath(path)
     absolute = os.path.abspath(path)  # noqa: PTH100 (Path.absolute would keep "..", which the prefix forbids)
@@ -56,7 +60,10 @@ def retry_while_in_use(action: Callable[[], T]) -> T:
 
 
 def change_time(path: str | Path, status: os.stat_result) -> int:
-    """When a file was last changed in any way, in nanoseconds. On Windows, `st_ctime` is when it was made."""
+    """Return when a file's content or metadata last changed, in nanoseconds. `status` is the file's `stat`.
+
+    That is `st_ctime`, except on Windows. There `st_ctime` is when the file was made, so the disk is asked.
+    """
     if sys.platform == "win32":
         import ntsecuritycon
         import win32file

@@ -20,12 +20,12 @@ def sample_by_count(hashes: Iterable[Hash], count: int) -> list[Hash]:
 
 
 def sample_by_share(hashes: NDArray[np.uint64], share: float) -> NDArray[np.bool_]:
-    """Return, for each 64-bit hash, whether the hash lies in the lowest `share` (0 to 1) of all hashes."""
+    """Return, for each 64-bit hash, whether it lies in the lowest `share` (0 to 1) of all possible hashes."""
     return hashes / 2.0**64 <= share
 
 
 def share_for(most: int, total: int) -> float:
-    """Return the share that samples up to about `most` of `total` items."""
+    """Return the share for `sample_by_share` that takes up to about `most` of `total` items."""
     return round_share_down(most / max(total, most))
 
 
