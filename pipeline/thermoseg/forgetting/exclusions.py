@@ -105,7 +105,9 @@ class Exclusions:
     def count_folders(self, files: Iterable[Row], stored: Collection[str]) -> FolderCounts:
         """Count each subject's files in each folder: all, the forgotten ones, and the stored ones.
 
-        `stored` holds the content keys of the files in the store. `find_forgotten_folders` uses the counts.
+        `stored` holds the content keys of the files in the store. Files without a subject and
+        `anonymous_files` are not counted. The result is empty if no file was ever forgotten.
+        `find_forgotten_folders` uses the counts.
         """
         if not self.files and not self.anonymous_files:
             return {}
@@ -122,8 +124,9 @@ class Exclusions:
     def shard_attributes(self, catalogue: pd.DataFrame, forgotten: pd.DataFrame, counts: FolderCounts) -> Row:
         """The attributes for a new shard's catalogue that say which folders hold forgotten people's files.
 
-        Later runs use them, and so need not read the shard's files again. `catalogue` has the frames that
-        were stored, and `forgotten` the frames that were left out. `counts` come from `count_folders`.
+        They are the `counts` from `count_folders`, and two lists of folders' keys. "left" is for the frames
+        in `forgotten`, which were left out. "staying" is for the frames in `catalogue`, which were stored.
+        Later runs read the attributes in place of the shard's files. There are none if nobody is forgotten.
         """
         if not self.is_anybody_forgotten:
             return {}
@@ -148,7 +151,11 @@ class Exclusions:
     def scrub_dataset_notes(
         self, notes: pd.DataFrame, store: Store, shards: Sequence[Shard], left_out: LeftOut
     ) -> pd.DataFrame:
-        """A dataset's notes on skipped files, without forgotten names or paths in forgotten folders."""
+        """A dataset's table of skipped files, without forgotten names or paths in forgotten people's folders.
+
+        Such a folder held files that were left out, and holds no stored frame. `left_out` is from
+        `filter_listing`, and the `shards` record which folders lost files later, as the files were read.
+        """
         has_lost_files = left_out.files or any(shard.counts.get("forgotten") for shard in shards)
         if notes.empty or not has_lost_files:
             return self.scrub_notes(notes)
@@ -159,7 +166,10 @@ class Exclusions:
         return without_forgotten(notes, self._names(), Departure(emptied=left - staying))
 
     def scrub_notes(self, notes: pd.DataFrame) -> pd.DataFrame:
-        """Any table of notes with a `path` and a `subject`, without forgotten names."""
+        """A table with a `path` and a `subject` for each row, without the rows of forgotten subjects.
+
+        Any other row whose path may name a forgotten person stays, but loses its path and its subject.
+        """
         return without_forgotten(notes, self._names(), Departure())
 
     def _names(self) -> ForgottenNames:

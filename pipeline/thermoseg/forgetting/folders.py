@@ -53,8 +53,8 @@ def find_forgotten_folders(
     """The `subject_folder_key` of each folder that belongs to a forgotten person.
 
     A folder does if at least half of its files have the content of forgotten files, and none of its files is
-    in the store. A folder may span shards, so the counts that the `unchanged` shards recorded are added to
-    `new_counts`.
+    in the store. `new_counts` are for the shards that this run makes. A folder may span shards, so the counts
+    that the `unchanged` shards recorded are added to those.
     """
     stored = store.map_requests(
         lambda shard: store.attributes(shard.catalogue).get(FOLDER_COUNTS, {}), unchanged

@@ -63,10 +63,10 @@ class ForgottenNames:
                 yield phrase
 
     def hide_in_job(self, job: dict[str, Any]) -> dict[str, Any]:
-        """A job's record without forgotten names.
+        """A copy of a job's settings, as a run records them, with forgotten names hidden.
 
         A name in a glob or a pattern becomes a placeholder, which `with_names_restored` can turn back. A name
-        in the report's title becomes "(forgotten)".
+        in the report's title becomes "(forgotten)". Names shorter than `SHORTEST_IN_A_JOB` stay.
         """
 
         def hidden(value: Any, stand_in: Callable[[str], str] = _stand_in) -> Any:
@@ -98,7 +98,8 @@ class ForgottenNames:
     def _was_forgotten_folder(self, folder: str, subject: str) -> bool:
         """Whether a folder was a forgotten person's under the rule by which version 0.2 found subjects.
 
-        That version took the frames in study/ada to be ada's. Today their `subject` may be `study`.
+        That version passed over a folder that held all the others, and so took the frames in study/ada to be
+        ada's. Today their `subject` may be `study`. `former_tops` has the keys of folders such as study.
         """
         parts = folder.split("/")
         below_subject = range(parts.index(subject) + 1, len(parts)) if subject in parts else ()
@@ -142,7 +143,10 @@ def _stand_in(name: str) -> str:
 
 
 def _spellings(name: str) -> set[str]:
-    """The likely ways to write a name. Version 0.1 hashed a name only as the user wrote it."""
+    """A name in each likely letter case and encoding of accents.
+
+    Each must be tried, because version 0.1 stored the hash of a name only as the user wrote it.
+    """
     cases = {name, folded(name), name.lower(), name.upper(), name.title(), name.capitalize()}
     return cases | {normalize(form, case) for form in ("NFC", "NFD") for case in cases}
 

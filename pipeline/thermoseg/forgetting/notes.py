@@ -12,7 +12,7 @@ WITHHELD = "(a file whose path may name a forgotten person)"
 
 
 class Departure(NamedTuple):
-    """Which folders a dataset loses frames from, because the frames show forgotten people."""
+    """The files, subjects and whole folders that a dataset loses because they show forgotten people."""
 
     paths: Collection[str] = ()  # of the frames' files and masks
     subjects: Collection[str] = ()  # the names that the frames were listed under
@@ -20,7 +20,7 @@ class Departure(NamedTuple):
 
     @classmethod
     def from_frames(cls, leaving: pd.DataFrame, staying_folders: set[str]) -> "Departure":
-        """Find the folders of the frames that are `leaving`, which is a table with a row for each frame.
+        """Describe the loss of the frames in `leaving`, which is a table with a row for each frame.
 
         `staying_folders` are the `folder_keys` of the frames that stay.
         """
@@ -31,9 +31,11 @@ class Departure(NamedTuple):
 
 
 def without_forgotten(skipped: pd.DataFrame, names: ForgottenNames, departure: Departure) -> pd.DataFrame:
-    """A table of skipped files without the rows of forgotten people.
+    """A table of skipped files without the rows of forgotten subjects, or of the files in `departure.paths`.
 
-    Any other file whose path may name a forgotten person keeps its row and its fault, but loses its path.
+    Any other file whose path may name a forgotten person keeps its row, but loses its subject, and its path
+    becomes `WITHHELD`. A path may do so if it spells one of the `names`, or if it lies in one of the folders
+    in `departure.emptied`.
     """
     if not names.keys and not any(departure):
         return skipped.reset_index(drop=True)
