@@ -64,7 +64,7 @@ def add_damage(context: Context, removal: Removal) -> None:
 
 
 def _is_lost(store: Store, number: int, removal: Removal) -> bool:
-    """Whether the record of a run, or one of the run's tables, is damaged."""
+    """Whether the record of run `number`, or one of its tables, is unreadable or in `removal.damaged`."""
     with suppress(DamageError):
         run = find_run(store, number)
         records = run.datasets.values() if run else ()

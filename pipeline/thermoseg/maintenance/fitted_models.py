@@ -45,7 +45,10 @@ def _add_pinned_models(views: Iterator[View], removal: Removal) -> None:
 
 
 def _trained_on(view: View, removal: Removal) -> bool:
-    """Whether any method of a dataset may have been fitted to a frame that the removal deletes."""
+    """Whether any method of a dataset may have been fitted to a frame that the removal deletes.
+
+    The answer is False for a dataset with the setting `train_on`, whose models learn from another dataset.
+    """
     if view.settings.train_on:
         return False
     loses_frames, examples = False, 0

@@ -35,7 +35,10 @@ class DatasetFiles(NamedTuple):
 
 
 def thin_tables(tables: Iterable[pd.DataFrame], keep: RowFilter | None = None) -> pd.DataFrame:
-    """Join tables of files into a small one: the rows that `keep` chooses, and one row for each subject."""
+    """Join tables of files, keeping the rows that `keep` chooses and each table's first row of each subject.
+
+    So the result is small, and still names every subject.
+    """
     kept = []
     for table in tables:
         is_first = ~table["subject"].duplicated()
@@ -58,8 +61,9 @@ def identify_people(
 ) -> None:
     """Find every file and frame of the people whom a removal names, and enter them in the removal.
 
-    A frame counts even if some run had it under another subject, under none, or with another crop. `views()`
-    goes through each dataset of each recorded run. `listed` are the datasets as they are now.
+    This sets the removal's `frames`, `files`, `pixels` and `shared_files`, and calls `add_spellings`. A frame
+    counts even if some run had it under another subject, under none, or with another crop. `views()` goes
+    through each dataset of each recorded run. `listed` are the datasets as they are now.
     """
 
     def recorded(keep: Callable[[View, pd.DataFrame], pd.Series]) -> Iterator[DatasetFiles]:
@@ -107,9 +111,10 @@ def identify_people(
 
 
 def add_spellings(removal: Removal, datasets: Iterable[DatasetFiles]) -> None:
-    """Extend a removal so that its names count in any letter case.
+    """Add to `removal.subjects` the keys that make its names match in any letter case.
 
-    A spelling is spared if a dataset lists it as a separate subject, as when ada and ADA are two people.
+    A dataset may list another spelling as a separate subject, as when ada and ADA are two people. That
+    spelling's key goes into `removal.namesakes`, so that its person is not forgotten too.
     """
     spellings, namesakes = set[str](), set(removal.namesakes)
     for dataset, _, table in datasets:
@@ -123,7 +128,10 @@ def add_spellings(removal: Removal, datasets: Iterable[DatasetFiles]) -> None:
 
 
 def hash_forgotten_files(pool: Pool, removal: Removal, listed: Sequence[DatasetFiles]) -> dict[str, int]:
-    """The size of each listed file of a removal's subjects, by the file's content key."""
+    """Hash the listed files of a removal's subjects, and return each file's size by its content key.
+
+    Files that are empty or cannot be read are left out.
+    """
     calls = []
     for dataset, root, table in listed:
         is_forgotten = ForgottenNames([removal], dataset).match_rows(table)

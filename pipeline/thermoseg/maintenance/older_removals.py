@@ -1,7 +1,8 @@
 """Completing the record of a `forget` from version 0.1 or 0.2, so that ingest sees only today's records.
 
-Version 0.1 recorded only names, and neither version recorded `Removal.former_tops`.
-The first run of a later version finds what is missing, while the files still bear the forgotten names.
+Version 0.1 recorded only the hashes of names, and not the people's files. Neither version recorded
+`Removal.former_tops`, the folders that version 0.2 passed over when it looked for subjects. The first run of
+a later version finds what is missing, while the files still bear the forgotten names.
 """
 
 from collections.abc import Callable, Iterable
@@ -41,7 +42,10 @@ def complete_older_removals(context: Context, list_files: ListFiles) -> list[Rem
 
 
 def _with_files_from(context: Context, removal: Removal, name: str, list_files: ListFiles) -> Removal:
-    """A copy of a removal, with the spellings and the files that its subjects have in one dataset."""
+    """A copy of a removal, completed from the files that the dataset called `name` has today.
+
+    The copy's `files` are those of its subjects in that dataset. `add_spellings` has extended its names.
+    """
     copy, root = removal.model_copy(), context.job.datasets[name].path
     add_spellings(copy, [DatasetFiles(name, root, thin_tables(list_files(name)))])
     files = thin_tables(list_files(name), ForgottenNames([copy], name).match_rows)

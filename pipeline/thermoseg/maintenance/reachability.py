@@ -25,7 +25,11 @@ def tables_of(store: Store, record: DatasetRecord) -> set[str]:
 
 
 def whole_groups(store: Store, runs: Iterable[Run]) -> set[str]:
-    """The groups that the runs need in full: everything but blocks of frames and groups of masks."""
+    """The groups that the runs need in full, such as their records, tables and models.
+
+    Blocks and groups of masks are not among them, since a run may need only some of their rows. See
+    `live_rows`.
+    """
     groups, derived_groups = set[str](), set[str]()
     for run in runs:
         groups.add(Kind.RUN.group(run.number))
@@ -66,7 +70,7 @@ def live_rows(store: Store, runs: Iterable[Run], removal: Removal) -> dict[str, 
 
 
 def pointers(table: pd.DataFrame) -> Iterator[tuple[str, list[int]]]:
-    """Yield each block or group of masks that a table points to, with the rows that the table uses."""
+    """Yield each block or group of masks that a table points to, with the rows of that group that it uses."""
     for column, row in POINTERS.items():
         if column in table:
             codes, groups = pd.factorize(table[column])

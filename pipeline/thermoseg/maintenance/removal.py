@@ -50,7 +50,10 @@ def plan_removal(store: Store, removal: Removal) -> RemovalPlan:
 
 
 def _sort_groups(store: Store, removal: Removal) -> tuple[list[str], dict[str, int]]:
-    """The groups that nothing needs after a removal, and the `live_rows` of the pictures that stay."""
+    """Return the groups that nothing needs after a removal, and the rows that stay of the other groups.
+
+    The second is as from `live_rows`: a number for each block or group of masks, in which bit n is row n.
+    """
     runs, unwanted = kept_runs(store, removal), {*removal.damaged, *removal.models}
     live = {group: rows for group, rows in live_rows(store, runs, removal).items() if group not in unwanted}
     needed = whole_groups(store, runs).union(live, _kept_attempts(store, runs, removal)) - unwanted
@@ -66,9 +69,10 @@ def _unneeded_groups(store: Store, removal: Removal) -> list[str]:
 
 
 def _kept_attempts(store: Store, runs: list[Run], removal: Removal) -> set[str]:
-    """The groups of the records of unfinished runs that a removal keeps.
+    """The groups of the attempts that a removal keeps. `runs` are the runs that stay.
 
-    Such a record is deleted together with the run before it, or with run 1 if no run came before.
+    An attempt is deleted together with the run before it, or with run 1 if no run came before. But it stays
+    if one of `runs` names it as its own `attempt`.
     """
     named = {run.attempt for run in runs}
     attempts = stored_attempts(store)
@@ -78,10 +82,11 @@ def _kept_attempts(store: Store, runs: list[Run], removal: Removal) -> set[str]:
 
 
 def apply_removal(context: Context, removal: Removal, plan: RemovalPlan) -> None:
-    """Delete what a removal names, and rewrite the runs that stay.
+    """Save a removal's record, delete what the removal names, and rewrite the runs that stay.
 
-    `plan` must have been made while the store's lock was held, as it is now. The caller marks the removal as
-    done, after rewriting the outputs too.
+    The caller must have held the store's lock since before it made `plan`. Afterwards the caller rewrites the
+    files in OUT, and marks the removal as done. If the disk has no room for the plan's smaller copies, a
+    `prune` goes on without them, and a `forget` raises.
     """
     store = context.store
     _save_even_if_full(context, removal)

@@ -59,7 +59,12 @@ class ShardRewriter:
         return self._staying[shard.catalogue]
 
     def rewrite_shard(self, shard: Shard) -> Shard:
-        """A shard whose tables point at the smaller copies, and lack the deleted frames."""
+        """Store a shard's tables without the deleted frames, and return the shard with those new tables.
+
+        The new tables point at the smaller copies. The shard loses its key, so that the next run makes it
+        again, if it lost frames, if it points at damaged groups, or if a `forget` finds that it has refused
+        files.
+        """
         staying = self.staying(shard)
         # A refused file may be a forgotten person's too. The next run tries all such files again.
         is_scrubbed = not staying.all() or bool(self.removal.subjects and shard.counts.get("refused"))
@@ -85,9 +90,10 @@ class ShardRewriter:
         return replace(scores, group=group, key=scores.key if is_whole else "")
 
     def _rewrite_table(self, group: str, shard: Shard, is_scrubbed: bool = False) -> _RewrittenTable:
-        """Rewrite a table that has a row for each frame of the shard.
+        """Store a table of the shard's frames without the deleted frames, and pointing at the smaller copies.
 
-        With `is_scrubbed`, the other contents of the table's group are dropped, since they may name a
+        A table that needs no change keeps its group. If frames are deleted, or with `is_scrubbed`, the new
+        group holds only the table. The old group's other contents, such as the refused files, may name a
         forgotten person.
         """
         if (place := (group, shard.catalogue)) not in self._tables:
@@ -116,7 +122,11 @@ class ShardRewriter:
 
 
 def rewrite_view(context: Context, view: View, rewriter: ShardRewriter) -> View | None:
-    """A dataset of one run as the removal leaves it, or None if none of its frames stays."""
+    """Store a view's tables as the removal leaves them, and return the new view, or None if no frame stays.
+
+    The new view's record lacks the deleted models, and whatever else may hold traces of deleted frames or
+    forgotten names. If frames were deleted, the dataset's figures are worked out again.
+    """
     removal, gone = rewriter.removal, {*rewriter.removal.models, *rewriter.removal.damaged}
     after = view.changed([rewriter.rewrite_shard(shard) for shard in view.shards])
     if not after.frames:
@@ -150,7 +160,7 @@ def rewrite_view(context: Context, view: View, rewriter: ShardRewriter) -> View 
 
 
 def _departure(view: View, rewriter: ShardRewriter) -> tuple[Departure, int]:
-    """The folders from which a dataset loses frames, and the number of files that held those frames."""
+    """Return the files, subjects and folders that a view loses in the removal, and the number of files."""
     left, staying_folders = [], set[str]()
     for shard in view.filled:
         files, staying = (
