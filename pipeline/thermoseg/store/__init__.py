@@ -1,6 +1,7 @@
 """The zarr store that holds all frames, masks and results. No other package knows a path inside the store.
 
 - `objects.py` reads and writes bytes, on a disk or in a bucket. `arrays.py` makes zarr arrays of bytes.
+- `partial_reads.py` decompresses only some rows of such an array.
 - `groups.py` has the `Store`, which reads and writes whole groups. `keys.py` makes the groups' names.
 - `tables.py` keeps tables in groups, `schema.py` declares their columns, and `shards.py` lists the tables.
 - `runs.py`, `attempts.py` and `health.py` are the records of runs and removals.

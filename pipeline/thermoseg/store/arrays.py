@@ -1,7 +1,7 @@
-"""One zarr v3 array of one checksummed chunk, as bytes.
+"""Encoding a NumPy array as a zarr v3 array of one checksummed chunk, and decoding it again.
 
-zarr's own arrays take milliseconds to create or open, which is more than segmenting a frame,
-and read a missing chunk as zeros.
+The zarr library is not used for this. It takes milliseconds to create or open an array, which is more than
+segmenting a frame takes, and it reads a missing chunk as zeros.
 """
 
 from collections.abc import Sequence
@@ -22,10 +22,10 @@ MOST_BLOCK_BYTES = 1 << 22  # a longer row is cut into several blocks
 
 
 def encode(array: NDArray[Any], dimensions: list[str], is_file: bool = False) -> tuple[dict[str, Any], bytes]:
-    """The zarr metadata of an array, and the array's one compressed chunk.
+    """Return the zarr metadata of an array, and the array's one compressed chunk with its checksum.
 
-    An array of objects holds text. `is_file` says that the array holds a file's bytes, which are compressed
-    in another way.
+    `dimensions` are the names of the axes. An array of objects must hold text. `is_file` says that the array
+    holds a file's bytes, such as a Parquet table. Those are compressed with lz4, which is quicker to unpack.
     """
     text = array.dtype == object
     plain = VLenUTF8().encode(array) if text else np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
@@ -60,7 +60,11 @@ def encode(array: NDArray[Any], dimensions: list[str], is_file: bool = False) ->
 
 
 def _block_bytes(array: NDArray[Any]) -> int:
-    """How many bytes Blosc compresses at a time: whole rows, so that reading a picture unpacks few others."""
+    """How many bytes of an array Blosc should compress at a time.
+
+    Where possible that is a whole number of rows of the first axis, so that reading one picture of a stack
+    unpacks few others.
+    """
     row_values = prod(array.shape[1:])
     row_bytes = row_values * array.itemsize
     # Blosc shuffles a block's bits only if the number of its values is a multiple of eight.

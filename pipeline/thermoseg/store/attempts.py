@@ -34,12 +34,19 @@ class Attempt(Record):
         store.write(self.group, attributes=self.model_dump(mode="json"))
 
     def follows(self, run: Run) -> bool:
-        """Whether this attempt is newer than `run`, or is `run` itself, stopped before its outputs."""
+        """Whether this attempt started after `run`, or is the attempt of `run` itself.
+
+        A run's own attempt stays in the store if the run saved its record, but did not write all of its
+        outputs.
+        """
         return self.after >= run.number or self.name == run.attempt
 
 
 def stored_attempts(store: Store) -> list[Attempt]:
-    """The attempts exactly as they are stored, the oldest first."""
+    """The attempts as they are stored, the oldest first, without any damaged ones.
+
+    A killed run's attempt still says "running" here. `read_attempts` corrects that.
+    """
     attempts = []
     for group in store.groups(Kind.ATTEMPT):
         with suppress(DamageError):  # which `status --check` names

@@ -17,7 +17,10 @@ AFTER_EVERY_PATH = "\U0010ffff"
 
 
 def upgrade_run(run: dict[str, Any]) -> dict[str, Any]:
-    """Turn the record of a run of format 1 into today's form. Each dataset becomes a single shard."""
+    """Turn the record of a run of format 1 into today's form, in which each of its datasets is one shard.
+
+    A record of a later format comes back unchanged.
+    """
     return run | {"datasets": {name: _upgrade_dataset(record) for name, record in run["datasets"].items()}}
 
 

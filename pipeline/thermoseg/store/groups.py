@@ -48,7 +48,11 @@ VOID = 2  # in references with pixels that are not scored, which are stored as n
 
 
 def as_stored(reference: NDArray[np.bool_]) -> NDArray[Any]:
-    """A reference mask as it is stored: booleans, or numbers with `VOID` where the array is masked."""
+    """A reference in the form that the store keeps.
+
+    A NumPy masked array, whose masked pixels are void, becomes the numbers 0, 1 and `VOID`. A reference
+    without void pixels stays as it is.
+    """
     return np.ma.filled(reference.astype(np.uint8), VOID) if np.ma.is_masked(reference) else reference
 
 
@@ -138,7 +142,10 @@ class Store:
         self.objects.put(path, content)
 
     def find(self, group: str) -> dict[str, Any] | None:
-        """A group's attributes, or None if there is no such group."""
+        """A group's attributes, or None if there is no such group. Raises `DamageError` if they are damaged.
+
+        The group "" is the store's root.
+        """
         path = f"{group}/{METADATA}".lstrip("/")
         content = self.get(path)
         if content is None:
@@ -200,8 +207,8 @@ class Store:
     ) -> Iterator[NDArray[Any] | None]:
         """Yield the frame or mask at each pair of a group and a row, reading each group only once.
 
-        An empty group name yields None. A reference's void pixels are False; with `hide_void`, the reference
-        is a masked array that hides those pixels too.
+        A pair whose group is "" yields None. A reference's void pixels are False. With `hide_void`, a
+        reference that may have void pixels is a NumPy masked array, in which those pixels are masked.
         """
         pointers = list(zip(groups, rows, strict=True))
         last_use = {group: position for position, (group, _) in enumerate(pointers)}

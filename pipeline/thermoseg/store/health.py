@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 HealthFigures = dict[str, int | float | None]
-# Of each dataset. A gate can bound any of them.
+# The figures of health that each dataset has. A gate can bound any of them.
 FIGURES = (
     *("arrived", "frozen", "repeated", "no_face", "confidence_fall", "upside_down", "other_size"),
     *(
@@ -66,7 +66,7 @@ class Health(BaseModel, defer_build=True):
     findings: list[Finding] = []
     datasets: dict[str, HealthFigures] = {}
     compared_with: dict[str, int] = {}  # a run's number, for each dataset that had one
-    earlier: list[int] = []  # those of these runs whose findings no longer stand
+    earlier: list[int] = []  # the runs in `compared_with` whose findings no longer stand
 
     @property
     def verdict(self) -> str:
@@ -84,7 +84,8 @@ class Health(BaseModel, defer_build=True):
     def without(self, is_forgotten: Callable[[str], bool]) -> "Health":
         """A copy without forgotten people's names, and without any path, since a path may hold a name.
 
-        A finding that was only about forgotten people is dropped.
+        A finding that names only forgotten people is dropped. But one that names `MOST_NAMES` people stays,
+        since it may be about others too.
         """
         findings = []
         for finding in self.findings:

@@ -19,7 +19,11 @@ class StoreLink(NamedTuple):
     store: str
 
     def out_beside(self, store: str) -> str:
-        """Where the OUT lies now, if it was moved or copied with its store, whose new place is `store`."""
+        """Where the OUT lies now, if it was moved or copied with its store, whose new place is `store`.
+
+        The result is the recorded `out` if the two cannot have moved together, as when the store is in a
+        bucket.
+        """
         if is_remote(store) or is_remote(self.store):
             return self.out
         if Path(self.out).drive != Path(self.store).drive:  # no folder holds both
@@ -57,7 +61,8 @@ def note_link(store: Store, out: Path) -> None:
 def follow_store_pointer(out: Path, url: str) -> str:
     """Return where an OUT's store lies now, given the `url` in the OUT's pointer file.
 
-    If the OUT was copied or moved together with its store, the result is the store's new place.
+    If the OUT was copied or moved together with its store, the result is the store's new place. Otherwise it
+    is `url`.
     """
     if is_remote(url):
         return url

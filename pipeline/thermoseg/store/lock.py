@@ -22,7 +22,10 @@ SECONDS_BETWEEN_TRIES = 0.01
 
 
 def writing(objects: Objects) -> AbstractContextManager[Callable[[], None]]:
-    """Hold the store's lock. Yields a function that raises if the lock has been lost."""
+    """Return a context manager that holds the store's lock, and raises at once if another writer has it.
+
+    The context manager yields a function that raises if the lock has been lost.
+    """
     return BucketLease(objects).held() if is_remote(objects.url) else _lock_folder(objects.url)
 
 

@@ -32,7 +32,7 @@ def is_remote(url: str) -> bool:
 
 
 def backend(url: str, patient: bool = True, uploading: bool = False) -> ObjectStore:
-    """The obstore client for a URL, which is made once and then reused.
+    """The obstore client for a URL, which is made once and then reused. obstore is the library for buckets.
 
     A `patient` client keeps retrying through an outage. A client for `uploading` allows for slow, large puts.
     """
@@ -109,7 +109,7 @@ class Objects:
                 objects.put(path, content, use_multipart=False)
 
     def children(self) -> list[str]:
-        """The names of the files and folders directly inside, even those that a crash left incomplete."""
+        """The sorted names of the files and folders directly in `url`, even any that a crash left."""
         with self.trying_to("list") as objects:
             files, folders = children_of(objects, self.url)
             return sorted([*folders, *(item["path"] for item in files)])

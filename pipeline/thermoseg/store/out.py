@@ -60,8 +60,8 @@ def open_store(where: str | os.PathLike[str]) -> Store:
 def check_claim(out: Path, url: str | None) -> Store:
     """Return the store that a run into `out` would write to, changing nothing.
 
-    `url` is the store's place, if the job names one. Raises if the OUT or the store's place holds files that
-    are not thermoseg's.
+    `url` is the store's place, if the job names one. Raises if the OUT belongs to another store, or if the
+    OUT or the store's place holds files that are not thermoseg's.
     """
     names = _names_in(out)
     store = Store(url or store_url(out))
@@ -86,10 +86,11 @@ def check_claim(out: Path, url: str | None) -> Store:
 
 @contextmanager
 def claim(out: Path, url: str | None, shared: bool) -> Iterator[tuple[Store, Callable[[], None]]]:
-    """Make an OUT and its store if they are missing, and hold the store's lock.
+    """Make an OUT and its store if they are missing, tie the two together, and hold the store's lock.
 
     `url` is the store's place, if the job names one. Yields the store, and a function that raises if the lock
-    has been lost. If `shared`, the user's group may change what is written.
+    has been lost. If `shared`, the user's group may change what is written. Raises as `check_claim` does, and
+    if another writer holds the lock.
     """
     store = check_claim(out, url)
     with sharing(shared):

@@ -77,7 +77,10 @@ def read_shards(store: Store, record: DatasetRecord) -> list[Shard]:
 
 
 def read_catalogue(store: Store, shard: Shard) -> pd.DataFrame:
-    """A shard's table with a row for each frame, ordered by path, and with the run's split."""
+    """A shard's table with a row for each frame, ordered by path.
+
+    If the run split the frames, the columns of `SPLIT` hold that split, in place of the dataset's own.
+    """
     table = read_table(store, shard.catalogue)
     if shard.split:
         table = table.assign(**read_table(store, shard.split))

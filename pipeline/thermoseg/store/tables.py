@@ -78,7 +78,10 @@ def read_table(
 
 
 def copy_with_table(store: Store, original: str, table: pd.DataFrame) -> str:
-    """Store a copy of a group with another main table, and return the name of the copy."""
+    """Store a copy of the group `original` with `table` as its main table, and return the new group.
+
+    The group's attributes and its other tables, such as a catalogue's refused files, are copied unchanged.
+    """
     attributes = store.attributes(original)
     if format1.is_column_table(attributes):  # such a group holds nothing but the table
         return write_table(store, kind_of(original), table)
