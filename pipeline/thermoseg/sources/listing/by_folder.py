@@ -46,7 +46,8 @@ def plan_pages_by_folder(
     """Return listing pages that each hold whole folders, or no pages if that is not possible.
 
     It is not possible in an archive, if one folder is huge, or if a manifest, a train or test list, or the
-    setting `masks` relates files in different folders.
+    setting `masks` relates files in different folders. A dataset that would be one page gives none either.
+    The local folders in `skip` are left out, and `map_` runs the tasks that visit the folders.
     """
     if layout.manifest or layout.train_list or layout.test_list or layout.masks:
         return []

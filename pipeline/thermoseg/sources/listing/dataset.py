@@ -44,7 +44,7 @@ def list_dataset(
 
 
 def list_page(location: Location, layout: Layout, entries: Entries, context: PageContext) -> Listing:
-    """List some of a dataset's files, as `list_dataset` would have listed them."""
+    """List `entries`, the files of one listing page, as `list_dataset` would have listed them."""
     sorter = FileSorter(location, layout, entries, context)
     sorter.sort_files()
     sorter.keep_own_files()
@@ -54,7 +54,7 @@ def list_page(location: Location, layout: Layout, entries: Entries, context: Pag
 def match_masks(
     location: Location, frame_paths: Sequence[str], entries: Entries | None = None
 ) -> pd.DataFrame:
-    """Find each frame's mask in a separate folder of masks, among `entries` or else among all its files.
+    """Find each frame's mask in `location`, a separate folder of masks. `entries` limits the files to search.
 
     The table has a row for each frame, with the columns `mask` (empty if none), `mask_size` and `mask_stamp`.
     """

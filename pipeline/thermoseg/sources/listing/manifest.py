@@ -1,4 +1,7 @@
-"""Manifests and train or test lists, as spreadsheets and people write them."""
+"""Reading manifests, which are CSV files that describe a dataset's frames, and train or test lists.
+
+Both come from spreadsheets and from people, so many spellings of headings, values and paths are accepted.
+"""
 
 import csv
 import io
@@ -33,7 +36,10 @@ _ALLOWED_WORDS = {
 
 
 def column_name(heading: str) -> str:
-    """The listing's column for a manifest's heading or a pattern's group."""
+    """Return the listing's column for a manifest's heading, or for the name of a group in `pattern`.
+
+    `Subject ID` gives `subject`. A heading without a meaning of its own is a tag: `Pose` gives `tag_pose`.
+    """
     heading = heading.lower()
     return _COLUMN_BY_HEADING.get(heading, f"tag_{heading}")
 
@@ -57,11 +63,18 @@ class PathResolver:
         self._paths, self._root = paths, root.replace("\\", "/")
 
     def tidy(self, written: str) -> str:
-        """Return a written path relative to the dataset, with forward slashes and without ./ or ../ steps."""
+        """Return a written path with forward slashes, and without the dataset's own path or needless steps.
+
+        For example, ./ada/../bob/1.png gives bob/1.png. A path outside the dataset stays outside.
+        """
         return posixpath.normpath(written.replace("\\", "/").removeprefix(f"{self._root}/"))
 
     def find(self, written: str, folder: str) -> str | None:
-        """Return the file at the written path, or else in another letter case, or else below `folder`."""
+        """Return the dataset's path of the file that somebody wrote as `written`.
+
+        The path is tried as it is, then in any letter case, and then below `folder`. The result is None if no
+        file fits, or if several do.
+        """
         if written in self._paths:
             return written
         if (path := self.tidy(written)) in self._paths:

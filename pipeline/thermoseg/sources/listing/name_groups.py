@@ -23,7 +23,10 @@ _ADDED_WORDS = re.compile(
 
 
 def make_name_grouper(passed_over: Collection[str] = ()) -> Callable[[str], str]:
-    """Return a function from a path to its name group. Folders in `passed_over` are ignored, like images/."""
+    """Return a function that gives a path's name group.
+
+    The function ignores the folders images/ and masks/, and any folder whose name is in `passed_over`.
+    """
     skipped = {names.fold(name) for name in passed_over}
 
     @lru_cache(maxsize=4096)
@@ -39,7 +42,10 @@ def make_name_grouper(passed_over: Collection[str] = ()) -> Callable[[str], str]
 
 
 def with_storable_names(stream: Iterable[Entries]) -> Iterator[Entries]:
-    """Pass entries on, replacing each name that is not UTF-8, since no table can hold such a name."""
+    """Yield the entries of `stream`, with every name made fit for a table, which can hold only UTF-8.
+
+    In a name that is not UTF-8, each bad byte becomes "?". That file's size and stamp become `NOT_UTF8`.
+    """
     for entries in stream:
         if UNDECODABLE.search("".join(entries)):
             for path in list(filter(UNDECODABLE.search, entries)):
@@ -51,7 +57,10 @@ def with_storable_names(stream: Iterable[Entries]) -> Iterator[Entries]:
 def index_files(
     database: sqlite3.Connection, stream: Iterable[Entries], name_group: Callable[[str], str]
 ) -> None:
-    """Make the table `files` (path, name_group, size, stamp) from entries `with_storable_names`."""
+    """Make the database's table `files`, with the columns path, name_group, size and stamp.
+
+    `stream` must have passed through `with_storable_names`.
+    """
     database.execute("CREATE TABLE files (path TEXT, name_group TEXT, size INTEGER, stamp TEXT)")
     for entries in stream:
         rows = [(path, name_group(path), size, stamp) for path, (size, stamp) in entries.items()]

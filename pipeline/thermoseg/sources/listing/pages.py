@@ -1,4 +1,4 @@
-"""The unit in which a dataset is listed, so that no process needs to hold all names of a large dataset."""
+"""Listing pages, the parts in which a large dataset is listed so that no process holds all its names."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
@@ -17,7 +17,7 @@ Map = Callable[[Callable[..., Any], list[tuple[Any, ...]]], list[Any]]
 
 
 def map_in_this_process(function: Callable[..., Any], calls: list[tuple[Any, ...]]) -> list[Any]:
-    """Make each call of a function in this process, where otherwise the workers would."""
+    """A `Map` that uses no workers: it calls the function here with each tuple, and returns the values."""
     return list(starmap(function, calls))
 
 

@@ -74,7 +74,10 @@ def split_off_faulty(entries: Entries) -> tuple[Entries, list[tuple[str, str]]]:
 
 
 def _voc_lists(entries: Entries) -> dict[str, str]:
-    """Return the paths of a Pascal VOC export's train and test lists. Without a test list, `val` serves."""
+    """Return the paths of a Pascal VOC export's lists of frames, under the keys "train" and "test".
+
+    Without a test list, the list `val` serves. The result is empty unless there is exactly one of each.
+    """
     found = names.paths_by_key(
         (match[1].lower(), path)
         for path, (size, _) in entries.items()
@@ -85,8 +88,9 @@ def _voc_lists(entries: Entries) -> dict[str, str]:
 
 
 class FileSorter:
-    """The state of one listing, which each step changes: the `frames` and `masks` so far, and the other
-    files.
+    """Sorts the files of a dataset, or of one listing page, into `frames`, `masks`, `ignored` and `missing`.
+
+    Each step is a method that changes those attributes. `sort_files` takes the main steps in order.
     """
 
     def __init__(
@@ -134,7 +138,7 @@ class FileSorter:
             self.ignored = pair_labelme_files(self.frames, self.ignored, self.layout.exclude)
 
     def keep_own_files(self) -> None:
-        """Drop the files that belong to other pages, and look up the sizes and stamps of the others."""
+        """Drop the files that other pages list, and look up the sizes and stamps of the rest."""
         owns = self.context.owns
         self.frames = {path: row for path, row in self.frames.items() if owns(path)}
         self.masks = {path: inner for path, inner in self.masks.items() if owns(path)}
@@ -152,7 +156,11 @@ class FileSorter:
             self.ignored.append((path, reason))
 
     def _set_masks_aside(self) -> None:
-        """Move the files in folders of masks from `candidates` to `masks`, or else to `ignored`."""
+        """Move the files in folders of masks from `candidates` to `masks`.
+
+        A file goes to `ignored` instead if masks are not read from its format, or if the setting `masks`
+        names another folder.
+        """
         prefix = ""
         if folder := self.layout.masks:
             prefix = f"{self.resolver.tidy(folder)}/"
@@ -289,7 +297,11 @@ class FileSorter:
             row.setdefault("split", split)
 
     def refuse_manifest_below_top(self) -> None:
-        """Stop if the dataset's path is one folder above its manifest, since the subjects would be wrong."""
+        """Raise a UsageError if no manifest is in use, but a sub-folder holds one and nearly all the frames.
+
+        The user then meant that sub-folder as the dataset, and the subjects would be wrong without its
+        manifest.
+        """
         if self.manifest:
             return
         excluded = names.matcher(self.layout.exclude)
@@ -303,7 +315,11 @@ class FileSorter:
                 raise UsageError(f"{self.location}: {path} is not at the top; give {folder} as the dataset")
 
     def apply_split_lists(self) -> None:
-        """Set each frame's split by the train and test lists. If both exist, ignore frames in neither."""
+        """Set each frame's side by the train and test lists.
+
+        With one list, the frames that it does not name get the other side. With both, frames in neither list
+        are ignored. Entries that name no frame are added to `missing`.
+        """
         lists = {split: without_secrets(name or "") for split, name in self.lists.items()}
         members: dict[str, set[str]] = {}
         for split, name in lists.items():

@@ -1,8 +1,8 @@
-"""Divide a dataset into listing pages where folders cannot: with a manifest, a flat folder or an archive.
+"""Divide a dataset into listing pages of sorted paths, where pages of whole folders are not possible.
 
-One task streams all names, and the manifest's lines, through a database on its disk. For each page of the
-sorted paths, that task puts a table of the page's files and lines on a `TableShelf`. Other tasks then take
-the tables from the shelf and list the pages.
+That is so with a manifest, a huge folder or an archive. One task streams all names, and the manifest's lines,
+through a database on its disk. For each page, that task puts a table of the page's files and lines on a
+`TableShelf`. Other tasks then take the tables from the shelf and list the pages.
 """
 
 import json
@@ -53,8 +53,8 @@ def plan_streamed_pages(
 ) -> list[ListingPage]:
     """Return listing pages of sorted paths, or no pages if the dataset can only be listed whole.
 
-    A dataset with train and test lists is listed whole. So is one whose settings are wrong, since the error's
-    message needs all files.
+    Each page's table of files is put on `shelf`. A dataset with a train or test list is listed whole. So is
+    one whose settings seem wrong, since the error's message needs all files.
     """
     if layout.train_list or layout.test_list:
         return []
@@ -105,9 +105,10 @@ def _list_shelved_page(
 
 
 def _noting_file_kinds(stream: Iterable[Entries], file_kinds: set[str]) -> Iterator[Entries]:
-    """Yield the entries of `stream` unchanged, and add each folder and suffix to `file_kinds`.
+    """Yield the entries of `stream` unchanged, and note in `file_kinds` which folder has which suffixes.
 
-    They are added as one path, such as ada/*.png.
+    Each pair of a folder and a suffix is added as one path, such as ada/*.png. Only the suffixes of frames
+    count.
     """
     for entries in stream:
         readable = (path for path, (size, _) in entries.items() if size >= 0)
@@ -145,7 +146,10 @@ def _has_masks_beside(database: sqlite3.Connection) -> bool:
 def _index_manifest(
     database: sqlite3.Connection, location: Location, manifest: str, name_group: Callable[[str], str]
 ) -> ManifestHeader:
-    """Fill the table `lines` with the manifest's lines, and the name groups of each line's image and mask."""
+    """Fill the database's table `lines` from the manifest, and return the manifest's header.
+
+    A row has a line's number, the name groups of the line's image and mask, and the line's cells as JSON.
+    """
     tidy = PathResolver((), location.url).tidy
     namesakes = database.execute("SELECT path FROM files WHERE name_group = ?", [name_group(tidy(manifest))])
     path = PathResolver({path for (path,) in namesakes}, location.url).find(manifest, "") or manifest
