@@ -9,10 +9,11 @@ from thermoseg.sources.formats.registry import MASK_SUFFIXES
 def pair_labelme_files(
     frames: Mapping[str, dict[str, str]], ignored: list[tuple[str, str]], exclude: Sequence[str]
 ) -> list[tuple[str, str]]:
-    """Enter each picture's JSON file as its `mask`, unless it has one, and return the files still ignored.
+    """Give each frame without a mask the JSON file of the same name as its `mask`, if there is such a file.
 
-    `frames` holds the listing's rows by path, and is changed in place. `ignored` holds pairs of a path and a
-    reason, and `exclude` the dataset's globs.
+    `frames` holds the listing's rows by path, and is changed in place. The JSON files are sought in
+    `ignored`, which holds pairs of a path and a reason, unless a glob in `exclude` matches them. Returns
+    `ignored` without the files that were taken.
     """
     is_excluded = names.matcher(exclude)
     paths = sorted(path for path, _ in ignored if names.suffix(path) == "json" and not is_excluded(path))

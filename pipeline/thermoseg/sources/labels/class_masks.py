@@ -9,7 +9,11 @@ _MOST_EDGES = 8  # in a row, on average; noise frays the bands of a thermogram i
 
 
 def is_class_mask(pixels: Pixels) -> bool:
-    """Whether a picture is a few flat areas: of colours, of small class numbers, or of greys on black."""
+    """Whether a picture looks like a mask of several classes, because it consists of a few flat areas.
+
+    The areas may be colours, small class numbers, or greys on black. A plain black and white mask gives
+    False, since it is refused elsewhere with a message of its own.
+    """
     if pixels.dtype.kind not in "iu":
         return False
     pixels = np.atleast_3d(pixels)

@@ -59,7 +59,11 @@ class Annotation(LabelFileModel):
         return all(((across == 0) | (down == 0) | (across == down)).all() for across, down in edges)
 
     def fill(self, shape: tuple[int, int], is_traced: bool) -> Mask:
-        """Return the pixels that the object covers. A traced polygon also covers those on its line."""
+        """Return the pixels that the object covers, in a picture whose height and width are `shape`.
+
+        If `is_traced`, a polygon also covers the pixels on its line, and not only those whose centres lie
+        inside.
+        """
         if isinstance(self.segmentation, RunLengths):
             return self.segmentation.fill(shape)
         # COCO joins the polygons, but some tools list a hole as one more. The stated area tells which it is.
@@ -113,7 +117,8 @@ class CocoImage(CocoImageEntry):
         """Return each outline's role and pixels. Annotations have no order, so the faces come first.
 
         `roles` has each class's role, and `shape` is the picture's. If `is_draft`, an outline also covers the
-        pixels on its line.
+        pixels on its line. A face that has only a box raises UnreadableError. A picture without a face raises
+        NoLabelError, unless one outline covers all of it.
         """
         layers = []
         for annotation in self.annotations:

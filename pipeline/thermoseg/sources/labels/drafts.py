@@ -32,7 +32,7 @@ class DraftTag(NamedTuple):
 
 
 def find_tag(name: str) -> DraftTag | None:
-    """Return the last draft's tag in a file's name, or None if the name has no tag."""
+    """Return the parts of a draft's file name, or None if it has no tag. The last of several tags counts."""
     name = name.replace("\\", "/").rpartition("/")[2]
     found = list(_TAG.finditer(name))
     return DraftTag(name[: found[-1].start()], found[-1][1], found[-1][2]) if found else None
@@ -92,8 +92,8 @@ def _hash_corners(corners: list[tuple[str, DrawnPoint]]) -> str:
 def _trace_outlines(mask: Mask) -> list[tuple[str, list[DrawnPoint]]]:
     """Return a mask's polygons with their classes: the faces, then their holes, then islands in the holes.
 
-    Each polygon has few enough corners to drag by hand. A draft's polygon covers its own line, so a hole is
-    traced along the hole's pixels and not along the face's.
+    Each polygon has few enough corners to drag by hand. When a draft is read, each polygon also covers the
+    pixels on its line. So a hole's polygon runs through the hole's outer pixels, and not through the face's.
     """
     outlines, untraced, label = [], mask.astype(np.uint8), FACE
     while untraced.any():

@@ -1,4 +1,7 @@
-"""What labelme's and COCO's drawings share: which classes are face, and how overlapping shapes join."""
+"""What labelme's and COCO's drawings share: which classes are face, and how overlapping shapes join.
+
+A drawing is all that was drawn on one picture. Each of its shapes has a class, such as "face" or "glasses".
+"""
 
 import re
 from collections.abc import Collection, Sequence
@@ -36,8 +39,10 @@ def plain_class_name(name: str) -> str:
 def class_roles(classes: Collection[str], face_classes: Sequence[str] | None) -> dict[str, Role]:
     """Return the role of each class that has one: "face", "hole" or "void".
 
-    Other classes, such as a hand, are left out. A class is face if it is called so or is among
-    `face_classes`, and never for being the only one outlined.
+    A class is face if it is called so or is among `face_classes`, and never for being the only one outlined.
+    `HOLES` and `VOIDS` name the classes with the other two roles. Any other class, such as a hand, is left
+    out. If there are such classes and no face, an UnreadableError is raised, or a NoLabelError if
+    `face_classes` is set.
     """
     others = sorted({name for name in classes if plain_class_name(name) not in HOLES | VOIDS})
     named = {name.casefold() for name in face_classes or ()}

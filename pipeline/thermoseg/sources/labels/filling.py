@@ -49,7 +49,10 @@ def fill_circle(centre: DrawnPoint, radius: float, shape: FrameShape, is_traced:
 
 
 def _centres_inside(polygon: Sequence[DrawnPoint], shape: FrameShape) -> Mask:
-    """Return the pixels whose centres lie below an odd number of the polygon's edges."""
+    """Return the mask of the pixels whose centres lie inside a polygon.
+
+    A centre is inside if an odd number of the polygon's edges pass above it.
+    """
     height, width = shape
     corners = (np.array(polygon) * _FINER + 0.5).astype(np.int64)
     crossings = np.zeros((height + 1, width), np.uint8)

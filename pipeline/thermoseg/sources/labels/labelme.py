@@ -40,7 +40,10 @@ class LabelmeShape(LabelFileModel):
         return self.shape_type not in _WITHOUT_AREA and len(self.points) >= fewest
 
     def fill(self, shape: tuple[int, int], is_traced: bool) -> Mask:
-        """Return the pixels that the shape covers. A traced shape also covers those on its line."""
+        """Return the pixels that this shape covers, in a picture whose height and width are `shape`.
+
+        If `is_traced`, it also covers the pixels on its line, and not only those whose centres lie inside.
+        """
         if self.shape_type in (None, *_OUTLINES):
             return fill_polygon(self.points, shape, is_traced)
         if self.shape_type == "circle":
@@ -73,7 +76,10 @@ class Labelme(LabelFileModel):
         return {outline.label for outline in self.shapes if outline.has_area}
 
     def was_shown_upright(self, is_8_bit: bool) -> bool:
-        """Whether labelme turned the picture by its orientation tag: always, but for TIFFs over 8 bits."""
+        """Whether labelme turned the picture by its EXIF orientation before the user drew on it.
+
+        labelme does so for every picture except a TIFF of more than 8 bits.
+        """
         return is_8_bit or not self.name.lower().endswith((".tif", ".tiff"))
 
     def corners(self) -> list[tuple[str, DrawnPoint]]:

@@ -1,6 +1,7 @@
 """Read one frame's reference mask, from a picture of a mask or from a label, and fit the mask to the frame.
 
-Every label ends here, in `drawn_mask`, whether its file lay beside the frame or was found through the index.
+Every label becomes a mask in `drawn_mask`, whether its file lay beside the frame or `stages/labels` matched
+it to the frame.
 """
 
 from collections.abc import Mapping
@@ -40,8 +41,9 @@ def read_mask(
 ) -> NDArray[np.bool_]:
     """Return where the face is in a frame, from the frame's mask file: a picture, an array or a JSON label.
 
-    A mask with void pixels is a masked array that hides those pixels, with False beneath.
-    An UnreadableError gives the cause alone. A UsageError asks for a setting, and begins with `name`.
+    If some pixels are void, the result is a NumPy masked array in which those pixels are masked and False. A
+    bad file raises an UnreadableError, whose text does not name the file. A mask that needs a setting such as
+    `face_labels` raises a UsageError, whose text begins with the file's `name`.
     """
     if suffix(name) == "json":
         return drawn_mask(_only_drawing(file.read()), options, reading, frame)
@@ -82,7 +84,11 @@ def drawn_mask(
 
 
 def _only_drawing(content: bytes) -> Drawing:
-    """Return the one drawing in a JSON file that belongs to one frame, or raise why that is no label."""
+    """Return the one drawing in the JSON file of a single frame.
+
+    Raises UnreadableError if the file outlines several pictures, and NoLabelError if its drawing does not
+    count as a label, as with an uncorrected draft.
+    """
     drawing, *others = read_drawings(content)
     if others:
         raise UnreadableError(f"outlines {len(others) + 1} pictures, but is named like one frame; rename it")
@@ -92,7 +98,11 @@ def _only_drawing(content: bytes) -> Drawing:
 
 
 def _possible_orientations(options: MaskReading, frame: FrameGeometry) -> list[int]:
-    """Return the orientations that a mask may have: upright, or the one that the frame is stored in."""
+    """Return the EXIF orientations by which a mask may have to be turned to fit its frame.
+
+    A mask that was drawn on the upright frame needs no turn, and one drawn on the stored frame needs the
+    frame's orientation. Both are possible unless the setting `masks_drawn_on` says which.
+    """
     if options.masks_drawn_on is None:
         return [_NOT_TURNED, frame.orientation]
     return [_NOT_TURNED if options.masks_drawn_on == "upright" else frame.orientation]
@@ -106,7 +116,10 @@ def _uncropped_shape(shape: FrameShape, crop: Crop | None) -> FrameShape:
 def _fit_to_frame(
     face: Pixels, void: Pixels, orientations: list[int], crop: Crop | None, shape: FrameShape
 ) -> NDArray[np.bool_]:
-    """Turn and crop a mask as its frame was. Refuse a mask that two orientations would make different."""
+    """Turn and crop `face` as its frame was, and return it as a masked array if `void` has any pixels.
+
+    If there are two possible `orientations` and they give different masks, an UnreadableError is raised.
+    """
 
     def fit(picture: Pixels, orientation: int) -> Pixels:
         view = upright(picture, orientation)
@@ -125,7 +138,10 @@ def _fit_to_frame(
 def _fitting_orientations(
     mask: Pixels, orientations: list[int], crop: Crop | None, shape: FrameShape
 ) -> list[int]:
-    """Return the orientations that give a mask the frame's size, before or after the crop."""
+    """Return those of the `orientations` that give a mask the frame's size, before or after the crop.
+
+    If none does, an UnreadableError is raised.
+    """
     height, width = shape
     whole = _uncropped_shape(shape, crop)
     fitting = [way for way in set(orientations) if upright(mask, way).shape[:2] in (whole, (height, width))]

@@ -107,7 +107,8 @@ def picture_places(drawing: Labelme | CocoImage, file: str) -> list[str]:
 def _coco_places(file: str, written: str) -> list[str]:
     """Return the paths at which the picture that a COCO `file` calls `written` may lie.
 
-    Exports put their pictures beside the file or beside annotations/, and may sort the pictures by subset.
+    Exports put their pictures beside the file, or beside its folder annotations/. They may also use a folder
+    that is named after the file, such as train/ for instances_train.json.
     """
     home = re.sub(r"(?i)(?:^|/)annotations$", "", posixpath.dirname(file))
     subset = _without_suffix(posixpath.basename(file)).removeprefix("instances_")
@@ -143,9 +144,10 @@ def _without_suffix(path: str) -> str:
 
 
 def _words_key(stem: str) -> str:
-    """Return a key of a path's folder and the words and numbers in its name, whatever separates them.
+    """Return the `?` key of a path without a suffix: `?ada/walk-2` for `ada/walk (2)`.
 
-    Uploads turn spaces, dots and brackets into other separators.
+    The key has the folder, and only the words and numbers of the name. Labelling tools change spaces, dots
+    and brackets in the names of uploaded pictures.
     """
     folder, name = posixpath.split(stem)
     return f"?{folder}/" + "-".join(re.findall(r"[^\W\d_]+|\d+", name))

@@ -84,7 +84,11 @@ def _colour_of(label: int | str) -> list[int]:
 
 
 def _face_pixels(pixels: Pixels, colours: Pixels | None, lossy: bool, wanted: PixelLabels | None) -> Pixels:
-    """Return where a picture has one of the `wanted` labels, or else its only label that is not black."""
+    """Return a mask of the pixels that have one of the `wanted` labels.
+
+    Without `wanted`, the face is the one label that is not black. A UsageError then asks for `face_labels` if
+    several labels are not black, or if the face seems to be black. The arguments are as for `face_and_void`.
+    """
     if colours is not None and _is_inverting(colours) and not any(isinstance(w, str) for w in wanted or ()):
         colours = None
     if colours is not None and not _means_indices(pixels, colours, wanted):
@@ -211,7 +215,10 @@ def _merge_shades(values: Pixels, rows: Pixels, lossy: bool) -> tuple[Pixels, Pi
 
 
 def _find_wanted_labels(labels: Pixels, wanted: PixelLabels, slack: float) -> Pixels:
-    """Return for each of a picture's labels whether it lies within `slack` of a wanted label."""
+    """Return for each of a picture's labels whether it lies within `slack` of a wanted label.
+
+    If none does and `face_labels` seems to be mistaken, an error says how to correct that setting.
+    """
     colours = np.array([_colour_of(label) for label in wanted])
     are_wanted: Pixels = np.abs(labels[:, None] - colours).max(axis=2).min(axis=1) <= slack
     if not are_wanted.any():

@@ -58,7 +58,10 @@ def why_unused(drawing: Drawing) -> str:
 def draw_face_and_void(
     drawing: Drawing, face_classes: Sequence[str] | None, shape: tuple[int, int]
 ) -> tuple[Mask, Mask]:
-    """Return a drawing's face and void as masks, of the size that the drawing states, or else of `shape`."""
+    """Return two masks of a drawing, the face and the void.
+
+    They have the size that the drawing states, or else `shape`. `face_classes` is the user's setting.
+    """
     shape = drawing.height or shape[0], drawing.width or shape[1]
     check_size(*shape)
     with errors_as_unreadable():
