@@ -74,7 +74,10 @@ class Account:
         return {"root_certificate": self._authorities} if self._authorities else {}
 
     def _region_of(self, bucket: str) -> str:
-        """Ask the server for a bucket's region, as obstore does not. Even a refusal names the region."""
+        """Ask the server for a bucket's region, which obstore does not find out. Return "" if that fails.
+
+        The server names the region even when it refuses the request.
+        """
         if bucket not in self._regions:
             try:
                 answer = self._hasty_client.head_bucket(Bucket=bucket)

@@ -1,4 +1,8 @@
-"""Listing a bucket. obstore gives up at a key such as `Icon\\r` or `a//b.png`, and botocore then goes on."""
+"""Listing a bucket, even one with odd keys. A key is here an object's path, and not a hash.
+
+The library obstore gives up at a key such as `Icon\\r` or `a//b.png`. On S3, botocore then finishes the
+listing.
+"""
 
 import errno
 import re
@@ -57,9 +61,11 @@ def children_of(store: ObjectStore, url: str, folder: str = "") -> tuple[list[Ob
 def _list_with_botocore(
     url: str, folder: str, delimiter: str, error: InvalidPathError, is_top: bool = True
 ) -> Iterator[tuple[list[ObjectInfo], list[str]]]:
-    """List objects and folders as obstore would have, had it not raised `error`. Only S3 can do this.
+    """Yield pairs of objects and folders' paths, for a listing at which obstore raised `error`.
 
+    With the `delimiter` "/", only what lies directly in `folder` is listed, and with "" all objects below it.
     An empty `folder` is the top if `is_top`, and otherwise a folder without a name, as in `top//a.png`.
+    Outside S3 an OSError is raised, which asks the user to rename the key.
     """
     if not is_s3(url):
         raise OSError(errno.EINVAL, f"{cause_of(error)}; rename it")

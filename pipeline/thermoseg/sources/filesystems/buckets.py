@@ -1,4 +1,7 @@
-"""Connections to object stores by URL, which wait for a slow link and give up on a silent one."""
+"""Connections to buckets and web servers, through the library obstore.
+
+A request may be slow for as long as data keeps coming, but it ends if the server falls silent.
+"""
 
 import asyncio
 import errno
@@ -82,7 +85,8 @@ def _silence() -> int:
 def open_bucket(url: str, patient: bool = True, uploading: bool = False) -> ObjectStore:
     """Connect to the object store at a URL. Unless `patient`, a failing request is tried again only once.
 
-    A connection for `uploading` has no limit on silence, because obstore takes a slow upload for silence.
+    A request ends if the server sends nothing for some time, except on a connection for `uploading`. A server
+    sends nothing during an upload, so obstore would end every slow one.
     """
     if is_forked():
         raise OSError(errno.ENOTSUP, 'a forked process cannot do this: start processes by the method "spawn"')
@@ -112,9 +116,10 @@ def open_bucket(url: str, patient: bool = True, uploading: bool = False) -> Obje
 
 
 def upload(uploading: ObjectStore, watching: ObjectStore, path: str, content: bytes) -> None:
-    """Upload an object with no time limit, but give up if the server stops answering.
+    """Upload an object over a link that may be slow, but give up if the server stops answering.
 
-    `uploading` is a connection without a timeout. `watching` has one, and pings the server meanwhile.
+    `uploading` is a connection from `open_bucket` that waits up to `LONGEST_UPLOAD`. `watching` is an
+    ordinary connection, through which the server is asked for a sign of life meanwhile.
     """
 
     async def watched() -> None:

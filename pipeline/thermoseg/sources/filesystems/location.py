@@ -79,7 +79,7 @@ class Location:
 
     @property
     def name(self) -> str:
-        """The dataset's default name."""
+        """The dataset's default name: the last part of its path or URL, without .zip."""
         name = file_name(self.url) if is_link(self.url) else folder_and_name(str(self))[1]
         return re.sub(r"(?i)\.zip$", "", name) or "dataset"
 
@@ -95,7 +95,8 @@ class Location:
     def entries(self, skip: Sequence[str] = (), most: float = math.inf) -> Entries:
         """List the size and stamp of every file that is not hidden, by relative path.
 
-        The local folders in `skip` are left out. With more than `most` files, `TooManyFiles` is raised.
+        The local folders in `skip` are left out. With more than `most` files, `TooManyFiles` is raised. A
+        place that is empty or cannot be reached raises ThermosegError.
         """
         with self._reporting_unreachable():
             entries = self._tree().entries(skip, most)
@@ -124,12 +125,19 @@ class Location:
             return entries | LocalFolder(self.url).stamp_files(sorted(lacking))
 
     def dropped_folder(self) -> str:
-        """Return the name of an archive's top folder if all paths lack that folder, and otherwise ''."""
+        """Return the name of the folder that was removed from the start of every path in a zip archive.
+
+        That is `ada` for ada.zip, if all its members lie in ada/. The result is '' if there is no such
+        folder, or no archive.
+        """
         with self._reporting_unreachable():
             return tree.dropped_folder() if isinstance(tree := self._tree(), ZipArchive) else ""
 
     def top_folder(self, skip: Sequence[str]) -> Subfolder | None:
-        """Return the dataset's own folder, for `list_folder`. None if only a whole listing is possible."""
+        """Return the dataset's own folder, from which `list_folder` can go down. `skip` is as for `entries`.
+
+        The result is None for a place that cannot be listed folder by folder, such as an archive.
+        """
         tree = self._tree()
         return tree.top_folder(skip) if isinstance(tree, LocalFolder | Bucket) else None
 
@@ -158,7 +166,10 @@ class Location:
         return Location(folder).open(name)
 
     def _split_at_archive(self) -> tuple[str, str] | None:
-        """Return the URL of the zip archive that holds the dataset, and the path within the archive."""
+        """Return the URL of the zip archive that holds the dataset, and the dataset's folder in it.
+
+        The result is None if the dataset lies in no archive.
+        """
         if is_link(self.url):
             return (self.url, "") if ".zip" in (str(self)[-4:].lower(), self.url[-4:].lower()) else None
         for suffix in _ZIP_SUFFIX.finditer(self.url):

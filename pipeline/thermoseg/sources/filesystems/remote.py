@@ -68,7 +68,8 @@ class Bucket:
     def _objects_if_flat(self, folder: Subfolder, most: float) -> list[ObjectInfo] | None:
         """Return the objects in a bucket's folder, or None if the folder has sub-folders.
 
-        The listing is given up after `most` files, which `children_of` cannot do.
+        With more than `most` files, the listing stops and raises `TooManyFiles`. `children_of` cannot stop
+        early.
         """
         direct, seen = list[ObjectInfo](), 0
         for portion in objects_below(self._store, self._url, folder.prefix[:-1]):
@@ -166,7 +167,7 @@ class FsspecFolder:
 
 
 def remote_tree(url: str) -> ArchiveHolder:
-    """Return the files at a URL. The connection is reused until the credentials change."""
+    """Return an object that lists and opens the files at a URL. It is reused until the credentials change."""
     with as_os_errors():
         return _connect(url, bucket_settings(), os.getpid())
 

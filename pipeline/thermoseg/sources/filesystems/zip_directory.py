@@ -1,4 +1,7 @@
-"""The directory of a zip archive, kept on disk. `ZipFile` would hold 600 bytes a member in every worker."""
+"""The list of a zip archive's members, kept in a database on disk.
+
+Python's `ZipFile` would hold that list in memory, at 600 bytes a member in every worker.
+"""
 
 import io
 import os
@@ -23,7 +26,10 @@ _FIELDS = ("header_offset", "flag_bits", "compress_type", "compress_size", "file
 
 
 class ZipDirectory:
-    """The files in one zip archive, by their paths in the dataset. `file` is closed when this is freed."""
+    """The files in one zip archive, by their paths in the dataset.
+
+    The object keeps the archive's `file` open, and closes it when the object is garbage-collected.
+    """
 
     def __init__(self, file: BinaryIO, top_of: Callable[[str], str | None]) -> None:
         """`top_of` returns the folders to remove from a member's path, or None to leave the member out."""
@@ -43,9 +49,9 @@ class ZipDirectory:
         self._archive.fp = file
 
     def stream_entries(self) -> Iterator[dict[str, tuple[int, str]]]:
-        """List each member's size and checksum, `RECORDS` at a time.
+        """Yield the members' sizes and stamps by path, `RECORDS` members at a time.
 
-        If two members have the same path, the later one counts.
+        A stamp is the member's checksum. If two members have the same path, the later one counts.
         """
         query = """SELECT path, file_size, CRC, max(rowid) FROM members WHERE path > ?
             GROUP BY path ORDER BY path LIMIT ?"""
