@@ -10,7 +10,11 @@ _COMPARED_SIDE = 48
 
 
 def turned_to_match(values: Pixels, picture: Pixels | None) -> Pixels:
-    """Return the values after the quarter turns that best match the picture, if there is a picture."""
+    """Return a JPEG's embedded `values` after the quarter turns that best match the JPEG's own RGB `picture`.
+
+    Without a picture, the values stay as they are. If they need a turn and it is unclear which way, an
+    UnreadableError is raised.
+    """
     return values if picture is None else np.rot90(values, _quarter_turns(values, picture))
 
 

@@ -1,4 +1,7 @@
-"""A sensor's log in a NumPy or MATLAB file: many small frames in one 2-D array. The rules are as for text."""
+"""A sensor's log in a NumPy or MATLAB file: many small frames in one 2-D array.
+
+As in a log of text, the frames lie one below another, or one on each row after any counter or time.
+"""
 
 import math
 from collections.abc import Callable

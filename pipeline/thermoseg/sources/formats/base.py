@@ -52,7 +52,7 @@ class Decoded:
 
 
 def check_size(height: int, width: int, error: type[UnreadableError] = UnreadableError) -> None:
-    """Raise `error` if a frame of this size is above or below the limits."""
+    """Raise `error` if a frame would have more than `MAX_PIXELS` pixels, or a side below `SMALLEST_SIDE`."""
     if height * width > MAX_PIXELS:
         raise error(f"{width}x{height} pixels is above the limit of {MAX_PIXELS:,} pixels a frame")
     if min(height, width) < SMALLEST_SIDE:

@@ -41,7 +41,7 @@ def byte_order(record: bytes) -> str:
 
 
 def calibration_in(record: bytes) -> Calibration:
-    """Return the camera's constants in a CameraInfo record, under the names that flyr uses."""
+    """Return the camera's constants in a CameraInfo record, under the names that the library flyr uses."""
     if len(record) < _CALIBRATION_BYTES:
         raise UnreadableError("its calibration is damaged")
     calibration = {

@@ -31,7 +31,11 @@ _ABOUT_THE_MATRIX = re.compile(
 
 
 def find_unit(titles: list[str], row: str) -> str | None:
-    """Return the unit of temperature that a row's cells carry, or else that the titles give, or None."""
+    """Return "celsius", "fahrenheit" or "kelvin" if a text file names one such unit, and otherwise None.
+
+    The unit is sought in the cells of `row`, a line of numbers, and then in `titles`, the lines above the
+    numbers.
+    """
     about_the_matrix = [title for title in titles if _ABOUT_THE_MATRIX.search(title)]
     cells = [row] if re.search(r"[^-+0-9.,;\t ]", row) else []  # spares bare numbers the slow patterns
     for lines in (cells, about_the_matrix):
@@ -70,7 +74,7 @@ def is_row(line: str) -> bool:
 
 
 def counts_up(cells: list[str]) -> bool:
-    """Whether the cells read 1, 2, 3 or "Col 1", "Col 2", "Col 3"."""
+    """Whether the cells count up by one from any number, as 1, 2, 3 or "Col 0", "Col 1", "Col 2" do."""
     matches = (re.fullmatch(r"(\D*)(\d+)\D*", cell) for cell in cells)
     starts = (match and (match[1], int(match[2]) - place) for place, match in enumerate(matches))
     first = next(starts, None)

@@ -22,9 +22,11 @@ _MAX_CENTRAL_OVERLAY = 0.03  # of its middle, thin lines aside
 
 
 def to_levels(pixels: Pixels, palette: str | tuple[str, ...]) -> Pixels:
-    """Return a colour picture as one value for each pixel, with scale bars, logos and text painted over.
+    """Return a grey or false-colour picture as one value for each pixel.
 
-    `palette` is the dataset's setting. A picture that is neither grey nor in that palette is refused.
+    `palette` is the dataset's setting. An exactly grey picture keeps its values, unless the palette is
+    "ironblack". Any other gets levels from 0 to 255, with coloured scale bars, logos and text painted over
+    unless the palette is "grey". A picture that is neither grey nor in that palette raises NotThermalError.
     """
     first = pixels[..., 0]
     may_be_grey = palette != "ironblack"  # whose cold half is grey, and runs from white to black
@@ -99,7 +101,7 @@ def _to_eight_bits(rgb: Pixels) -> Pixels:
 
 
 def _vivid_pixels(rgb: Pixels) -> Pixels:
-    """Return the pixels that are clearly not grey: a part of `_coloured_pixels` that is quick to find."""
+    """Return a mask of the pixels that are clearly not grey. `_coloured_pixels` finds more, but is slower."""
     smooth = cv2.blur(cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb), (3, 3))
     _, red, blue = cv2.split(smooth)
     return np.asarray((cv2.min(red, blue) < 121) | (cv2.max(red, blue) > 135))
@@ -142,9 +144,10 @@ def _inpaint(levels: Pixels, foreign: Pixels) -> Pixels:
 
 
 def _squared_distances(colours: Pixels, others: Pixels) -> Pixels:
-    """Return the squared RGB distance of each colour to each other, with the axes (..., colour, other).
+    """Return the squared RGB distance from each of `colours` to each of `others`.
 
-    The one matrix product is exact, since every term is an integer below 2**24.
+    The result has the axes (..., colour, other). It comes from one matrix product, which is exact in float32
+    since every term is an integer below 2**24.
     """
     near, far = (_with_length(side) for side in (colours, others))
     far[:, :3] *= -2
@@ -164,7 +167,10 @@ def _with_length(colours: Pixels) -> Pixels:
 
 
 def _commonest_colours(rgb: Pixels) -> tuple[Pixels, Pixels]:
-    """Return a picture's commonest colours, and weights that keep a plain background from dominating."""
+    """Return a picture's commonest colours as RGB rows, and a weight for each colour.
+
+    The weight is the square root of the colour's count, so that a plain background does not dominate.
+    """
     around = rgb.reshape(-1, 3).take(_sample_positions(*rgb.shape[:2]), axis=0)
     colours = around[4]
     channels = np.ascontiguousarray(colours.T)
@@ -196,7 +202,11 @@ def _local_contrast(rgb: Pixels) -> Pixels:
 
 
 def _best_table(rgb: Pixels, palette: str | tuple[str, ...]) -> Pixels | None:
-    """Return the version of a palette that best fits a picture's colours, or None if no version fits."""
+    """Return the table of a palette that best fits a picture's colours, or None if no table fits.
+
+    Two tables that run opposite ways may fit about equally well. The first is then taken, but for the palette
+    "auto" an UnreadableError asks the user to name the palette.
+    """
     colours, weights = _commonest_colours(rgb)
     tables = _likely_tables(palette, colours, weights)
     distances = _nearest_distances(tables, colours)
@@ -260,7 +270,10 @@ def _run_opposite_ways(tables: Pixels, colours: Pixels) -> bool:
 
 
 def _fades_into(foreign: Pixels, rgb: Pixels) -> bool:
-    """Whether the picture runs smoothly into colours that the palette lacks: a sign of a wrong palette."""
+    """Whether the picture runs smoothly into areas of `foreign` pixels, which suggests a wrong palette.
+
+    A logo or a text would have sharp edges.
+    """
     if _marked_share(foreign) <= 0.01:
         return False
     square = np.ones((3, 3), np.uint8)

@@ -98,7 +98,11 @@ def records_at(file: BinaryIO, start: int) -> dict[int, RecordExtent]:
 
 
 def _frame_starts(file: BinaryIO) -> list[int]:
-    """Return the byte at which each frame's FFF section begins."""
+    """Return the byte at which each frame's FFF section begins.
+
+    If a section is damaged, its start is repeated for each frame that the rest of the file has room for.
+    Reading any of those frames then reports the damage.
+    """
     size = file.seek(0, os.SEEK_END)
     starts: list[int] = []
     start = 0

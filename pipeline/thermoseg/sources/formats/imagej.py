@@ -31,7 +31,10 @@ _SIGNED = [-32768, 1]  # ImageJ has no signed type, and keeps such values under 
 
 
 def page_time(description: Description, page: int) -> float | None:
-    """Return a page's seconds since the first page, or None. ImageJ's `fps` only sets its animation."""
+    """Return a page's seconds since the first page, or None if the description gives no time between frames.
+
+    The description's `fps` is not used, since that is only the speed at which ImageJ plays the pages.
+    """
     interval = description.get("finterval")
     unit = _look_up(description.get("tunit", "sec"), _SECONDS_IN)
     if not unit or not isinstance(interval, int | float) or interval <= 0:
@@ -47,7 +50,10 @@ def temperature_unit(description: Description) -> str | None:
 
 
 def calibration_function(description: Description) -> Callable[[Pixels], Pixels] | None:
-    """Return the function from stored integers to the values that ImageJ shows, if the file has one."""
+    """Return the function from stored integers to the values that ImageJ shows, or None if the file has none.
+
+    A function that is no straight line or polynomial raises UnreadableError.
+    """
     if "cf" not in description:
         return None
     coefficients = [description[f"c{power}"] for power in range(5) if f"c{power}" in description]

@@ -78,7 +78,10 @@ def _preview(data: bytes) -> Pixels | None:
 
 
 def _application_segments(data: bytes) -> tuple[dict[int, list[bytes]], int]:
-    """Return the segments that hold EXIF and thermal data, by marker, and where the picture starts."""
+    """Return a JPEG's APP1 to APP3 segments by marker, and the byte at which its compressed picture starts.
+
+    Those segments hold the EXIF and the thermal data.
+    """
     segments: dict[int, list[bytes]] = {_APP1: [], _APP2: [], _APP3: []}
     start = 2
     while 0 <= (start := data.find(b"\xff", start)) < len(data) - 4:

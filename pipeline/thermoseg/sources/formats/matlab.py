@@ -1,4 +1,7 @@
-"""MATLAB files: one array of frames, a sensor's log, or numbered variables or cells of one frame each."""
+"""MATLAB files: one array of frames, numbered variables or cells of one frame each, or a sensor's log.
+
+A sensor's log is a 2-D array of many small frames, which lie one on each row or one below another.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -99,7 +102,11 @@ def _hdf5_arrays(file: BinaryIO) -> Iterator[_MatlabArray]:
 
 
 def _arrays_of_frames(found: Iterator[_MatlabArray], frame_shape: FrameShape | None) -> list[_MatlabArray]:
-    """Return the arrays that hold frames, in the order of the numbers in their names."""
+    """Return the arrays that hold frames, in the order of the numbers in their names.
+
+    The file is refused unless those are one array, or one series such as Frame1 and Frame2. Other arrays that
+    have only two values are taken for masks, and are passed over.
+    """
 
     def may_hold_frames(array: _MatlabArray) -> bool:
         is_log = frame_shape is not None and is_log_of(frame_shape, array.shape)

@@ -48,8 +48,8 @@ def parse_matrix(lines: list[Line], delimiter: str, frame_shape: FrameShape | No
 def refuse_cut_number(lines: list[Line]) -> None:
     """Refuse a matrix whose last number has fewer decimals than every other number in its last rows.
 
-    This is for a file that lacks a last line end. Sixteen rows of a writer that drops trailing zeros would
-    hold other short numbers too.
+    Call this for a file that lacks a final line end, and so may have been cut within that number. A program
+    that merely drops trailing zeros would have written other short numbers in those rows too.
     """
     cells = [cell for _, line in lines[-SMALLEST_SIDE:] for cell in line.split(";")[1:]]
     decimals = [len(cell.replace(",", ".").partition(".")[2]) for cell in cells if NUMBER.fullmatch(cell)]
@@ -58,7 +58,11 @@ def refuse_cut_number(lines: list[Line]) -> None:
 
 
 def _find_rows(lines: list[Line]) -> tuple[list[Line], list[Line]]:
-    """Return the matrix's rows, and the lines above those rows."""
+    """Return the matrix's rows, and the lines above those rows.
+
+    The rows may still include headings and row numbers. A file is refused if it has too few rows, rows of
+    unequal length, or several matrices.
+    """
     positions = list(
         islice((position for position, (_, line) in enumerate(lines) if is_row(line)), SMALLEST_SIDE)
     )
@@ -136,7 +140,11 @@ def _has_split_decimals(rows: list[Line], values: Pixels) -> bool:
 
 
 def _without_numbering(values: Pixels, titles: list[Line]) -> Pixels:
-    """Drop a first row or column of coordinates, which go in even steps. Refuse named columns."""
+    """Return a matrix without its first row or column, if that holds coordinates, which go in even steps.
+
+    `titles` are the lines above the matrix. The matrix is refused if the last of them gives its columns
+    names, or if its row numbers skip or start again.
+    """
 
     def is_even(line: Pixels) -> bool:
         steps = np.diff(line[1:])

@@ -1,4 +1,7 @@
-"""NumPy's .npy files: one frame, a stack with the frames on its first axis, or a sensor's log."""
+"""NumPy's .npy files: one frame, a stack with the frames on its first axis, or a sensor's log.
+
+A sensor's log is a 2-D array of many small frames, which lie one on each row or one below another.
+"""
 
 import math
 import os

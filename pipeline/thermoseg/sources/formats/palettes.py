@@ -1,4 +1,7 @@
-"""The palettes of false-colour thermograms, each as 256 RGB rows from cold to hot."""
+"""The palettes of false-colour thermograms.
+
+A table is one version of a palette: 256 RGB rows from cold to hot. One name may stand for several tables.
+"""
 
 from collections.abc import Sequence
 from functools import cache

@@ -71,7 +71,11 @@ def _read_pixels(image: ImageFile.ImageFile, file: BinaryIO) -> Pixels:
 
 
 def _read_netpbm(image: Image.Image, file: BinaryIO, codec: str, offset: int, layout: Any) -> Pixels:
-    """Return the values of a PGM or PPM file, unscaled. The other arguments are from Pillow's tile."""
+    """Return the values of a PGM or PPM file as they are stored, where Pillow would stretch them.
+
+    The last three arguments are from Pillow's `image.tile`: the decoder's name, the byte at which the pixels
+    start, and the decoder's arguments, which end in the file's value for white.
+    """
     white = layout[-1] if codec != "raw" else 65535 if image.mode == "I" else 255
     dtype = np.dtype(">u2" if white > 255 else "u1")
     shape = (image.height, image.width, 3) if image.mode == "RGB" else (image.height, image.width)

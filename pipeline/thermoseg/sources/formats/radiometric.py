@@ -34,7 +34,7 @@ def decode(segments: list[bytes], orientation: int, picture: Callable[[], Pixels
 
 
 def _join_segments(segments: list[bytes]) -> bytes:
-    """Return the FFF data that is spread over numbered JPEG segments. Refuse it if a segment is missing."""
+    """Return FLIR's embedded FFF file, joined from a JPEG's numbered segments. Raise if one is missing."""
     segments = sorted(segments, key=lambda segment: segment[6])
     numbers, last = [segment[6] for segment in segments], segments[0][7]
     is_unnumbered = not any(numbers) and len(segments) > last  # some programs write zeros: file order holds

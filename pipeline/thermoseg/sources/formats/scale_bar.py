@@ -16,7 +16,10 @@ _BORDER = 3  # pixels of outline and compression artefacts
 
 
 def scale_bars(levels: Pixels) -> Pixels:
-    """Return a mask of the narrow strips near an edge that run steadily through nearly all levels."""
+    """Return a mask of the colour scales in a picture whose colours have become `levels` from 0 to 255.
+
+    A scale is a narrow strip near an edge that runs steadily through nearly all levels.
+    """
     bars = np.zeros(levels.shape, bool)
     for picture, marks in ((levels, bars), (cv2.transpose(levels), bars.T)):
         margin = max(1, int(_MARGIN * picture.shape[1]))
@@ -63,9 +66,10 @@ def _whole_stretches(marked: Pixels, length: int) -> Pixels:
 
 
 def _is_drawn_ramp(strip: Pixels) -> bool:
-    """Whether a strip rises too evenly to be part of the scene, such as the edge of a neck or a shoulder.
+    """Whether an upright strip's levels change too evenly to be part of the scene, such as a neck's edge.
 
-    A bar is a straight ramp. Through a palette that only nearly fits it is bent, but still level across.
+    Down a colour scale, the levels change in proportion to the distance. If the palette only nearly fits the
+    picture, they change less evenly. That is accepted if each row of the strip still has one level.
     """
     line = strip[:, strip.shape[1] // 2]
     is_level_across = np.median(np.abs(np.diff(strip.astype(np.int16)))) == 0

@@ -31,7 +31,10 @@ def may_be_log(height: int, width: int) -> bool:
 
 
 def may_be_stacked(height: int, width: int) -> bool:
-    """Whether two or more frames of a common sensor, lying or standing, would make a table of this size."""
+    """Whether a table of this size could be several frames of a common sensor, one below another.
+
+    The frames may be in landscape or in portrait.
+    """
     return any(
         width == columns and height > rows and height % rows == 0
         for sides in _SENSOR_SIDES
@@ -86,9 +89,12 @@ def decode_log(lines: list[Line], delimiter: str, shape: FrameShape, facts: Fram
 
 
 def check_and_time_lines(beginnings: Mapping[int, Sequence[str]], shape: FrameShape) -> dict[int, float]:
-    """Refuse a log whose leading cells may be pixels, and return the seconds of each line that has a time.
+    """Check the cells that precede the pixels on a log's lines, and return the lines' times.
 
-    `beginnings` holds, by line number, the cells before a line's pixels and then the first pixel.
+    `beginnings` holds, by line number, the cells before a line's pixels and then the first pixel. The log is
+    refused if one of those leading cells may be a pixel, or if the first pixel is a time, since `shape` is
+    then wrong. The result has the seconds since the first timed line, by line number. It is empty if the log
+    has no times.
     """
     *columns, first_pixels = zip(*beginnings.values(), strict=True)
     if not all(map(_is_counter_or_time, columns)) or _parse_time(first_pixels[0]) is not None:
@@ -113,7 +119,11 @@ def _rows_of_values(lines: list[Line], width: int) -> list[Line]:
 
 
 def _stacked_frames(rows: list[Line], height: int) -> list[list[Line]]:
-    """Return each frame's rows. A gap or a title starts a new frame, so a lost row spoils no later frame."""
+    """Cut the rows of a log, whose frames lie one below another, into frames of `height` rows.
+
+    A gap in the line numbers, as from a blank line or a title, starts a new frame. So a lost row gives one
+    frame of the wrong height, and spoils no later frame.
+    """
     spacing = min(later[0] - earlier[0] for earlier, later in pairwise(rows))
     starts = [
         position for position in range(1, len(rows)) if rows[position][0] - rows[position - 1][0] > spacing

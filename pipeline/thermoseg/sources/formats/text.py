@@ -1,4 +1,7 @@
-"""Text files, which hold one matrix or a sensor's log."""
+"""Text files of numbers, which hold either one frame as a matrix, or a sensor's log.
+
+A sensor's log has many small frames, which lie one on each line or one below another.
+"""
 
 import json
 import os

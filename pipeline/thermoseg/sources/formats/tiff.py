@@ -98,7 +98,10 @@ def _has_inverting_table(page: Any) -> bool:
 
 
 def _palette_colours(page: Any) -> Pixels | None:
-    """Return the RGB colour of each stored value if the page is indexed, and else None."""
+    """Return the RGB colour of each stored value, or None if the page has no table of colours.
+
+    A page has one if it is indexed, or if it has ImageJ's inverting look-up table.
+    """
     if _has_inverting_table(page):
         return np.repeat(np.arange(255, -1, -1, dtype=np.uint8)[:, None], 3, axis=1)
     if page.photometric != PHOTOMETRIC.PALETTE or page.bitspersample > 8:

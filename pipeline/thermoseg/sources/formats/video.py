@@ -113,9 +113,11 @@ def _build_index(file: BinaryIO) -> _VideoIndex:
 
 
 def _seconds_by_decoding_times(stream: Any, packets: list[_Packet]) -> list[float] | None:
-    """Return each frame's seconds from the first, where the container has only decoding times, or None.
+    """Return each frame's seconds from the first, for a video that does not say when its frames are shown.
 
-    A frame is shown when it leaves the decoder, which holds back a fixed number of frames.
+    The times are worked out from when the packets are decoded. A frame is shown when it leaves the decoder,
+    which holds back a fixed number of frames. The result is None if the decoding times go backwards, or if
+    the video has neither those times nor a frame rate.
     """
     stamped = [(number, packet.decoding_time) for number, packet in enumerate(packets)]
     numbers, times = np.reshape([pair for pair in stamped if pair[1] is not None], (-1, 2)).T
@@ -177,7 +179,10 @@ def _read_frames(file: BinaryIO, index: _VideoIndex, wanted: Sequence[int]) -> I
 
 
 def _frames_from(container: Any, index: _VideoIndex, key: int) -> Iterator[tuple[int, Any]]:
-    """Yield frames with their numbers, beginning at the key frame with the number `key`, or before it."""
+    """Yield pairs of a frame's number and PyAV's decoded frame, from the key frame with the number `key` on.
+
+    A video whose index is not `timed` cannot be sought in, and is decoded from its first frame.
+    """
     stream = container.streams.video[0]
     if not index.timed:
         yield from enumerate(container.decode(stream))
