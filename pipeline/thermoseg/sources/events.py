@@ -1,4 +1,8 @@
-"""A study's events: one table for all recordings, or a BIDS file beside each."""
+"""Reading a study's events, which say when in a recording each condition, such as rest or stress, holds.
+
+They come from one table for all recordings, or from a file NAME_events.tsv beside each recording. That is
+called a BIDS file here, after the Brain Imaging Data Structure, which defines it.
+"""
 
 import csv
 import io
@@ -40,15 +44,15 @@ class EventFinder:
         self.bids_files = {recording_key(path): path for path in paths if path.lower().endswith(BIDS_ENDING)}
 
     def files_beside(self, recording: str) -> list[str]:
-        """The paths of the BIDS files whose names fit the recording's, the closest first."""
+        """The paths of the BIDS files whose names fit the recording's, with the best fit first."""
         keys = bids_files_for(recording) if self.bids_files else ()
         return [self.bids_files[key] for key in keys if key in self.bids_files]
 
     def find(self, recording: str, names_in_table: Sequence[str]) -> Schedule | None:
         """Return the events of the recording at a path, or None if neither the table nor a file has any.
 
-        `names_in_table` are the names that the user's table may give the recording. The first with rows
-        counts.
+        `names_in_table` are the names that the user's table may give the recording. The first of those names
+        that has rows in the table is used.
         """
         for key in (*map(recording_key, names_in_table), EVERY_RECORDING):
             if key in self._table:
@@ -80,10 +84,11 @@ def is_events_file(path: str) -> bool:
 
 
 def bids_files_for(recording: str) -> list[str]:
-    """Return the paths of the BIDS files that may hold a recording's events, the closest first.
+    """Return the paths of the BIDS files that may hold a recording's events, with the best fit first.
 
-    They are spelt as `recording_key` spells them. BIDS replaces the last part of a name:
-    sub-01_task-a_events.tsv is for sub-01_task-a_thermal.tif.
+    The paths are spelt as `recording_key` spells them. The first is the recording's path with _events.tsv in
+    place of its suffix. A name that begins with sub- gives a second, in which the name's last part is
+    replaced too: sub-01_task-a_events.tsv is for sub-01_task-a_thermal.tif.
     """
     folder, name = posixpath.split(recording_key(recording))
     stem = name.rpartition(".")[0].rstrip("*_-")
@@ -92,9 +97,10 @@ def bids_files_for(recording: str) -> list[str]:
 
 
 def parse_events(content: bytes, name: str) -> Events:
-    """Parse a table of events, and return each recording's events.
+    """Parse a table of events, and return each recording's events by `recording_key`.
 
-    An event without a duration or a `trial_type` marks a moment, as BIDS allows, and is passed over.
+    A table without the column `recording` gives all its events under `EVERY_RECORDING`. A row is passed over
+    if it has no `trial_type`, or if its duration is 0 or n/a, as for a mere moment. `name` is for messages.
     """
     events: Events = {}
     spellings: dict[str, str] = {}

@@ -43,7 +43,7 @@ class FrameName(NamedTuple):
 
     @property
     def title(self) -> str:
-        """How a draft's name begins: `ada_walk_in_000007`."""
+        """The `stem` as a safe file name, which begins the name of a draft: `ada_walk_in_000007`."""
         return safe_title(self.stem)
 
     @property

@@ -53,7 +53,11 @@ class FrameFile:
             yield outcome
 
     def facts(self, index: int) -> FrameFacts:
-        """Return the time and calibration of a frame that could be read."""
+        """Return the time and calibration of a frame that could be read.
+
+        A frame whose values were inverted for `polarity = "black-hot"` has no calibration, since the file's
+        would not fit those values.
+        """
         with errors_as_unreadable():
             facts = self._decoded.facts(index)
         is_turned = self._reading.polarity == "black-hot" and not self._decoded.radiometric

@@ -7,14 +7,14 @@ from thermoseg.sources.options import Crop
 
 
 def upright(pixels: Pixels, orientation: int) -> Pixels:
-    """Return a view of a picture that is turned and mirrored as an EXIF orientation, 1 to 8, says."""
+    """Return a picture turned and mirrored as an EXIF orientation, 1 to 8, says. No pixel is copied."""
     if orientation > 4:
         pixels = pixels.swapaxes(0, 1)
     return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
 
 
 def cropped(pixels: Pixels, crop: Crop | None) -> Pixels:
-    """Return a view of a picture without the margins in `crop`. Refuse a crop that leaves too little."""
+    """Return a picture without the margins in `crop`, uncopied. Refuse a crop that leaves too little."""
     if crop is None:
         return pixels
     height, width = pixels.shape[:2]

@@ -88,7 +88,9 @@ def paths_by_key(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
 def pair_masks(frames: Sequence[str], masks: dict[str, str]) -> list[str]:
     """Return the path of each frame's mask, or '' where a frame has none.
 
-    `masks` maps each mask's path in the dataset to its path within the folder of masks.
+    `masks` maps each mask's path in the dataset to its path within the folder of masks. A mask is a frame's
+    if the two have the same `stem_key`, apart from a word such as `_mask`. If two masks fit a frame equally
+    well, a UsageError is raised.
     """
     if not masks:
         return [""] * len(frames)

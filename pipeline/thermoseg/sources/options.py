@@ -37,7 +37,10 @@ PixelCount = Annotated[int, Field(ge=0)]
 
 
 class Layout(Settings):
-    """The settings that say which files are frames and what their names mean. Paths are in the dataset."""
+    """The settings that say which files are frames and what their names mean.
+
+    Relative paths start at the dataset's folder.
+    """
 
     include: Globs = ()
     exclude: Globs = ()
@@ -74,7 +77,7 @@ class Crop(Settings):
 
 
 class FrameSize(Settings):
-    """The pixels of one frame, for files that do not say: sensors' logs and MATLAB's stacks."""
+    """The width and height of a frame, for files that do not give them, such as MATLAB's stacks."""
 
     width: int = Field(gt=0)
     height: int = Field(gt=0)

@@ -19,9 +19,10 @@ def seconds_of(
 ) -> float:
     """Return how many seconds into its recording a frame was taken, or NaN if nothing says.
 
-    The frame is `number` of the `count` frames in the file at `path`, and the file gives it `time`. In a
-    recording, the job's `fps` outranks that time. A still is timed by its tags, or else by `fps` and the one
-    number in its name.
+    The frame is `number` of the `count` frames in the file at `path`, and the file gives it `time`. In a file
+    of several frames, the job's `fps` outranks that time. A still is timed by its tags `seconds`, `minutes`
+    and `hours`. Without `seconds`, it is timed by `fps` and its tag `frame_number`, or else the one number in
+    its name.
     """
     if count > 1:
         return time if fps is None else number / fps

@@ -45,8 +45,9 @@ def scale_of(calibration: str, dtype: str, settings: Measuring) -> Scale:
 
 
 def _flir_scale(file_constants: Calibration, is_converted: bool, settings: Measuring) -> Scale:
-    """Return the scale of a FLIR frame, with the job's emissivity and reflected temperature if it has any.
+    """Return the `Scale` that converts a FLIR frame's values to degrees Celsius.
 
+    The job's emissivity and reflected temperature, if it has any, replace those among the `file_constants`.
     `is_converted` says that the frame holds degrees already, and not counts.
     """
     changes: dict[str, Any] = {}
