@@ -162,6 +162,23 @@ def test_a_label_overrides_a_mask_until_it_is_removed(tmp_path, run, labels, mon
     assert_same(run("evaluate"), run("evaluate", "plain"))
 
 
+def test_a_mask_that_cannot_be_opened_when_its_label_goes_is_read_by_the_next_run(
+    tmp_path, run, labels, monkeypatch
+):
+    def refuse(location, path):
+        raise ConnectionResetError
+
+    add_frames(tmp_path / "faces/images")
+    save(tmp_path / "faces/masks/ada/0.png", phantom(0, 0).mask)
+    own = areas(run())
+    write_json(labels / "0.json", labelme_json([box(1, 1, 10, 10)], "../faces/images/ada/0.png"))
+    assert areas(run(labels=str(labels))) == {"images/ada/0.png": 100}
+    with monkeypatch.context() as network_down:
+        network_down.setattr(relabelling, "size_and_stamp", refuse)
+        assert areas(run()) == {}
+    assert areas(run()) == own
+
+
 def test_a_draft_finds_its_frame_by_its_pixels(tmp_path, run, labels):
     add_frames(tmp_path / "faces", frames=1)
     run("segment")

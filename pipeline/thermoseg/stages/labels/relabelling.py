@@ -110,13 +110,17 @@ def _draw_labels(
 def _restore_own_masks(store: Store, dataset: Dataset, frames: list[Row], known: KnownMasks) -> bool:
     """Point the `frames` that have lost their labels at the dataset's own mask files again, or at no mask.
 
-    Returns False if a mask could not be read for a reason that may pass, such as a network fault.
+    Returns False if the next run should try again, as it should after a network fault.
     """
-    location, files = Location(dataset.path), []
+    location, files, were_all_opened = Location(dataset.path), [], True
     for frame in frames:
-        size, stamp = size_and_stamp(location, frame["mask"]) if frame["mask"] else (0, "")
-        files.append(frame | {"mask_size": size, "mask_stamp": stamp})
+        try:
+            size, stamp = size_and_stamp(location, frame["mask"]) if frame["mask"] else (0, "")
+            files.append(frame | {"mask_size": size, "mask_stamp": stamp})
+        except OSError:
+            files.append(frame | {"mask": ""})
+            were_all_opened = False
     masks = read_masks(store, location, dataset, files, known, rehash=False)
     for frame, mask in zip(frames, masks, strict=True):
         frame |= {name: mask.get(name, absent) for name, absent in (MASK_FILE | LABEL).items()}
-    return not any(mask.get("passing") for mask in masks)
+    return were_all_opened and not any(mask.get("passing") for mask in masks)
