@@ -8,6 +8,13 @@ from thermoseg.commands.pipeline import execute
 from thermoseg.commands.session import job_at
 from thermoseg.errors import UsageError
 from thermoseg.job.files import with_settings
+from thermoseg.report.answer import answer_in_a_line
+from thermoseg.report.history import history_table
+
+
+def best_in_history(results):
+    table = history_table([results.run])
+    return dict(zip(table.header, table.rows[0], strict=True)).get("best")
 
 
 def test_external_masks_are_scored_and_a_missing_one_counts_as_empty(study):
@@ -26,6 +33,23 @@ def test_external_masks_are_scored_and_a_missing_one_counts_as_empty(study):
     assert (row["missing"], row["scored"], row["failures"]) == (1, 6, 1)
     assert row["iou"] == pytest.approx(5 / 6)
     assert row["e1"] == pytest.approx(phantom(0, 1).mask.mean() / 6)
+
+
+def test_masks_for_the_test_frames_alone_can_be_best(study):
+    for subject in range(3):
+        for frame in (1, 3):
+            save(study.root / f"theirs/person{subject}/{frame}.png", phantom(subject, frame).mask)
+    results = study.run(methods={"theirs": {"masks": str(study.root / "theirs")}}, select=["cho", "theirs"])
+    assert (figures(results, "theirs")["missing"], figures(results, "theirs")["without_mask"]) == (6, 0)
+    assert answer_in_a_line(results.view(None)).startswith("theirs has the lowest error")
+    assert best_in_history(results) == "theirs"
+
+
+def test_a_method_without_masks_is_not_best_in_the_history(study):
+    save(study.root / "theirs/person0/0.png", phantom(0, 0).mask)  # of a training frame
+    results = study.run(methods={"theirs": {"masks": str(study.root / "theirs")}}, select=["theirs"])
+    assert figures(results, "theirs")["without_mask"] == 6
+    assert best_in_history(results) is None
 
 
 def test_editing_a_function_or_its_helper_invalidates_its_results(study):

@@ -5,6 +5,7 @@ from operator import itemgetter
 from typing import Any
 
 from thermoseg.report.health import attempt_outcome, gate_in_words, health_verdict
+from thermoseg.report.result_tables import share_with_a_mask
 from thermoseg.report.tables import Cell, Table
 from thermoseg.store.attempts import Attempt
 from thermoseg.store.runs import Run
@@ -51,7 +52,7 @@ def _dataset_cells(run: Run, name: str) -> dict[str, Cell]:
     figures = run.datasets[name].figures
     # A dataset whose subjects were all forgotten has no row, but its gates still fail the run.
     gates = [gate for gate in run.gates if gate["dataset"] == name or gate["dataset"] not in run.datasets]
-    errors = {method: row["e1"] for method, row in figures["methods"].items() if row["e1"] is not None}
+    errors = {method: row["e1"] for method, row in figures["methods"].items() if share_with_a_mask(row)}
     best = min(errors, key=errors.__getitem__, default=None)
     return {
         "run": run.number,

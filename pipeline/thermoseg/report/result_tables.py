@@ -75,11 +75,9 @@ def gates_table(gates: list[Figures]) -> Table:
 def share_with_a_mask(row: Figures) -> float:
     """The share of a method's test frames on which the mask is neither failed, missing nor wrongly empty.
 
-    `row` is the method's entry in a dataset's figures. The share is 0 if no frame was scored. It is exact
-    only if `row` counts such masks on test frames alone, as it does for the HTML report. A run's record
-    counts failed and missing masks on all frames, which can make the share too low.
+    `row` is the method's entry in a dataset's figures. The share is 0 if no frame was scored.
     """
-    gaps = sum(row.get(gap, 0) for gap in GAPS)
+    gaps = row.get("without_mask", sum(row.get(gap, 0) for gap in GAPS))  # runs before 0.3 lack the count
     return float(max(0, 1 - gaps / row["scored"])) if row["scored"] else 0.0
 
 

@@ -9,6 +9,7 @@ from thermoseg.measures import MEASURES
 from thermoseg.measures.intervals import FEWEST_SUBJECTS
 from thermoseg.measures.ranking import beats_chance, wins_and_rank
 from thermoseg.stages.context import Context
+from thermoseg.stages.evaluate.method_order import count_mask_gaps
 from thermoseg.stages.evaluate.recognise import ALL, SUBSETS, recognise
 from thermoseg.stages.evaluate.totals import TOTALS, Totals
 from thermoseg.stages.reduction import reduce_shards
@@ -147,6 +148,7 @@ def _method_figures(view: View, totals: Totals, method: str) -> dict[str, Any]:
         "reused": view.frames - record.computed - failed - missing,
         "failed": failed,
         "missing": missing,
+        "without_mask": sum(count_mask_gaps(totals, method).values()),
         "fitted_to": record.scored_fit or record.fitted_to,
         "training": _training_figures(totals, method),
         "sweep": record.sweep,
