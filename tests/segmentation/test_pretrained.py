@@ -53,10 +53,10 @@ def test_a_head_is_found_any_way_up_and_its_roll_is_told(angle):
 
 def test_the_outliner_turns_a_face_that_the_finder_has_upside_down(monkeypatch):
     frame, mask, _ = sitter()
-    window = segment(frame).faces[0].window
+    framing = segment(frame).faces[0].framing
     for quarters in (1, 2, 3):
-        wrong = window._replace(angle=window.angle + quarters * np.pi / 2)
-        monkeypatch.setattr(inference, "propose_windows", lambda *_, wrong=wrong: [(wrong, 1.0)])
+        wrong = framing._replace(angle=framing.angle + quarters * np.pi / 2)
+        monkeypatch.setattr(inference, "propose_framings", lambda *_, wrong=wrong: [(wrong, 1.0)])
         assert iou(segment(frame).mask, mask) > 0.9
 
 

@@ -7,7 +7,7 @@ import pytest
 from scipy.ndimage import map_coordinates
 
 from thermoseg.segmentation.pretrained.sessions import predict, shipped
-from thermoseg.segmentation.pretrained.views import CLOSE_UP, PLACE_UNIT, CloseUpWindow, Facts, pyramid
+from thermoseg.segmentation.pretrained.views import CLOSE_UP, PLACE_UNIT, Facts, Framing, pyramid
 from thermoseg.segmentation.standard_face import POINTS
 
 torch = pytest.importorskip("torch")
@@ -87,21 +87,19 @@ def test_a_decoy_that_fools_the_network_is_shown_again_and_no_other():
     assert pictures_after(5.0) > 0 == pictures_after(-9.0)
 
 
-def test_a_step_leads_to_the_window_that_it_was_worked_out_for():
+def test_a_step_leads_to_the_framing_that_it_was_worked_out_for():
     rng = np.random.default_rng(0)
     for start, end in rng.uniform((0, 0, 0.2, -3), (300, 200, 4, 3), (50, 2, 4)):
-        assert CloseUpWindow(*start).moved(
-            CloseUpWindow(*start).step_to(CloseUpWindow(*end))
-        ) == pytest.approx(tuple(end))
+        assert Framing(*start).moved(Framing(*start).step_to(Framing(*end))) == pytest.approx(tuple(end))
 
 
-def test_the_levels_of_a_sheet_never_overlap():
+def test_the_levels_of_a_mosaic_never_overlap():
     for shape in np.random.default_rng(0).integers(1, 400, (200, 2)):
-        sheet, levels = pyramid(np.zeros(shape, np.uint8))
+        mosaic, levels = pyramid(np.zeros(shape, np.uint8))
         for level in levels:
-            sheet[level.area] += 1
-        assert sheet.max() == 1
-        assert sheet.sum() == sum(level.rows * level.columns for level in levels)
+            mosaic[level.area] += 1
+        assert mosaic.max() == 1
+        assert mosaic.sum() == sum(level.rows * level.columns for level in levels)
 
 
 def test_orthogonalising_keeps_directions_and_levels_strengths():

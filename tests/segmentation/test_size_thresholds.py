@@ -38,12 +38,12 @@ def test_a_coarse_grid_and_thumbnail_still_show_the_person_beside_a_mug(monkeypa
     assert np.median(prepared.grey[face]) > 200
 
 
-def test_in_a_crowd_only_the_likeliest_windows_get_a_look(pair, monkeypatch):
+def test_in_a_crowd_only_the_likeliest_framings_get_a_look(pair, monkeypatch):
     finder = sessions.shipped()["finder"]
-    every = proposals.propose_windows(pair, finder, 0)
+    every = proposals.propose_framings(pair, finder, 0)
     monkeypatch.setattr(proposals, "MOST_LOOKS", 1)
     assert len(every) > 1
-    assert proposals.propose_windows(pair, finder, 0) == every[:1]
+    assert proposals.propose_framings(pair, finder, 0) == every[:1]
 
 
 def test_a_frame_shrunk_further_for_the_finder_gives_the_same_faces(pair, monkeypatch):

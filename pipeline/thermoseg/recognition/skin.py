@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thermoseg.segmentation.method import Frame, Mask
-from thermoseg.segmentation.pretrained.views import CloseUpWindow
+from thermoseg.segmentation.pretrained.views import Framing
 
 Landmark = tuple[float, float] | None  # x and y in the frame; None where hidden or unknown
 
@@ -45,13 +45,13 @@ def aligned_skin(frame: Frame, mask: Mask, points: Points) -> NDArray[np.uint8]:
     if not (area := moments["m00"]):
         return frame[:0, :0]
     x, y = points.nose_tip or (moments["m10"] / area, moments["m01"] / area)
-    window = CloseUpWindow(x, y, area**0.5 / SIZE, points.roll)
-    corners = cv2.transform(hull.astype(np.float64), cv2.invertAffineTransform(window.to_frame((1, 1))))
+    framing = Framing(x, y, area**0.5 / SIZE, points.roll)
+    corners = cv2.transform(hull.astype(np.float64), cv2.invertAffineTransform(framing.to_frame((1, 1))))
     across, down = np.minimum(np.abs(corners).max(axis=(0, 1)) + _RIM, _MOST_REACH).astype(int).tolist()
     shape = 2 * down + 1, 2 * across + 1
 
     # Padded, or the close-up would repeat a face that the frame's edge cuts off.
-    cover = window._replace(x=x + 1, y=y + 1).cut(np.pad(mask, 1) * np.uint8(255), shape)
+    cover = framing._replace(x=x + 1, y=y + 1).cut(np.pad(mask, 1) * np.uint8(255), shape)
     rim = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * _RIM + 1,) * 2)
     inside = cv2.erode(cover, rim) > 127
-    return np.asarray(np.maximum(window.cut(frame, shape), 1) * inside, np.uint8)
+    return np.asarray(np.maximum(framing.cut(frame, shape), 1) * inside, np.uint8)

@@ -14,7 +14,7 @@ from thermoseg.segmentation.method import Arrays, Frame, Mask, Method, Segmented
 from thermoseg.segmentation.pretrained import first_generation
 from thermoseg.segmentation.pretrained.faces import Face
 from thermoseg.segmentation.pretrained.inference import LEAST_ODDS, find_faces
-from thermoseg.segmentation.pretrained.proposals import propose_windows
+from thermoseg.segmentation.pretrained.proposals import propose_framings
 from thermoseg.segmentation.pretrained.sessions import shipped
 from thermoseg.segmentation.pretrained.views import CLOSE_UP
 from thermoseg.segmentation.standard_face import MAIN_REGIONS, atlas_with
@@ -47,17 +47,17 @@ def segment(frame: Frame, params: Settings, model: Arrays | None, steps: list[St
 
 
 def _steps(frame: Frame, networks: Arrays, faces: list[Face], mask: Mask) -> list[Step]:
-    windows = np.zeros(frame.shape, np.uint8)
+    framings = np.zeros(frame.shape, np.uint8)
     corners = np.array([(0, 0, 1), (CLOSE_UP[1], 0, 1), (CLOSE_UP[1], CLOSE_UP[0], 1), (0, CLOSE_UP[0], 1)])
-    for window, _ in propose_windows(frame, networks["finder"], LEAST_ODDS):
-        cv2.fillConvexPoly(windows, (corners @ window.to_frame().T).astype(np.int32), (1,))
-    steps = [Step("Where a face may be", frame, windows > 0)]
+    for framing, _ in propose_framings(frame, networks["finder"], LEAST_ODDS):
+        cv2.fillConvexPoly(framings, (corners @ framing.to_frame().T).astype(np.int32), (1,))
+    steps = [Step("Where a face may be", frame, framings > 0)]
     if faces:
         largest = faces[0]
         masks = atlas_with().masks_on(largest)
         regions = np.any([masks[name] for name in MAIN_REGIONS], axis=0)
         steps += [
-            Step("Close-up of the largest face", largest.window.cut(frame)),
+            Step("Close-up of the largest face", largest.framing.cut(frame)),
             Step("Forehead, nose, cheeks and eye corners", frame[largest.area], regions),
         ]
     return [*steps, Step("Face", frame, mask)]

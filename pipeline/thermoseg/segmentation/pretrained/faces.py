@@ -1,6 +1,6 @@
 """A face as the outliner network has seen it, and how its mask and points are mapped into the frame.
 
-A close-up is a small upright picture of one face, and its window says where it lies in the frame. A look is
+A close-up is a small upright picture of one face, and its framing says where it lies in the frame. A look is
 the network's answer for one close-up. It holds maps, which are pictures with a value for each place in the
 close-up. Each face is made of two looks.
 """
@@ -20,8 +20,8 @@ from thermoseg.segmentation.pretrained.views import (
     FACE_WIDTH,
     PLACE_UNIT,
     POSE_UNIT,
-    CloseUpWindow,
     Facts,
+    Framing,
     Picture,
     Shape,
 )
@@ -44,12 +44,12 @@ class Face:
     confidence: float
 
     @property
-    def window(self) -> CloseUpWindow:
-        return self.second.window
+    def framing(self) -> Framing:
+        return self.second.framing
 
     @property
     def width(self) -> float:
-        return self.window.scale * FACE_WIDTH
+        return self.framing.scale * FACE_WIDTH
 
     @property
     def box(self) -> tuple[int, int, int, int]:
@@ -59,12 +59,12 @@ class Face:
     @property
     def pose(self) -> tuple[float, float, float]:
         yaw, pitch = (POSE_UNIT * (self.first.facts + self.second.facts)[Facts.POSE] / 2).tolist()
-        roll = (self.first.better_window.angle + self.second.better_window.angle) / 2
+        roll = (self.first.better_framing.angle + self.second.better_framing.angle) / 2
         return yaw, pitch, remainder(degrees(roll), 360)
 
     @cached_property
     def points(self) -> dict[str, Point | None]:
-        to_frame = self.window.to_frame(zoom=0.5)
+        to_frame = self.framing.to_frame(zoom=0.5)
         peaks = [
             _peak(self._blend(*maps)) for maps in zip(self.first.points, self.second.points, strict=True)
         ]
@@ -82,36 +82,36 @@ class Face:
 
     def places(self, step: int = 1) -> Picture:
         first, second = (cv2.merge(list(look.places)) for look in (self.first, self.second))
-        return pasted(PLACE_UNIT * self._blend(first, second), self.window, self.area, step, outside=None)
+        return pasted(PLACE_UNIT * self._blend(first, second), self.framing, self.area, step, outside=None)
 
     def _blend(self, first: Picture, second: Picture) -> Picture:
-        return blended(reframed(first, self.first.window, self.window), second)
+        return blended(reframed(first, self.first.framing, self.framing), second)
 
 
 def blended(first: Picture, second: Picture) -> Picture:
     """Return the weighted mean of a map from a face's first look and the same map from its second.
 
-    Both maps must be in the same window.
+    Both maps must be in the same framing.
     """
     return cv2.addWeighted(first, FIRST_SHARE, second, 1 - FIRST_SHARE, 0)
 
 
-def mask_in_frame(logits: Picture, window: CloseUpWindow, shape: Shape) -> tuple[Area, Mask]:
+def mask_in_frame(logits: Picture, framing: Framing, shape: Shape) -> tuple[Area, Mask]:
     """Map a face's mask from a close-up to a frame of `shape`, and return its area and its mask there.
 
-    `logits` has the log-odds of face for each pixel of the close-up at `window`. The area is the frame's rows
-    and columns round the face.
+    `logits` has the log-odds of face for each pixel of the close-up at `framing`. The area is the frame's
+    rows and columns round the face.
     """
     x, y, width, height = cv2.boundingRect((logits > 0).view(np.uint8))
     corners = list(product((x - 1, x + width), (y - 1, y + height)))
     columns, rows = (
         [per_x * across + per_y * down + start for across, down in corners]
-        for per_x, per_y, start in window.to_frame().tolist()
+        for per_x, per_y, start in framing.to_frame().tolist()
     )
     area = _span(rows, shape[0]), _span(columns, shape[1])
     if any(part.start == part.stop for part in area):
         return area, np.zeros((0, 0), bool)
-    return area, pasted(logits, window, area) > 0
+    return area, pasted(logits, framing, area) > 0
 
 
 def _span(places: list[float], size: int) -> slice:
@@ -120,15 +120,15 @@ def _span(places: list[float], size: int) -> slice:
 
 
 def pasted(
-    plane: Picture, window: CloseUpWindow, area: Area, step: int = 1, outside: float | None = _SURELY_NOT
+    plane: Picture, framing: Framing, area: Area, step: int = 1, outside: float | None = _SURELY_NOT
 ) -> Picture:
-    """Resample `plane`, a map of the close-up at `window`, to every `step`th pixel of a frame's `area`.
+    """Resample `plane`, a map of the close-up at `framing`, to every `step`th pixel of a frame's `area`.
 
     The map may have any size. Beyond the close-up the result is `outside` or, if that is None, repeats the
     map's edge.
     """
     rows, columns = area
-    to_area = window.to_frame(zoom=len(plane) / CLOSE_UP[0])
+    to_area = framing.to_frame(zoom=len(plane) / CLOSE_UP[0])
     to_area[:, 2] -= columns.start, rows.start
     size = len(range(columns.start, columns.stop, step)), len(range(rows.start, rows.stop, step))
     border = cv2.BORDER_REPLICATE if outside is None else cv2.BORDER_CONSTANT

@@ -1,8 +1,8 @@
 """Finds the faces in a frame with two networks, the finder and the outliner.
 
-The finder proposes windows, which are the places in the frame where a face may be. The outliner gets a
-close-up, the small picture that a window cuts out. Its answer is called a look, and has a mask, the log-odds
-of a face, and a step to a window that fits better. Each face is made of two looks.
+The finder proposes framings, which are the places in the frame where a face may be. The outliner gets a
+close-up, the small picture that a framing cuts out. Its answer is called a look, and has a mask, the log-odds
+of a face, and a step to a framing that fits better. Each face is made of two looks.
 """
 
 from collections.abc import Iterable
@@ -18,15 +18,15 @@ from thermoseg.array_types import Bytes
 from thermoseg.segmentation.method import Arrays, Frame
 from thermoseg.segmentation.pretrained.faces import FIRST_SHARE, Face, blended, mask_in_frame
 from thermoseg.segmentation.pretrained.looks import Look, reframed
-from thermoseg.segmentation.pretrained.proposals import propose_windows
-from thermoseg.segmentation.pretrained.views import CloseUpWindow, Facts, Picture, Shape
+from thermoseg.segmentation.pretrained.proposals import propose_framings
+from thermoseg.segmentation.pretrained.views import Facts, Framing, Picture, Shape
 
-# The finder's log-odds that a window needs:
+# The finder's log-odds that a framing needs:
 FAINT_ODDS, LEAST_ODDS = -1.5, -0.3  # for a look, if it is the frame's likeliest and if it is not
 BELIEVED_ODDS = -0.5  # for tries at other sizes
 LIKELY_ODDS = 1.2  # for any further tries, if it is not the likeliest
 CROP_ODDS = 0.7  # in place of the finder's, for a frame that may be all face
-MISFIT_COST = 3.0  # as `propose_windows` explains
+MISFIT_COST = 3.0  # as `propose_framings` explains
 HEAD_REACH = 0.62  # from a face's middle, in its own widths
 # The log-odds of a real face are a weighted sum of the networks', which have met phantoms alone.
 FINDER_WEIGHT, OUTLINER_WEIGHT, PRIOR_ODDS = 1.2, 0.6, -3.6
@@ -41,13 +41,13 @@ TURNED_ODDS = -2.0  # of the outliner, that the face lies another way up, for a 
 def find_faces(frame: Frame, networks: Arrays) -> list[Face]:
     """Every face in the frame, the largest first. No two share a pixel."""
     faces: list[Face] = []
-    for rank, (window, odds) in enumerate(
-        propose_windows(frame, networks["finder"], FAINT_ODDS, MISFIT_COST)
+    for rank, (framing, odds) in enumerate(
+        propose_framings(frame, networks["finder"], FAINT_ODDS, MISFIT_COST)
     ):
-        if (rank and odds < LEAST_ODDS) or any(_lies_on_the_head(window, face) for face in faces):
+        if (rank and odds < LEAST_ODDS) or any(_lies_on_the_head(framing, face) for face in faces):
             continue
         outline = _outline_persistently if rank == 0 or odds > LIKELY_ODDS else _outline
-        if (face := outline(frame, window, odds, networks)) and face.odds > 0:
+        if (face := outline(frame, framing, odds, networks)) and face.odds > 0:
             faces.append(face)
     return distinct_faces(faces, frame.shape) or _face_that_fills(frame, networks)
 
@@ -60,14 +60,15 @@ def _face_that_fills(frame: Frame, networks: Arrays) -> list[Face]:
     rows, columns = frame.shape
     if not 0.5 * rows < columns < 1.4 * rows:
         return []
-    face = _outline(frame, CloseUpWindow.around(0, 0, columns, rows), CROP_ODDS, networks)
+    face = _outline(frame, Framing.around(0, 0, columns, rows), CROP_ODDS, networks)
     return [face] if face and face.odds > 0 else []
 
 
-def _lies_on_the_head(window: CloseUpWindow, face: Face) -> bool:
-    """Whether the window shows the face again, or an ear or an eye of the same head."""
+def _lies_on_the_head(framing: Framing, face: Face) -> bool:
+    """Whether the framing shows the face again, or an ear or an eye of the same head."""
     return (
-        window.scale < 2 * face.window.scale and dist(window[:2], face.window[:2]) < HEAD_REACH * face.width
+        framing.scale < 2 * face.framing.scale
+        and dist(framing[:2], face.framing[:2]) < HEAD_REACH * face.width
     )
 
 
@@ -90,52 +91,52 @@ def distinct_faces(candidates: Iterable[Face | None], shape: Shape) -> list[Face
 
 
 def _outline_persistently(
-    frame: Frame, window: CloseUpWindow, finder_odds: float, networks: Arrays
+    frame: Frame, framing: Framing, finder_odds: float, networks: Arrays
 ) -> Face | None:
-    """Return the face at `window` as `_outline` does, but try other windows if it is doubtful or absent.
+    """Return the face at `framing` as `_outline` does, but try other framings if it is doubtful or absent.
 
-    The window is turned upside down, since a face without a body looks much the same either way up. If the
+    The framing is turned upside down, since a face without a body looks much the same either way up. If the
     finder is fairly sure, other sizes are tried too, since a beard or a hat makes it misjudge the size. The
     first face that is beyond doubt is returned, or else the first try's result, which may be None.
     """
-    face = _outline(frame, window, finder_odds, networks)
+    face = _outline(frame, framing, finder_odds, networks)
     if face and face.odds > DOUBTFUL_ODDS:
         return face
-    tried = face.window if face else window
+    tried = face.framing if face else framing
     others = [tried._replace(angle=tried.angle + np.pi)]
     if finder_odds > BELIEVED_ODDS:
-        others += [window._replace(scale=window.scale * factor) for factor in (1.4, 0.7)]
-        others.append(window._replace(scale=window.scale / 2, angle=0))  # a bust may pass for a larger face
-    for other_window in others:
-        if (other := _outline(frame, other_window, finder_odds, networks)) and other.odds > DOUBTFUL_ODDS:
+        others += [framing._replace(scale=framing.scale * factor) for factor in (1.4, 0.7)]
+        others.append(framing._replace(scale=framing.scale / 2, angle=0))  # a bust may pass for a larger face
+    for other_framing in others:
+        if (other := _outline(frame, other_framing, finder_odds, networks)) and other.odds > DOUBTFUL_ODDS:
             return other
     return face
 
 
-def _outline(frame: Frame, window: CloseUpWindow, finder_odds: float, networks: Arrays) -> Face | None:
-    """Look twice into a window that the finder proposed, and return the face there, or None.
+def _outline(frame: Frame, framing: Framing, finder_odds: float, networks: Arrays) -> Face | None:
+    """Look twice into a framing that the finder proposed, and return the face there, or None.
 
     `finder_odds` are the finder's log-odds of a face, which count towards the result's `odds`. The caller
     must judge those. The second look is mirrored and better framed, so its errors differ from the first's.
     """
-    first = _settled_look(frame, window, finder_odds, networks["outliner"])
+    first = _settled_look(frame, framing, finder_odds, networks["outliner"])
     if first is None:
         return None
     outliner = networks.get("second_outliner", networks["outliner"])
-    second = Look.at(frame, first.better_window, outliner, mirrored=True)
+    second = Look.at(frame, first.better_framing, outliner, mirrored=True)
     odds = _odds_of_both(finder_odds, FIRST_SHARE * first.odds + (1 - FIRST_SHARE) * second.odds)
     if CLOSE_CALL_ODDS < odds < DOUBTFUL_ODDS:
-        odds = _odds_of_both(finder_odds, _steadied_odds(frame, second.better_window, networks["outliner"]))
+        odds = _odds_of_both(finder_odds, _steadied_odds(frame, second.better_framing, networks["outliner"]))
     return face_from(first, second, odds, frame.shape)
 
 
-def _steadied_odds(frame: Frame, window: CloseUpWindow, outliner: Bytes) -> float:
-    """The mean of the outliner's log-odds over windows that are a little larger, smaller and tilted.
+def _steadied_odds(frame: Frame, framing: Framing, outliner: Bytes) -> float:
+    """The mean of the outliner's log-odds over framings that are a little larger, smaller and tilted.
 
-    A real face keeps its odds in all of them. Something that passed for a face in one lucky window does not.
+    A real face keeps its odds in all of them. Something that passed for a face in one lucky framing does not.
     """
     looks = [
-        Look.at(frame, window.moved(np.array([0, 0, 0.7 * grow, 0.6 * turn])), outliner, grow != turn)
+        Look.at(frame, framing.moved(np.array([0, 0, 0.7 * grow, 0.6 * turn])), outliner, grow != turn)
         for grow, turn in product((1, -1), repeat=2)
     ]
     return fmean(look.odds for look in looks)
@@ -146,8 +147,8 @@ def face_from(first: Look, second: Look, odds: float, shape: Shape) -> Face | No
 
     `odds` are the log-odds that it is a face. Its confidence is that chance times the mask's expected IoU.
     """
-    logits = blended(reframed(first.face, first.window, second.window), second.face)
-    area, mask = mask_in_frame(logits, second.window, shape)
+    logits = blended(reframed(first.face, first.framing, second.framing), second.face)
+    area, mask = mask_in_frame(logits, second.framing, shape)
     confidence = float(chance(np.array(odds))) * expected_iou(chance(logits), logits > 0)
     return Face(first, second, area, mask, odds, confidence) if mask.any() else None
 
@@ -156,22 +157,22 @@ def _odds_of_both(finder_odds: float, outliner_odds: float) -> float:
     return FINDER_WEIGHT * finder_odds + OUTLINER_WEIGHT * outliner_odds + PRIOR_ODDS
 
 
-def _settled_look(frame: Frame, window: CloseUpWindow, finder_odds: float, outliner: Bytes) -> Look | None:
-    """Move and turn the window until it frames the face upright and fairly well, and return the last look.
+def _settled_look(frame: Frame, framing: Framing, finder_odds: float, outliner: Bytes) -> Look | None:
+    """Move and turn the framing until it frames the face upright and fairly well, and return the last look.
 
     It takes up to `MOST_STEPS` looks. The result is None if a look, with `finder_odds`, rules a face out.
     """
     for steps_left in reversed(range(MOST_STEPS)):
-        look = Look.at(frame, window, outliner)
+        look = Look.at(frame, framing, outliner)
         turned = look.facts[Facts.TURNED]
         if steps_left and turned.max() > max(look.odds, TURNED_ODDS):
-            window = window._replace(angle=window.angle + (1 + int(turned.argmax())) * np.pi / 2)
+            framing = framing._replace(angle=framing.angle + (1 + int(turned.argmax())) * np.pi / 2)
         elif _odds_of_both(finder_odds, look.odds) < HOPELESS_ODDS:
             return None
         elif np.abs(look.facts[Facts.STEP]).max() < SETTLED:
             break
         else:
-            window = look.better_window
+            framing = look.better_framing
     return look
 
 

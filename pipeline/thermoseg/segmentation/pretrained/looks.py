@@ -11,8 +11,8 @@ from thermoseg.segmentation.method import Frame
 from thermoseg.segmentation.pretrained.sessions import predict
 from thermoseg.segmentation.pretrained.views import (
     CLOSE_UP,
-    CloseUpWindow,
     Facts,
+    Framing,
     Picture,
     sample,
     standardise_close_up,
@@ -24,36 +24,36 @@ _MIRRORED_SIGNS = np.array([1, 1, 1, 1, -1, 1, 1, -1, -1, 1, 1, 1, 1], np.float3
 
 
 class Look(NamedTuple):
-    """What the outliner network says of the face in one close-up, which `window` cuts from a frame.
+    """What the outliner network says of the face in one close-up, which `framing` cuts from a frame.
 
     `face` is a map of the face's mask. `points` has a map for the nose and for each of two eye corners.
     `places` has two maps, of x and y on the standard face. `facts` holds the numbers that `Facts` lists.
     The network is `Outliner`, in `segmentation/training/networks.py`.
     """
 
-    window: CloseUpWindow
+    framing: Framing
     face: Picture
     points: Sequence[Picture]
     places: Sequence[Picture]
     facts: Picture
 
     @classmethod
-    def at(cls, frame: Frame, window: CloseUpWindow, outliner: Bytes, mirrored: bool = False) -> "Look":
-        """Run the `outliner` network on the close-up that `window` cuts from a frame.
+    def at(cls, frame: Frame, framing: Framing, outliner: Bytes, mirrored: bool = False) -> "Look":
+        """Run the `outliner` network on the close-up that `framing` cuts from a frame.
 
         With `mirrored`, the network sees a mirror image, and so makes other errors. Its answer is mirrored
         back.
         """
         (face,), points, places, facts = predict(
-            outliner, standardise_close_up(window.cut(frame, mirrored=mirrored))
+            outliner, standardise_close_up(framing.cut(frame, mirrored=mirrored))
         )
-        look = cls(window, face, tuple(points), tuple(places), facts.ravel())
+        look = cls(framing, face, tuple(points), tuple(places), facts.ravel())
         return look.unmirrored() if mirrored else look
 
     def unmirrored(self) -> "Look":
         nose, right, left, x, y = (plane[:, ::-1] for plane in (*self.points, *self.places))
         facts = self.facts[_MIRRORED_FACTS] * _MIRRORED_SIGNS
-        return Look(self.window, cv2.flip(self.face, 1), (nose, left, right), (-x, y), facts)
+        return Look(self.framing, cv2.flip(self.face, 1), (nose, left, right), (-x, y), facts)
 
     @property
     def odds(self) -> float:
@@ -61,12 +61,12 @@ class Look(NamedTuple):
         return float(self.facts[Facts.FACE])
 
     @property
-    def better_window(self) -> CloseUpWindow:
-        return self.window.moved(self.facts[Facts.STEP])
+    def better_framing(self) -> Framing:
+        return self.framing.moved(self.facts[Facts.STEP])
 
 
-def reframed(plane: Picture, old: CloseUpWindow, new: CloseUpWindow) -> Picture:
-    """Resample `plane`, a map of the close-up at the window `old`, to the close-up at the window `new`.
+def reframed(plane: Picture, old: Framing, new: Framing) -> Picture:
+    """Resample `plane`, a map of the close-up at the framing `old`, to the close-up at the framing `new`.
 
     The map may have any resolution, and the result has the same.
     """

@@ -14,7 +14,7 @@ from thermoseg.segmentation.pretrained.views import (
     FACE_WIDTH,
     STRIDE,
     USUAL_WIDTH,
-    CloseUpWindow,
+    Framing,
     pyramid,
 )
 
@@ -24,28 +24,28 @@ _SQUARE = np.ones((3, 3), np.uint8)
 
 
 class _Peak(NamedTuple):
-    window: CloseUpWindow
+    framing: Framing
     odds: float
     misfit: float  # the log of the factor by which the face is wider or narrower than usual on its level
 
 
-def propose_windows(
+def propose_framings(
     frame: Frame, finder: Bytes, least_odds: float, misfit_cost: float = 0.0
-) -> list[tuple[CloseUpWindow, float]]:
-    """Run the `finder` network, and return the windows that may hold a face, the likeliest first.
+) -> list[tuple[Framing, float]]:
+    """Run the `finder` network, and return the framings that may hold a face, the likeliest first.
 
-    A window gives a face's place, size and tilt. Each comes with its log-odds, which are at least
+    A framing gives a face's place, size and tilt. Each comes with its log-odds, which are at least
     `least_odds`. At most `MOST_LOOKS` are returned.
 
     The finder sees the frame at several sizes, and may report one face at two. The likelier report is kept,
     after `misfit_cost` times its misfit is taken off. The misfit says how far the face's width at that size
     is from the usual one, at which the finder judges widths best.
     """
-    kept: list[tuple[CloseUpWindow, float]] = []
+    kept: list[tuple[Framing, float]] = []
     peaks = sorted(_peaks(frame, finder, least_odds), key=lambda peak: misfit_cost * peak.misfit - peak.odds)
-    for window, odds, _ in peaks:
-        if not any(_same_face(window, other) for other, _ in kept):
-            kept.append((window, odds))
+    for framing, odds, _ in peaks:
+        if not any(_same_face(framing, other) for other, _ in kept):
+            kept.append((framing, odds))
             if len(kept) == MOST_LOOKS:
                 break
     return sorted(kept, key=lambda proposal: -proposal[1])
@@ -55,8 +55,8 @@ def _peaks(frame: Frame, finder: Bytes, least_odds: float) -> Iterator[_Peak]:
     fewest, most = FINDER_PIXELS
     zoom = min(math.sqrt(min(max(frame.size / 4, fewest), most) / frame.size), 1)
     size = [max(round(zoom * side), 1) for side in frame.shape[::-1]]
-    sheet, levels = pyramid(cv2.resize(frame, size, interpolation=cv2.INTER_AREA))
-    (cells,) = predict(finder, sheet)
+    mosaic, levels = pyramid(cv2.resize(frame, size, interpolation=cv2.INTER_AREA))
+    (cells,) = predict(finder, mosaic)
     for level in levels:
         answers = cells[:, *level.cells]
         odds = answers[0]
@@ -69,9 +69,9 @@ def _peaks(frame: Frame, finder: Bytes, least_odds: float) -> Iterator[_Peak]:
             x = (column + right + 0.5) * STRIDE * across - 0.5
             y = (row + below + 0.5) * STRIDE * down - 0.5
             scale = USUAL_WIDTH * math.exp(width) * down / FACE_WIDTH
-            yield _Peak(CloseUpWindow(x, y, scale, math.atan2(sine, cosine)), peak, abs(width))
+            yield _Peak(Framing(x, y, scale, math.atan2(sine, cosine)), peak, abs(width))
 
 
-def _same_face(one: CloseUpWindow, other: CloseUpWindow) -> bool:
+def _same_face(one: Framing, other: Framing) -> bool:
     smaller, larger = sorted((one.scale, other.scale))
     return larger < 2 * smaller and math.dist(one[:2], other[:2]) < 0.45 * FACE_WIDTH * smaller

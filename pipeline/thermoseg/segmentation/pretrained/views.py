@@ -1,8 +1,8 @@
 """The two views of a frame that the networks see, the same in training and in use.
 
-The finder network searches for faces on a sheet, one picture that holds the frame at several sizes, called
-levels. The outliner network masks one face in a close-up, a small upright picture of fixed size. A window, in
-this file, says where a close-up lies in the frame.
+The finder network searches for faces on a mosaic, one picture that holds the frame at several sizes, called
+levels. The outliner network masks one face in a close-up, a small upright picture of fixed size. A framing,
+in this file, says where a close-up lies in the frame.
 """
 
 import math
@@ -29,7 +29,7 @@ _SMALLEST_LEVEL = 10  # pixels on the shorter side, which a face may then more t
 _GAP = 8  # between levels
 
 
-class CloseUpWindow(NamedTuple):
+class Framing(NamedTuple):
     """Where a close-up lies in a frame."""
 
     x: float  # of its centre
@@ -38,7 +38,7 @@ class CloseUpWindow(NamedTuple):
     angle: float = 0.0  # clockwise, in radians
 
     @classmethod
-    def around(cls, left: float, top: float, width: float, height: float) -> "CloseUpWindow":
+    def around(cls, left: float, top: float, width: float, height: float) -> "Framing":
         """An upright close-up of a face with this bounding box."""
         scale = 1.28 * max(height / CLOSE_UP[0], width / CLOSE_UP[1])
         return cls(left + (width - 1) / 2, top + (height - 1) / 2, scale)
@@ -56,7 +56,7 @@ class CloseUpWindow(NamedTuple):
         )
 
     def cut(self, picture: Picture, shape: Shape = CLOSE_UP, mirrored: bool = False) -> Picture:
-        """Return this window's close-up of a picture, with `shape` pixels, and `mirrored` if asked.
+        """Return this framing's close-up of a picture, with `shape` pixels, and `mirrored` if asked.
 
         Pixels are averaged where the picture shrinks. Past the picture's edge, the edge is repeated.
         """
@@ -65,15 +65,15 @@ class CloseUpWindow(NamedTuple):
         view = sample(picture, self.to_frame(shape, zoom, mirrored), size)
         return view if zoom == 1 else cv2.resize(view, shape[::-1], interpolation=cv2.INTER_AREA)
 
-    def moved(self, step: Picture) -> "CloseUpWindow":
-        """The window after a `step` as the outliner gives it: x, y, scale and angle, in `STEP_UNITS`."""
+    def moved(self, step: Picture) -> "Framing":
+        """The framing after a `step` as the outliner gives it: x, y, scale and angle, in `STEP_UNITS`."""
         right, down, grow, turn = (step * STEP_UNITS).tolist()
         cos, sin = self.scale * math.cos(self.angle), self.scale * math.sin(self.angle)
         x, y = self.x + cos * right - sin * down, self.y + sin * right + cos * down
-        return CloseUpWindow(x, y, self.scale * math.exp(grow), self.angle + turn)
+        return Framing(x, y, self.scale * math.exp(grow), self.angle + turn)
 
-    def step_to(self, other: "CloseUpWindow") -> Picture:
-        """Return the step with which `moved` would turn this window into `other`."""
+    def step_to(self, other: "Framing") -> Picture:
+        """Return the step with which `moved` would turn this framing into `other`."""
         right, down = cv2.invertAffineTransform(self.to_frame((1, 1))) @ (other.x, other.y, 1)
         step = right, down, np.log(other.scale / self.scale), other.angle - self.angle
         return np.asarray(step / STEP_UNITS)
@@ -87,7 +87,7 @@ class Facts:
 
     FACE = 0  # the log-odds that an upright face lies in the middle
     SEEN = slice(1, 4)  # the log-odds that each point is seen
-    STEP = slice(4, 8)  # to a better window
+    STEP = slice(4, 8)  # to a better framing
     POSE = slice(8, 10)  # yaw and pitch
     TURNED = slice(10, 13)  # the log-odds of a face that is turned clockwise by one, two or three quarters
     COUNT = 13
@@ -103,7 +103,7 @@ def sample(picture: Picture, to_picture: Picture, size: Shape) -> Picture:
 
 
 class Level(NamedTuple):
-    """Where one size of a frame lies on the sheet, the picture that `pyramid` makes for the finder."""
+    """Where one size of a frame lies on the mosaic, the picture that `pyramid` makes for the finder."""
 
     top: int
     left: int
@@ -124,21 +124,21 @@ class Level(NamedTuple):
 def pyramid(picture: Picture) -> tuple[Picture, tuple[Level, ...]]:
     """Lay a picture out at its own size, a half, a quarter and so on, for one pass of the finder.
 
-    Returns the sheet that holds all sizes, standardised, and where each size lies on the sheet.
+    Returns the mosaic that holds all sizes, standardised, and where each size lies on the mosaic.
     """
     shape, levels = _lay_out(*picture.shape)
-    sheet = np.zeros(shape, np.float32)
+    mosaic = np.zeros(shape, np.float32)
     view = standardise(picture)
     for level in levels:
         if view.shape != (level.rows, level.columns):
             view = cv2.resize(view, (level.columns, level.rows), interpolation=cv2.INTER_AREA)
-        sheet[level.area] = view
-    return sheet, levels
+        mosaic[level.area] = view
+    return mosaic, levels
 
 
 @lru_cache(maxsize=64)
 def _lay_out(rows: int, columns: int) -> tuple[Shape, tuple[Level, ...]]:
-    """The shape of the sheet for a picture of this size, and the sheet's levels."""
+    """The shape of the mosaic for a picture of this size, and the mosaic's levels."""
     levels = [Level(0, 0, rows, columns)]
     wide = columns >= rows
     # The smaller levels line up along the first one's shorter side.

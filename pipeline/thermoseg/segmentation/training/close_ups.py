@@ -1,6 +1,6 @@
 """Endless examples from phantoms for the outliner, the network that masks one face.
 
-Each is a close-up, a small picture that a window cuts from a scene. It shows either an upright face or a
+Each is a close-up, a small picture that a framing cuts from a scene. It shows either an upright face or a
 decoy. A decoy is what the network must not take for an upright face, such as a hand or a face upside down.
 """
 
@@ -22,8 +22,8 @@ from thermoseg.segmentation.pretrained.views import (
     PLACE_UNIT,
     POSE_UNIT,
     STEP_UNITS,
-    CloseUpWindow,
     Facts,
+    Framing,
     Picture,
     sample,
     standardise_close_up,
@@ -37,14 +37,14 @@ _SIZE = CLOSE_UP[::-1]
 
 
 class _Sight(NamedTuple):
-    """What a decoy shows: a scene's heat and a window on it, before a camera's flaws are added."""
+    """What a decoy shows: a scene's heat and a framing on it, before a camera's flaws are added."""
 
     heat: Picture
-    window: CloseUpWindow
+    framing: Framing
     quarters: int = 0  # by which a face in it is turned, clockwise
     black_hot: bool = False
     skin: Picture | None = None  # of a face that is turned
-    roams: bool = False  # no face is near, so the window may wander to wherever it fools the network most
+    roams: bool = False  # no face is near, so the framing may wander to wherever it fools the network most
 
 
 class CloseUps:
@@ -85,28 +85,28 @@ class CloseUps:
         kind = rng.choice(["lookalike", "anything", "turned", "black-hot"], p=[0.55, 0.18, 0.23, 0.04])
         if kind in ("turned", "black-hot"):
             scene = next(self._portraits)
-            window = showings.window_on(scene.faces[showings.middle_face(scene)])
+            framing = showings.framing_on(scene.faces[showings.middle_face(scene)])
             if kind == "black-hot":
-                return _Sight(scene.heat, window, black_hot=True)
+                return _Sight(scene.heat, framing, black_hot=True)
             quarters = int(rng.choice([1, 2, 3], p=[0.28, 0.44, 0.28]))
-            window = window._replace(angle=window.angle - quarters * np.pi / 2)
-            return _Sight(scene.heat, window, quarters, skin=scene.owner > 0)
+            framing = framing._replace(angle=framing.angle - quarters * np.pi / 2)
+            return _Sight(scene.heat, framing, quarters, skin=scene.owner > 0)
         while True:
             scene = next(self._portraits if kind == "anything" and rng.random() < 0.4 else self._lookalikes)
             angle = rng.normal(0, 0.2) if rng.random() < 0.55 else rng.uniform(-np.pi, np.pi)
-            window = CloseUpWindow(PORTRAIT[1] / 2, PORTRAIT[0] / 2, log_uniform(rng, 0.6, 1.3), angle)
+            framing = Framing(PORTRAIT[1] / 2, PORTRAIT[0] / 2, log_uniform(rng, 0.6, 1.3), angle)
             if kind == "anything":  # also an ear, a neck or a cheek
                 y, x = rng.uniform(0.1, 0.9, 2) * PORTRAIT
-                window = CloseUpWindow(x, y, log_uniform(rng, 0.25, 1.2), angle)
-            faces = [showings.window_on(face) for face in scene.faces if not showings.is_absent(face)]
-            if not any(_overlaps(window, face) for face in faces):
-                return _Sight(scene.heat, window, roams=not faces)
+                framing = Framing(x, y, log_uniform(rng, 0.25, 1.2), angle)
+            faces = [showings.framing_on(face) for face in scene.faces if not showings.is_absent(face)]
+            if not any(_overlaps(framing, face) for face in faces):
+                return _Sight(scene.heat, framing, roams=not faces)
 
 
-def stray_window(
-    rng: Generator, true: CloseUpWindow, amount: float, widening: float = 1.0
+def stray_framing(
+    rng: Generator, true: Framing, amount: float, widening: float = 1.0
 ) -> tuple[Picture, Picture]:
-    """Move the window `true` at random and distort it a little, as if a face had been framed badly.
+    """Move the framing `true` at random and distort it a little, as if a face had been framed badly.
 
     Returns the affine map from the new close-up's pixels to the frame's, and the step that leads back to
     `true`, in `STEP_UNITS`. Half of the close-ups are mirrored. `amount` is the typical error in those units,
@@ -115,25 +115,27 @@ def stray_window(
     astray = amount * rng.standard_normal(4)
     if amount > 1:  # the finder may be far out in the angle
         astray[3] = rng.uniform(-1, 1) * np.pi / 4 / STEP_UNITS[3]
-    window = true.moved(astray)
+    framing = true.moved(astray)
     mirrored = rng.random() < 0.5
-    step = window.step_to(true) * ((-1, 1, 1, -1) if mirrored else 1)
-    to_frame, middle = window.to_frame(mirrored=mirrored), (np.array(_SIZE) - 1) / 2
+    step = framing.step_to(true) * ((-1, 1, 1, -1) if mirrored else 1)
+    to_frame, middle = framing.to_frame(mirrored=mirrored), (np.array(_SIZE) - 1) / 2
     linear = to_frame[:, :2] @ (np.diag([1 / widening, 1]) + rng.normal(0, [[0.04, 0.02], [0.02, 0.02]]))
-    return np.column_stack([linear, (window.x, window.y) - linear @ middle]), step
+    return np.column_stack([linear, (framing.x, framing.y) - linear @ middle]), step
 
 
 def _shifted(rng: Generator, sight: _Sight) -> _Sight:
-    return sight._replace(window=sight.window.moved(0.8 * rng.standard_normal(4))) if sight.roams else sight
+    return sight._replace(framing=sight.framing.moved(0.8 * rng.standard_normal(4))) if sight.roams else sight
 
 
 def _shows_its_sitter(scene: RenderedScene) -> bool:
     return not showings.is_absent(scene.faces[showings.middle_face(scene)])
 
 
-def _overlaps(window: CloseUpWindow, face: CloseUpWindow) -> bool:
-    near = np.hypot(window.x - face.x, window.y - face.y) < 0.7 * FACE_WIDTH * max(window.scale, face.scale)
-    return bool(near and 0.45 < window.scale / face.scale < 2.5)
+def _overlaps(framing: Framing, face: Framing) -> bool:
+    near = np.hypot(framing.x - face.x, framing.y - face.y) < 0.7 * FACE_WIDTH * max(
+        framing.scale, face.scale
+    )
+    return bool(near and 0.45 < framing.scale / face.scale < 2.5)
 
 
 def _close_up(rng: Generator, scene: RenderedScene) -> CloseUp:
@@ -144,7 +146,7 @@ def _close_up(rng: Generator, scene: RenderedScene) -> CloseUp:
     treatment = _draw_treatment(rng) if is_whole else "none"
     is_resized = treatment == "cropped" and rng.random() < 0.4  # crops are often resized to one shape
     widening = rng.uniform(0.95, 1.3) if is_resized else 1.0
-    to_scene, step = stray_window(rng, showings.window_on(face), amount, widening)
+    to_scene, step = stray_framing(rng, showings.framing_on(face), amount, widening)
     is_mirrored = np.linalg.det(to_scene[:, :2]) < 0
     side = -1 if is_mirrored else 1
     order = [0, 2, 1] if is_mirrored else [0, 1, 2]  # a mirror swaps the eyes
@@ -170,7 +172,7 @@ def _close_up(rng: Generator, scene: RenderedScene) -> CloseUp:
 
 
 def _decoy(rng: Generator, sight: _Sight) -> Decoy:
-    to_scene, _ = stray_window(rng, sight.window, 0.1 if sight.roams else 0.7)
+    to_scene, _ = stray_framing(rng, sight.framing, 0.1 if sight.roams else 0.7)
     heat = sample(sight.heat, to_scene, _SIZE)
     if sight.roams and rng.random() < 0.25:  # most false faces are far away
         heat = cv2.GaussianBlur(heat, (0, 0), rng.uniform(1.2, 2.5))

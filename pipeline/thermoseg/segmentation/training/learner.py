@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from thermoseg.segmentation.pretrained.views import Picture
-from thermoseg.segmentation.training.lessons import CloseUp, Decoy, Sheet, finder_loss, outliner_loss
+from thermoseg.segmentation.training.lessons import CloseUp, Decoy, Mosaic, finder_loss, outliner_loss
 from thermoseg.segmentation.training.muon import Muon
 from thermoseg.segmentation.training.networks import Finder, Network
 
@@ -38,7 +38,7 @@ class Learner:
         """Make each step faster, at the cost of a minute or two. It needs a C++ compiler."""
         self._loss = torch.compile(self._loss, dynamic=False)
 
-    def learn(self, examples: Sequence[CloseUp | Decoy] | Sequence[Sheet]) -> tuple[float, Picture]:
+    def learn(self, examples: Sequence[CloseUp | Decoy] | Sequence[Mosaic]) -> tuple[float, Picture]:
         """Take one training step on a batch, and return the loss and the network's log-odds of a face.
 
         The outliner gives one number for each example, and the finder gives a map for each.
@@ -71,7 +71,7 @@ class Learner:
         self._muon.momenta = state["muon"]
         self.done = state["done"]
 
-    def _stack(self, examples: Sequence[CloseUp | Decoy] | Sequence[Sheet]) -> dict[str, torch.Tensor]:
+    def _stack(self, examples: Sequence[CloseUp | Decoy] | Sequence[Mosaic]) -> dict[str, torch.Tensor]:
         """A tensor for each field, from those examples that have the field."""
         fields = defaultdict(list)
         for example in examples:

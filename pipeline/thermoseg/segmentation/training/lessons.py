@@ -1,6 +1,6 @@
 """What a network should answer for one picture, and how wrong an answer is.
 
-The finder network searches a sheet, which holds a frame at several sizes, and answers once for each cell of
+The finder network searches a mosaic, which holds a frame at several sizes, and answers once for each cell of
 4x4 pixels. The outliner network masks the face in a close-up, a small upright picture of one face.
 """
 
@@ -17,8 +17,8 @@ from thermoseg.segmentation.pretrained.views import (
     FINDABLE,
     STRIDE,
     USUAL_WIDTH,
-    CloseUpWindow,
     Facts,
+    Framing,
     Picture,
     pyramid,
 )
@@ -62,26 +62,26 @@ class Decoy(NamedTuple):
     facts: Picture
 
 
-class Sheet(NamedTuple):
+class Mosaic(NamedTuple):
     """An example for the finder."""
 
     picture: Picture
     wanted: Picture  # 1 in the cells that should report a face
     unwanted: Picture  # how much it matters that a cell reports none
-    near: Picture  # how much it matters that it gets `windows` right
-    windows: Picture
+    near: Picture  # how much it matters that it gets `framings` right
+    framings: Picture
 
 
-def sheet_of(picture: Picture, faces: list[CloseUpWindow], doubtful: list[CloseUpWindow]) -> Sheet:
+def mosaic_of(picture: Picture, faces: list[Framing], doubtful: list[Framing]) -> Mosaic:
     """Make an example for the finder: a picture's `pyramid`, with the answers for its `faces`.
 
     The finder is neither rewarded nor punished for reporting a `doubtful` face, or a face whose size is a
     little outside the range of a level of the pyramid.
     """
-    sheet, levels = pyramid(picture)
-    shape = sheet.shape[0] // STRIDE, sheet.shape[1] // STRIDE
+    mosaic, levels = pyramid(picture)
+    shape = mosaic.shape[0] // STRIDE, mosaic.shape[1] // STRIDE
     wanted, unwanted, near = np.zeros((3, *shape), np.float32)
-    windows = np.zeros((5, *shape), np.float32)
+    framings = np.zeros((5, *shape), np.float32)
     for level in levels:
         cells, zoom = level.cells, np.divide(level[2:], picture.shape)
         rows, columns = np.indices(wanted[cells].shape)
@@ -108,23 +108,23 @@ def sheet_of(picture: Picture, faces: list[CloseUpWindow], doubtful: list[CloseU
                 np.sin(face.angle),
                 np.cos(face.angle),
             )
-            for plane, answer in zip(windows, answers, strict=True):
+            for plane, answer in zip(framings, answers, strict=True):
                 np.copyto(plane[cells], answer, where=closest)
-    return Sheet(sheet, wanted, unwanted, near, windows)
+    return Mosaic(mosaic, wanted, unwanted, near, framings)
 
 
 def finder_loss(network: Finder, batch: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
-    """Return the finder's loss on a batch of `Sheet`s, and its log-odds of a face in each cell.
+    """Return the finder's loss on a batch of `Mosaic`s, and its log-odds of a face in each cell.
 
     One term is for missed and invented faces. It is a focal loss (Lin and others, 2017), since nearly every
     cell is empty. The other is for errors in the faces' places, widths and angles.
     """
     cells = network(batch["picture"])[0].float()
-    logits, windows = cells[:, 0], cells[:, 1:]
+    logits, framings = cells[:, 0], cells[:, 1:]
     chance = logits.sigmoid().detach()
     missed = batch["wanted"] * (1 - chance) * functional.softplus(-logits)
     invented = batch["unwanted"] * chance * functional.softplus(logits)
-    errors = functional.smooth_l1_loss(windows, batch["windows"], reduction="none", beta=0.1)
+    errors = functional.smooth_l1_loss(framings, batch["framings"], reduction="none", beta=0.1)
     errors = errors * errors.new_tensor([0.5, 0.5, 1.5, 0.8, 0.8])[:, None, None]
     placing = (errors.sum(1) * batch["near"]).sum() / (batch["near"].sum() + 1)
     return (missed + invented).sum() / (batch["wanted"].sum() + 1) + placing, logits.detach()

@@ -61,7 +61,7 @@ class _Rise(nn.Module):
 
 
 class Finder(nn.Module):
-    """The network that searches for faces on a sheet, a picture that holds a frame at several sizes.
+    """The network that searches for faces on a mosaic, a picture that holds a frame at several sizes.
 
     For each cell of 4x4 pixels it gives six numbers: the log-odds of a face, the face's offset in x and y,
     the log of its width against the usual one, and the sine and cosine of its angle.

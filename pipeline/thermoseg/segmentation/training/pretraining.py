@@ -14,9 +14,9 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from thermoseg.segmentation.training.close_ups import CloseUps
 from thermoseg.segmentation.training.learner import Learner
+from thermoseg.segmentation.training.mosaics import Mosaics
 from thermoseg.segmentation.training.networks import Finder, Network, Outliner
 from thermoseg.segmentation.training.onnx_files import from_onnx, to_onnx
-from thermoseg.segmentation.training.sheets import Sheets
 
 CHECKPOINT_STEPS = 1000
 ECHO_DELAY = 100  # each batch is learnt a second time, so many batches later: drawing a new one is slow
@@ -26,13 +26,13 @@ AVERAGE_EVERY, AVERAGE_KEEPS = 10, 0.96  # the weights that are saved are a runn
 
 class Course(NamedTuple):
     network: type[Network]
-    examples: Callable[[np.random.Generator], CloseUps | Sheets]
+    examples: Callable[[np.random.Generator], CloseUps | Mosaics]
     steps: int
     rate: float
 
 
 COURSES = {
-    "finder": Course(Finder, partial(Sheets, count=16), steps=47_000, rate=0.01),
+    "finder": Course(Finder, partial(Mosaics, count=16), steps=47_000, rate=0.01),
     "outliner": Course(Outliner, partial(CloseUps, faces=20, decoys=14), steps=48_000, rate=0.008),
 }
 
@@ -71,7 +71,7 @@ def pretrain(name: str, folder: Path, seed: int, steps: int, start: Path | None,
         print(f"{name}: step {learner.done} of {steps}, loss {loss:.4f}", flush=True)
 
 
-def _teach(learner: Learner, examples: CloseUps | Sheets, average: AveragedModel) -> Iterator[float]:
+def _teach(learner: Learner, examples: CloseUps | Mosaics, average: AveragedModel) -> Iterator[float]:
     """Train without end, and yield each step's loss. `average` is kept as a running mean of the weights.
 
     Each batch is learnt twice, the second time about `ECHO_DELAY` batches later.

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from thermoseg.phantoms.camera import RenderedScene, TrueFace
 from thermoseg.phantoms.surfaces import mottle
-from thermoseg.segmentation.pretrained.views import FACE_WIDTH, CloseUpWindow, Picture
+from thermoseg.segmentation.pretrained.views import FACE_WIDTH, Framing, Picture
 
 SHOWINGS = 16  # of each scene, in another crop and through another camera: drawing costs more than learning
 KEPT = 3000  # scenes to choose from
@@ -24,8 +24,8 @@ def revisited(rng: Generator, draw: Callable[[], RenderedScene]) -> Iterator[Ren
         yield from (kept[at] for at in rng.integers(len(kept), size=min(SHOWINGS - 1, len(kept) // 25)))
 
 
-def window_on(face: TrueFace) -> CloseUpWindow:
-    return CloseUpWindow(face.x, face.y, face.width / FACE_WIDTH, face.angle)
+def framing_on(face: TrueFace) -> Framing:
+    return Framing(face.x, face.y, face.width / FACE_WIDTH, face.angle)
 
 
 def middle_face(scene: RenderedScene) -> int:

@@ -14,7 +14,7 @@ from thermoseg.sampling import sample_by_count
 from thermoseg.segmentation.method import Arrays, Frame, Mask
 from thermoseg.segmentation.pretrained.inference import find_faces
 from thermoseg.segmentation.pretrained.sessions import shipped
-from thermoseg.segmentation.pretrained.views import CloseUpWindow
+from thermoseg.segmentation.pretrained.views import Framing
 
 MOST_EXAMPLES = 300
 MOST_FACES = 8  # of a frame
@@ -25,7 +25,7 @@ _ROWS = {  # the shape and type of what each frame gives
     "hashes": ((16,), np.uint8),
     "faces": ((2, *SURROUNDINGS), np.uint8),  # one of its faces, and that face's mask
     "scenes": (SCENE, np.uint8),
-    "windows": ((MOST_FACES, 4), np.float32),  # on each face in the scene, and then NaN
+    "windows": ((MOST_FACES, 4), np.float32),  # the framing of each face in the scene, and then NaN
     "mistakes": ((), np.uint8),  # faces that `pretrained` missed or invented
 }
 
@@ -72,29 +72,29 @@ def _lowest(examples: dict[bytes, Arrays]) -> Arrays:
 def _cut_down(frame: Frame, mask: Mask, choice: int) -> Arrays:
     faces, mistakes = _labelled_faces(frame, mask)
     rows, columns = frame.shape
-    scene = CloseUpWindow((columns - 1) / 2, (rows - 1) / 2, max(rows / SCENE[0], columns / SCENE[1]))
+    scene = Framing((columns - 1) / 2, (rows - 1) / 2, max(rows / SCENE[0], columns / SCENE[1]))
     to_scene = cv2.invertAffineTransform(scene.to_frame(SCENE))
-    windows = np.full((MOST_FACES, 4), np.nan)
-    for row, (window, _) in zip(windows, faces, strict=False):
-        row[:] = *to_scene @ (window.x, window.y, 1), window.scale / scene.scale, window.angle
+    framings = np.full((MOST_FACES, 4), np.nan)
+    for row, (framing, _) in zip(framings, faces, strict=False):
+        row[:] = *to_scene @ (framing.x, framing.y, 1), framing.scale / scene.scale, framing.angle
 
     pair = np.zeros((2, *SURROUNDINGS), np.uint8)
     if faces:
-        window, own = faces[choice % len(faces)]
-        window = window._replace(scale=window.scale / DETAIL)
-        pair[:] = [window.cut(picture, SURROUNDINGS) for picture in (frame, own * np.uint8(255))]
+        framing, own = faces[choice % len(faces)]
+        framing = framing._replace(scale=framing.scale / DETAIL)
+        pair[:] = [framing.cut(picture, SURROUNDINGS) for picture in (frame, own * np.uint8(255))]
     return {
         "faces": pair,
         "scenes": scene.cut(frame, SCENE),
-        "windows": windows,
+        "windows": framings,
         "mistakes": np.array(min(mistakes, 255)),
     }
 
 
-def _labelled_faces(frame: Frame, mask: Mask) -> tuple[list[tuple[CloseUpWindow, Mask]], int]:
+def _labelled_faces(frame: Frame, mask: Mask) -> tuple[list[tuple[Framing, Mask]], int]:
     """Split a reference mask into faces, and count the faces that `pretrained` missed or invented.
 
-    Return a list with each face's close-up window and mask, for up to `MOST_FACES` faces, and that count.
+    Return a list with each face's framing and mask, for up to `MOST_FACES` faces, and that count.
     """
     found = find_faces(frame, shipped())
     right = [face for face in found if mask[face.area][face.mask].mean() > 0.1]
@@ -102,17 +102,17 @@ def _labelled_faces(frame: Frame, mask: Mask) -> tuple[list[tuple[CloseUpWindow,
     for face in right:
         claimed[face.area] = True
     missed = [
-        CloseUpWindow.around(x, y, width, height)
+        Framing.around(x, y, width, height)
         for x, y, width, height in _boxes(mask)
         if not claimed[y : y + height, x : x + width].any()
     ]
-    windows = [face.window for face in right] + missed
+    framings = [face.framing for face in right] + missed
     rows, columns = np.nonzero(mask)
     owners = np.zeros(mask.shape, int)
-    if windows:
-        distances = [np.hypot(columns - window.x, rows - window.y) / window.scale for window in windows]
+    if framings:
+        distances = [np.hypot(columns - framing.x, rows - framing.y) / framing.scale for framing in framings]
         owners[rows, columns] = 1 + np.argmin(distances, axis=0)
-    faces = [(window, owners == number) for number, window in enumerate(windows[:MOST_FACES], start=1)]
+    faces = [(framing, owners == number) for number, framing in enumerate(framings[:MOST_FACES], start=1)]
     return faces, len(found) - len(right) + len(missed)
 
 

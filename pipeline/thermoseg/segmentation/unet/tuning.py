@@ -20,18 +20,18 @@ from thermoseg.segmentation.pretrained import GENERATION
 from thermoseg.segmentation.pretrained.sessions import shipped
 from thermoseg.segmentation.pretrained.views import (
     CLOSE_UP,
-    CloseUpWindow,
     Facts,
+    Framing,
     Picture,
     sample,
     standardise_close_up,
 )
-from thermoseg.segmentation.training.close_ups import CloseUps, stray_window
+from thermoseg.segmentation.training.close_ups import CloseUps, stray_framing
 from thermoseg.segmentation.training.learner import Learner
-from thermoseg.segmentation.training.lessons import CloseUp, Sheet, facts_of
+from thermoseg.segmentation.training.lessons import CloseUp, Mosaic, facts_of
+from thermoseg.segmentation.training.mosaics import Mosaics, shrunk_mosaic
 from thermoseg.segmentation.training.networks import Finder, Outliner
 from thermoseg.segmentation.training.onnx_files import from_onnx, to_onnx
-from thermoseg.segmentation.training.sheets import Sheets, shrunk_sheet
 from thermoseg.segmentation.training.showings import blotched
 from thermoseg.segmentation.unet.examples import DETAIL, SURROUNDINGS
 from thermoseg.segmentation.unet.params import UNet
@@ -55,7 +55,7 @@ def tune(summary: Arrays, params: UNet, progress: Progress) -> Arrays:
     if summary["mistakes"].any():  # else the finder has nothing to learn
         steps = max(1, round(FINDER_SHARE * params.steps))
         learners["finder"] = Learner(from_onnx(Finder, shipped()["finder"].tobytes()), steps, RATE)
-        lessons.append(_learn(learners["finder"], _own_sheets(seeds[2], summary), Sheets(seeds[2], DRAWN)))
+        lessons.append(_learn(learners["finder"], _own_mosaics(seeds[2], summary), Mosaics(seeds[2], DRAWN)))
 
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
@@ -81,7 +81,7 @@ def _take_turns(lessons: list[Iterator[int]], threads: int, progress: Progress) 
                 progress(done, total)
 
 
-def _learn(learner: Learner, own: Iterator[Any], phantoms: CloseUps | Sheets) -> Iterator[int]:
+def _learn(learner: Learner, own: Iterator[Any], phantoms: CloseUps | Mosaics) -> Iterator[int]:
     """Train on batches that mix the user's `own` examples with phantoms, in `ROUNDS` equal rounds.
 
     Each round's number is yielded as it ends, so that several networks can take turns.
@@ -93,27 +93,27 @@ def _learn(learner: Learner, own: Iterator[Any], phantoms: CloseUps | Sheets) ->
 
 
 def _own_close_ups(rng: Generator, faces: Picture) -> Iterator[CloseUp]:
-    middle = CloseUpWindow((SURROUNDINGS[1] - 1) / 2, (SURROUNDINGS[0] - 1) / 2, DETAIL)
+    middle = Framing((SURROUNDINGS[1] - 1) / 2, (SURROUNDINGS[0] - 1) / 2, DETAIL)
     counted = np.ones(CLOSE_UP)
     while True:
         facts = facts_of(is_face=1)
-        to_example, facts[Facts.STEP] = stray_window(rng, middle, 0.4)
+        to_example, facts[Facts.STEP] = stray_framing(rng, middle, 0.4)
         picture, face = (sample(each, to_example, CLOSE_UP[::-1]) for each in faces[rng.integers(len(faces))])
         yield CloseUp(standardise_close_up(_varied(rng, picture)), facts, face / 255, counted)
 
 
-def _own_sheets(rng: Generator, summary: Arrays) -> Iterator[Sheet]:
+def _own_mosaics(rng: Generator, summary: Arrays) -> Iterator[Mosaic]:
     while True:
         row = rng.integers(len(summary["scenes"]))
-        scene, windows = summary["scenes"][row], summary["windows"][row]
+        scene, framings = summary["scenes"][row], summary["windows"][row]
         zoom = np.exp(rng.normal(0, 0.15))
         shift = (1 - zoom) * np.array(scene.shape[::-1]) / 2 + rng.normal(0, 10, 2)
         view = sample(scene, np.column_stack([np.eye(2), -shift]) / zoom, scene.shape[::-1])
         faces = [
-            CloseUpWindow(zoom * x + shift[0], zoom * y + shift[1], zoom * scale, angle)
-            for x, y, scale, angle in windows[np.isfinite(windows[:, 0])]
+            Framing(zoom * x + shift[0], zoom * y + shift[1], zoom * scale, angle)
+            for x, y, scale, angle in framings[np.isfinite(framings[:, 0])]
         ]
-        yield shrunk_sheet(rng, _varied(rng, view), faces, [])
+        yield shrunk_mosaic(rng, _varied(rng, view), faces, [])
 
 
 def _varied(rng: Generator, picture: Picture) -> Picture:

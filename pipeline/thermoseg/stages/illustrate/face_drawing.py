@@ -48,8 +48,8 @@ def close_up(frame: Frame, side: int) -> NDArray[Any]:
     if not faces:
         return cv2.resize(picture, (side, side))
     _draw(picture, faces[0], points=False)
-    window = faces[0].window
-    return window._replace(scale=window.scale * CLOSE_UP[0] / side, angle=0).cut(picture, (side, side))
+    framing = faces[0].framing
+    return framing._replace(scale=framing.scale * CLOSE_UP[0] / side, angle=0).cut(picture, (side, side))
 
 
 def _draw(picture: NDArray[Any], face: Face, points: bool = True) -> None:
@@ -57,6 +57,6 @@ def _draw(picture: NDArray[Any], face: Face, points: bool = True) -> None:
     regions = atlas_with().masks_on(face)
     for name, colour in COLOURS.items():
         part[regions[name]] = 0.35 * part[regions[name]] + 0.65 * np.array(colour)
-    radius = max(1, round(0.7 * face.window.scale))
+    radius = max(1, round(0.7 * face.framing.scale))
     for x, y in filter(None, face.points.values() if points else ()):
         cv2.circle(picture, (round(x), round(y)), radius, POINT, cv2.FILLED)
