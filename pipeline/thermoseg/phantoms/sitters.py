@@ -42,7 +42,7 @@ def _model_subject(subject: int, seed: int) -> _Subject:
 
 
 def draw_phantom(subject: int, frame: int, seed: int = 0, shape: tuple[int, int] = (240, 320)) -> Phantom:
-    """Draw one frame of one subject. The same arguments always give the same picture."""
+    """Draw one frame of one subject, with its mask. The same arguments always give the same picture."""
     model, rng = _model_subject(subject, seed), np.random.default_rng([seed, subject, 1 + frame])
     pose = str(rng.choice(list(YAWS), p=POSE_ODDS))
     has_glasses, has_headwear, is_cold = rng.random(3) < (GLASSES, HEADWEAR, COLD)

@@ -128,7 +128,11 @@ def _offer_frames(view: View, advised: str | None) -> Iterator[_Offer]:
 
 
 def _keep_best(tables: list[pd.DataFrame]) -> pd.DataFrame:
-    """Merge tables of offered frames, and keep only the best rows for each purpose."""
+    """Merge tables of proposed highlights, and keep the `most` rows of lowest `rank` in each list.
+
+    The column `purpose` names the list, such as that of a method's worst frames. Subjects take turns in the
+    lists that have no ranks, and in those for labelling.
+    """
     table = (
         joined(tables).sort_values(["rank", "identity", "subject"]).drop_duplicates(["purpose", "identity"])
     )

@@ -124,7 +124,8 @@ class FrameReader:
         """Decode the frames of a file's excerpt that are not stored yet, and add the rows of all its frames.
 
         The row `file` gains the file's content key and count of frames. If an error is raised, the list
-        `numbers_left` holds the numbers of the frames that were not read yet.
+        `numbers_left` holds the numbers of the frames that were not read yet. A forgotten person's file is
+        only added to `self.forgotten`.
         """
         file["content_key"] = content_key(stream, file)
         if self.settings.exclusions.covers_file(file):
