@@ -71,7 +71,7 @@ def read_events(path: str, read_bytes: Callable[[str], bytes]) -> Events:
 
 
 def recording_key(path: str) -> str:
-    """A recording's path in one standard spelling, so that it matches however a person has typed it."""
+    """A recording's path in one spelling, so that it matches whatever slashes and case a person typed."""
     return fold(posixpath.normpath(path.replace("\\", "/")))
 
 

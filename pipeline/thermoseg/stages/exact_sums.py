@@ -12,7 +12,8 @@ HIGH, LOW = 1 << 20, 1 << 32  # `high` counts in units of 1 / HIGH, and `low` in
 def as_integers(values: NDArray[np.float64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Split each float into two integers, and return the arrays `high` and `low`. NaN counts as 0.
 
-    `high` holds the float's leading digits, and `low` the rest. `exact_mean` takes the sums of the two.
+    `high` counts whole units of 1 / `HIGH`, and `low` the rest. Sums of integers do not depend on their
+    order, and `exact_mean` takes the sums of the two.
     """
     low, high = np.modf(np.nan_to_num(values) * HIGH)
     return high.astype(np.int64), np.rint(low * LOW).astype(np.int64)

@@ -264,7 +264,7 @@ def _sparse_rows(palette: str | tuple[str, ...]) -> tuple[Pixels, Pixels]:
 
 
 def _run_opposite_ways(tables: Pixels, colours: Pixels) -> bool:
-    """Whether some of the tables would make the same colours hot that others would make cold."""
+    """Whether one of the palettes in `tables` would make the `colours` hot that another would make cold."""
     levels = _squared_distances(tables, colours).argmin(axis=1)
     return bool(np.ptp(levels, axis=1).min() > 8 and np.corrcoef(levels).min() < -0.5)
 
