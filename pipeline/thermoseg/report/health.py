@@ -40,6 +40,8 @@ def health_remarks(run: Run) -> list[str]:
         for name in ("arrived", "known_faults")
     )
     remarks = [counted(arrived, "new frame") if arrived else "no new frames"]
+    if arrived and health.findings:  # or it would read as the count of a finding's frames
+        remarks[0] += " checked"
     if known:
         remarks.append(counted(known, "known fault"))
     if (since := min((each.since for each in health.findings), default=run.number)) < run.number:
