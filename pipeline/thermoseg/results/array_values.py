@@ -16,8 +16,12 @@ from thermoseg.stages.measure.results import read_study_columns, with_stored_stu
 from thermoseg.stages.view import Positions, View
 
 ShardColumns = dict[str, NDArray[Any]]  # the first axis of each array counts the frames of one shard
-METHOD_FIGURES = (*MEASURES, "seconds", "confidence")
 SHARDS_KEPT = 16  # of each kind of table; several variables come from one table
+
+
+def score_names() -> list[str]:
+    """The numbers that the Dataset of `thermoseg.open` has for each frame and method."""
+    return [*MEASURES, "seconds", "confidence"]
 
 
 def face_column_types(layout: ArrayLayout) -> dict[str, type]:
@@ -104,7 +108,7 @@ class ShardReader:
     def _read_scores(self, method: str, shard: int) -> ShardColumns:
         view, chosen = self._open_shard(shard)
         scores = view.scores(method)
-        columns = {name: scores[name] for name in METHOD_FIGURES} | {"has_mask": scores["result"] != ""}
+        columns = {name: scores[name] for name in score_names()} | {"has_mask": scores["result"] != ""}
         return {name: column.to_numpy()[chosen] for name, column in columns.items()}
 
     def _read_face_columns(self, shard: int) -> ShardColumns:

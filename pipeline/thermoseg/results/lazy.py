@@ -20,7 +20,7 @@ from xarray.core import indexing
 
 from thermoseg.job.options import REFERENCE
 from thermoseg.results.array_layout import ArrayLayout, choose_shape, lay_out_arrays, survey_shard
-from thermoseg.results.array_values import METHOD_FIGURES, ShardReader, face_column_types
+from thermoseg.results.array_values import ShardReader, face_column_types, score_names
 from thermoseg.segmentation.scaling import STORED_AS
 from thermoseg.sources.formats.base import FrameShape
 from thermoseg.stages.view import Positions, View
@@ -97,7 +97,7 @@ def _declare_variables(reader: ShardReader) -> dict[str, xr.Variable]:
         variables["void"] = declare(partial(reader.pictures, REFERENCE, void=True), bool, **picture)
     if methods:
         variables["mask"] = declare([partial(reader.pictures, method) for method in methods], bool, **picture)
-        for name in ("has_mask", *METHOD_FIGURES):
+        for name in ("has_mask", *score_names()):
             dtype: type = bool if name == "has_mask" else float
             variables[name] = declare([partial(reader.scores, method, name) for method in methods], dtype)
     if layout.face_places:
