@@ -33,6 +33,7 @@ def fit(frames, masks, steps=300):
     """Gets the training frames and their masks as lists, since their sizes may differ."""
     inputs = torch.cat([standardised(frame[None]) for frame in frames])
     targets = torch.cat([shrunk(mask[None]) for mask in masks])
+    inputs, targets = (torch.cat([each, each.flip(3)]) for each in (inputs, targets))  # add mirror images
     torch.manual_seed(0)
     network = new_network()
     optimiser = torch.optim.Adam(network.parameters(), lr=0.01)
