@@ -58,7 +58,7 @@ def python_calls(folder, places):
     yield "measure", lambda: thermoseg.measure(frames)
     yield "fit, and Model.save", lambda: thermoseg.fit(frames, masks, "pavlidis").save(saved)
     yield "Model.load", lambda: thermoseg.Model.load(saved)
-    yield "run, with per_frame", lambda: thermoseg.run(folder, out, ["method2"]).per_frame
+    yield "run, with per_frame", lambda: thermoseg.run(folder, out, methods=["method2"]).per_frame
     yield "open", lambda: thermoseg.open(out)
     yield "open, and load", lambda: thermoseg.open(out).load()
     yield "label", lambda: thermoseg.label(places["STUDY"], out.with_name("drafts"))
