@@ -51,6 +51,17 @@ def test_a_constant_frame_has_no_face(value):
     assert flags(np.full((32, 32), value)) == {"no_face"}
 
 
+def test_a_blank_frame_is_not_shown_to_the_networks(monkeypatch):
+    shown = []
+    monkeypatch.setattr("thermoseg.segmentation.scene.find_faces", lambda frame, _: shown.append(frame) or [])
+    shutter = np.random.default_rng(0).integers(200, 203, (240, 320), np.uint8)
+    shutter[100:108, 100:104] = 199
+    assert flags(shutter) == {"no_face"}
+    assert not shown
+    prepare(~draw_phantom(0, 0).frame)
+    assert shown
+
+
 @pytest.mark.parametrize("where", [np.s_[:3], np.s_[-2:], np.s_[:, 100], np.s_[120], np.s_[::9, ::11]])
 @pytest.mark.parametrize("top", [1, 65536])
 def test_telemetry_and_stuck_lines_do_not_move_the_scale(where, top):

@@ -54,7 +54,8 @@ def prepare(values: Values, window: Window | None = None) -> Scene:
     """
     grey, window_note = scale_by_scene(values)
     thumbnail = _shrink(grey)
-    warmth = _warmth_of(thumbnail, _noise(values, grey))
+    noise = _noise(values, grey)
+    warmth = _warmth_of(thumbnail, noise)
     no_face = not warmth.has_warm_shape()
     radii = [] if no_face else _warm_blob_radii(warmth)
     return Scene(
@@ -62,7 +63,7 @@ def prepare(values: Values, window: Window | None = None) -> Scene:
         no_face,
         small_face=bool(radii) and radii[0] < SMALL_RADIUS * min(thumbnail.shape),
         several_faces=len(radii) > 1,
-        black_hot=_is_black_hot(grey, thumbnail),
+        black_hot=_is_black_hot(grey, thumbnail, noise),
         window_note=window_note,
     )
 
@@ -71,8 +72,9 @@ def prepare_quickly(values: Values) -> Scene:
     """`prepare` without counting and sizing the faces: `small_face` and `several_faces` are always False."""
     grey = to_grey(values)
     thumbnail = _shrink(grey)
-    no_face = not _warmth_of(thumbnail, _noise(values, grey)).has_warm_shape()
-    return Scene(grey, no_face, black_hot=_is_black_hot(grey, thumbnail))
+    noise = _noise(values, grey)
+    no_face = not _warmth_of(thumbnail, noise).has_warm_shape()
+    return Scene(grey, no_face, black_hot=_is_black_hot(grey, thumbnail, noise))
 
 
 def _noise(values: Values, grey: Frame) -> float:
@@ -120,7 +122,7 @@ def _warm_blob_radii(warmth: _Warmth) -> list[float]:
     return [largest, *(radius for radius in beside if radius >= RIVAL_RADIUS * largest)]
 
 
-def _is_black_hot(grey: Frame, thumbnail: Frame) -> bool:
+def _is_black_hot(grey: Frame, thumbnail: Frame, noise: float) -> bool:
     """Whether a frame seems to show hotter things darker.
 
     A bright background is not enough, since it may be a street in the sun. The inverted frame must also look
@@ -131,6 +133,8 @@ def _is_black_hot(grey: Frame, thumbnail: Frame) -> bool:
     darkest, brightest, *_ = cv2.minMaxLoc(thumbnail)
     if rim[len(rim) // 2] <= darkest + DARK_GROUND * (brightest - darkest):
         return False
+    if not any(_warmth_of(picture, noise).has_warm_shape() for picture in (thumbnail, ~thumbnail)):
+        return False  # a blank frame has no face in either polarity, and need not cost the networks' time
     inverted = _odds_of_a_face(~grey)
     return inverted > 0 and inverted > _odds_of_a_face(grey) + POLARITY_MARGIN
 
