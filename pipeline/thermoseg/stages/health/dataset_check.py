@@ -7,7 +7,7 @@ from typing import Self, TypeVar
 import numpy as np
 import pandas as pd
 
-from thermoseg.cluster.pool import Arguments
+from thermoseg.cluster.pool import Arguments, MapReduce
 from thermoseg.progress import counted
 from thermoseg.stages.context import Context
 from thermoseg.stages.evaluate.totals import TOTALS, Totals
@@ -26,11 +26,10 @@ from thermoseg.stages.health_signs.profile import (
 from thermoseg.stages.illustrate.sheets import ThumbnailSheet, draw_sheets
 from thermoseg.stages.ingest.frame_files import INVERTED
 from thermoseg.stages.view import View
-from thermoseg.store.groups import Kind
 from thermoseg.store.health import MOST_NAMES, PICTURES, Finding, HealthFigures
 from thermoseg.store.runs import STAGES, Run
 from thermoseg.store.schema import Row
-from thermoseg.store.tables import joined, write_table
+from thermoseg.store.tables import joined
 
 T = TypeVar("T")
 
@@ -130,11 +129,12 @@ class DatasetCheck:
     def _store_flagged_frames(self, judged: list[Selection]) -> None:
         """Store which of the `judged` frames are odd by each finding, for per_frame.csv's column `health`."""
         if usual := [(finding.kind, finding.usual) for finding in self.findings]:
-            tables = self._map(
-                "listing odd frames", tasks.flag_frames, [(*frames, usual) for frames in judged]
-            )
-            table = joined(tables).drop_duplicates("frame").sort_values("frame", ignore_index=True)
-            self.derived[FLAGGED] = write_table(self.context.store, Kind.DERIVED, table)
+            # A worker joins the tables, since a whole archive may be odd.
+            calls, stores = [(*frames, usual) for frames in judged], [(self.context.store,)]
+            plan = MapReduce(tasks.flag_frames, calls, tasks.store_flagged_frames, stores, combine=joined)
+            label = f"{self.view.name}: listing odd frames"
+            effort = self.context.effort_to_read_tables(self.view.frames)
+            (self.derived[FLAGGED],) = self.context.pool.reduce(label, [plan], effort)
 
     def _judge_losses(self, gone: list[Selection], before: EarlierDataset) -> None:
         """Report the subjects and frames that are gone.

@@ -1,7 +1,7 @@
-"""The tasks of the health stage, each of which looks at some frames of one shard.
+"""The tasks of the health stage, most of which look at some frames of one shard.
 
-Every task takes a `view` of the shard, the frames' `rows` in its catalogue, and the `copy_rows` among those,
-whose pixels repeat another frame's.
+Such a task takes a `view` of the shard, the frames' `rows` in its catalogue, and the `copy_rows` among
+those, whose pixels repeat another frame's.
 """
 
 from collections import Counter, defaultdict
@@ -14,7 +14,9 @@ from thermoseg.sources.frame_names import frame_names
 from thermoseg.stages.health_signs.flagged import frame_hashes
 from thermoseg.stages.health_signs.profile import profile_of, read_signs
 from thermoseg.stages.view import Positions, View
+from thermoseg.store.groups import Kind, Store
 from thermoseg.store.health import Range
+from thermoseg.store.tables import joined, write_table
 
 EXAMPLES = 6  # frames or files that a finding names
 
@@ -67,6 +69,12 @@ def flag_frames(
             kinds_by_row[row].add(kind)
     texts = pd.array([" ".join(sorted(kinds)) for kinds in kinds_by_row.values()], str)
     return pd.DataFrame({"frame": frame_hashes(view.catalogue)[list(kinds_by_row)], "kinds": texts})
+
+
+def store_flagged_frames(tables: list[pd.DataFrame], store: Store) -> str:
+    """Store the results of `flag_frames` as the one table `FLAGGED`, and return its group."""
+    table = joined(tables).drop_duplicates("frame").sort_values("frame", ignore_index=True)
+    return write_table(store, Kind.DERIVED, table)
 
 
 def are_odd(table: pd.DataFrame, usual: list[Range]) -> NDArray[np.bool_]:
