@@ -71,14 +71,14 @@ def start(data, scratch):
     for masks in (False, True):
         folder = archive(data, scratch, 10, masks=masks)
         seconds = median(fresh_run(folder, scratch).seconds for _ in range(5))
-        yield f"a run on 10 {'labelled ' * masks}frames", f"{seconds:.2f} s", "4 s"
+        yield f"a run on 10 {'labelled ' * masks}frames", f"{seconds:.2f} s", "half of version 0.2.0's"
     shutil.rmtree(scratch / "out")
     yield "`thermoseg demo`", f"{cost('demo', '--out', scratch / 'out').seconds:.1f} s", "60 s"
 
 
 def jpeg(data, scratch):
     folder = archive(data, scratch, 20_000)
-    for name, methods, target in (("five methods", PUBLISHED, "T/85"), ("with pretrained", DEFAULT, "T/35")):
+    for name, methods, target in (("five methods", PUBLISHED, "T/100"), ("with pretrained", DEFAULT, "T/50")):
         _, measured = per_frame_and_core(data, folder, scratch, 20_000, methods=methods)
         yield f"20,000 JPEG frames, {name}, per frame and core", measured, target
 
@@ -98,7 +98,7 @@ def recording(data, scratch, count=60 * FPS):
 def throughput(data, scratch):
     folder = archive(data, scratch, 20_000)
     two, measured = per_frame_and_core(data, folder, scratch, 20_000)
-    yield "20,000 JPEG frames, two workers, per frame and core", measured, "T/40"
+    yield "20,000 JPEG frames, two workers, per frame and core", measured, "T/50"
     one, measured = per_frame_and_core(data, folder, scratch, 20_000, workers=1)
     yield "the same, one worker", measured, ""
     yield "two workers against one", f"{one / two:.2f} times", "1.8 times"
