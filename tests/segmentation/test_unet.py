@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -177,5 +178,6 @@ def test_a_missed_face_is_framed_whole_though_glasses_part_it():
 def test_a_missing_extra_is_named_for_training_alone(monkeypatch, absent):
     monkeypatch.setitem(sys.modules, absent, None)
     unet.check_installed(False)
-    with pytest.raises(UsageError, match=rf"needs {absent}: run {sys.executable} -m pip install {absent}$"):
+    advice = f"needs {absent}: run {sys.executable} -m pip install {absent}"
+    with pytest.raises(UsageError, match=re.escape(advice) + "$"):
         unet.check_installed(True)
