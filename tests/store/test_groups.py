@@ -35,7 +35,7 @@ def test_altered_attributes_are_damage(tmp_path):
     Store(str(tmp_path)).write("runs/1", attributes={"e1": 0.25})
     path = tmp_path / "runs/1/zarr.json"
     path.write_text(path.read_text().replace("0.25", "0.15"))
-    with pytest.raises(DamageError, match="runs/1"):
+    with pytest.raises(DamageError, match=r"runs[/\\]1"):
         Store(str(tmp_path)).find("runs/1")
 
 
