@@ -63,7 +63,7 @@ def prepare(values: Values, window: Window | None = None) -> Scene:
         no_face,
         small_face=bool(radii) and radii[0] < SMALL_RADIUS * min(thumbnail.shape),
         several_faces=len(radii) > 1,
-        black_hot=_is_black_hot(grey, thumbnail, noise),
+        black_hot=_is_black_hot(grey, thumbnail, noise, no_face),
         window_note=window_note,
     )
 
@@ -74,7 +74,7 @@ def prepare_quickly(values: Values) -> Scene:
     thumbnail = _shrink(grey)
     noise = _noise(values, grey)
     no_face = not _warmth_of(thumbnail, noise).has_warm_shape()
-    return Scene(grey, no_face, black_hot=_is_black_hot(grey, thumbnail, noise))
+    return Scene(grey, no_face, black_hot=_is_black_hot(grey, thumbnail, noise, no_face))
 
 
 def _noise(values: Values, grey: Frame) -> float:
@@ -122,7 +122,7 @@ def _warm_blob_radii(warmth: _Warmth) -> list[float]:
     return [largest, *(radius for radius in beside if radius >= RIVAL_RADIUS * largest)]
 
 
-def _is_black_hot(grey: Frame, thumbnail: Frame, noise: float) -> bool:
+def _is_black_hot(grey: Frame, thumbnail: Frame, noise: float, no_face: bool) -> bool:
     """Whether a frame seems to show hotter things darker.
 
     A bright background is not enough, since it may be a street in the sun. The inverted frame must also look
@@ -133,7 +133,7 @@ def _is_black_hot(grey: Frame, thumbnail: Frame, noise: float) -> bool:
     darkest, brightest, *_ = cv2.minMaxLoc(thumbnail)
     if rim[len(rim) // 2] <= darkest + DARK_GROUND * (brightest - darkest):
         return False
-    if not any(_warmth_of(picture, noise).has_warm_shape() for picture in (thumbnail, ~thumbnail)):
+    if no_face and not _warmth_of(~thumbnail, noise).has_warm_shape():
         return False  # a blank frame has no face in either polarity, and need not cost the networks' time
     inverted = _odds_of_a_face(~grey)
     return inverted > 0 and inverted > _odds_of_a_face(grey) + POLARITY_MARGIN
