@@ -10,6 +10,7 @@ from tests.recognition.pictures import textured_face
 from thermoseg.recognition.crops import crop
 from thermoseg.recognition.gallery import Gallery
 from thermoseg.recognition.geometry import agreement
+from thermoseg.recognition.kernels import largest_agreement
 from thermoseg.recognition.options import CONFIGURATIONS, Matching, Sift
 from thermoseg.recognition.sift import NO_FEATURES, Features, describe
 from thermoseg.recognition.tree import VocabularyTree
@@ -81,6 +82,21 @@ def test_the_same_features_in_another_arrangement_do_not_agree(features):
     assert agreement(features[0], Features(descriptors, shuffled)) < 0.1
     assert 0.8 < agreement(features[0], features[0]) < 1
     assert agreement(features[0], NO_FEATURES) == 0
+
+
+@pytest.mark.parametrize("count", [0, 1, 7, 8, 33, 150])
+def test_the_largest_agreement_is_that_of_a_plain_search_in_complex_numbers(count):
+    random = np.random.default_rng(count)
+    sources, weights = random.random((2, count)), random.random(count)
+    targets, turns = sources + random.normal(0.3, 0.05, (2, count)), random.normal(0, 0.2, (3, count))
+    before, after = (x + 1j * y for x, y in (sources, targets))
+    totals = [0.0]
+    for (_, anchor), turn in np.ndenumerate(turns):
+        arms = before - before[anchor]
+        misses = abs(after - after[anchor] - np.exp(1j * turn) * arms)
+        totals.append(weights @ np.maximum(1 - (misses / np.hypot(0.05, 0.2 * abs(arms))) ** 2, 0))
+    found = largest_agreement(sources, targets, np.cos(turns), np.sin(turns), weights, 0.05, 0.2)
+    assert found == pytest.approx(max(totals), rel=1e-12)
 
 
 def test_a_split_is_about_as_tight_as_scikit_learns(features):

@@ -35,9 +35,9 @@ def agreement(probe: Features, enrolled: Features) -> float:
     matched = matched[np.unique(partner[matched], return_index=True)[1]]  # a tie counts once
     probe_points, enrolled_points = probe_points[matched], enrolled_points[matched]
     weights = np.maximum(similarity[matched].astype(np.float64) - _FLOOR, 0) / (1 - _FLOOR)
-    turns = np.exp(1j * ((enrolled_points[:, 3] - probe_points[:, 3])[:, None] + _ROLLS))
-    sources, targets = (each[:, 0] + 1j * each[:, 1] for each in (probe_points, enrolled_points))
-    agreeing = largest_agreement(sources, targets, turns, weights, _SLACK, _STRETCH)
+    turns = enrolled_points[:, 3] - probe_points[:, 3] + _ROLLS[:, None]
+    sources, targets = (each[:, :2].T.copy() for each in (probe_points, enrolled_points))
+    agreeing = largest_agreement(sources, targets, np.cos(turns), np.sin(turns), weights, _SLACK, _STRETCH)
     return float(agreeing / np.sqrt((len(probe.descriptors) + _FEW) * (len(enrolled.descriptors) + _FEW)))
 
 

@@ -142,28 +142,35 @@ def vote(
 
 @kernel
 def largest_agreement(
-    sources: NDArray[np.complex128],
-    targets: NDArray[np.complex128],
-    turns: NDArray[np.complex128],
-    weights: NDArray[np.float64],
+    sources: Doubles,
+    targets: Doubles,
+    cosines: Doubles,
+    sines: Doubles,
+    weights: Doubles,
     slack: float,
     stretch: float,
 ) -> float:
     """The greatest weight of matched keypoints that one shift and rotation brings together.
 
-    Match i pairs the point `sources[i]` of one picture with `targets[i]` of the other, and has the weight
-    `weights[i]`. Points and rotations are complex numbers. Each match in turn anchors the shift, with each of
-    its rotations in `turns`. A match agrees less the further it misses, and not at all beyond `slack`
-    combined with `stretch` times its distance from the anchor.
+    Match i pairs the point `sources[:, i]` of one picture with `targets[:, i]` of the other, and has the
+    weight `weights[i]`. Each match in turn anchors the shift, with each of its rotations in `cosines[:, i]`
+    and `sines[:, i]`. A match agrees less the further it misses, and not at all beyond `slack` combined with
+    `stretch` times its distance from the anchor.
     """
-    best = 0.0
-    for anchor in range(len(sources)):
-        for turn in turns[anchor]:
-            total = 0.0
-            for other in range(len(sources)):
-                arm = sources[other] - sources[anchor]
-                miss = targets[other] - targets[anchor] - turn * arm
-                allowed = slack**2 + stretch**2 * (arm.real**2 + arm.imag**2)
-                total += weights[other] * max(1 - (miss.real**2 + miss.imag**2) / allowed, 0.0)
+    source_x, source_y, target_x, target_y = sources[0], sources[1], targets[0], targets[1]
+    best, totals = 0.0, np.empty(len(weights))
+    for turn in range(len(cosines)):
+        cosine, sine = cosines[turn], sines[turn]
+        totals[:] = 0.0
+        for other in range(len(weights)):
+            from_x, from_y, to_x, to_y = source_x[other], source_y[other], target_x[other], target_y[other]
+            weight = weights[other]
+            for anchor in range(len(weights)):  # innermost, since separate sums can be vectorised
+                arm_x, arm_y = from_x - source_x[anchor], from_y - source_y[anchor]
+                miss_x = to_x - target_x[anchor] - (cosine[anchor] * arm_x - sine[anchor] * arm_y)
+                miss_y = to_y - target_y[anchor] - (cosine[anchor] * arm_y + sine[anchor] * arm_x)
+                allowed = slack**2 + stretch**2 * (arm_x**2 + arm_y**2)
+                totals[anchor] += weight * max(1 - (miss_x**2 + miss_y**2) / allowed, 0.0)
+        for total in totals:
             best = max(best, total)
     return best
