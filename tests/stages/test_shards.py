@@ -102,6 +102,25 @@ def test_the_client_reads_no_catalogue_of_a_large_dataset(study, monkeypatch):
     assert readers.count(threading.main_thread()) <= 4  # one shard's, for the names of the tags
 
 
+@pytest.fixture
+def empty_rooms(study):
+    study.rows = [{"image": f"room/{number}.png"} for number in range(3)]
+    for number, row in enumerate(study.rows):
+        save(study.folder / row["image"], np.full((60, 80), 40 + number, np.uint8))
+    return study
+
+
+def test_a_shard_of_empty_rooms_is_known_to_have_no_labels_without_reading_it(empty_rooms):
+    results = empty_rooms.run(**QUICK)
+    assert not any(shard.may_have("labelled") for shard in results.view(None).shards)
+    assert results.exit_status == 0
+
+
+def test_unet_looks_into_empty_rooms_too_and_so_gets_a_model(empty_rooms):
+    results = empty_rooms.run(select=["unet"], methods={"unet": {"steps": 2}})
+    assert results.view(None).scores("unet")["error"].tolist() == [""] * 3
+
+
 def test_a_night_touches_only_its_shards_and_a_move_decodes_nothing(study, monkeypatch):
     as_if_large(monkeypatch, shard_frames=4)
     study.settings |= QUICK

@@ -11,6 +11,7 @@ from thermoseg.job.methods import Variant
 from thermoseg.job.model_file import window_for
 from thermoseg.job.options import REFERENCE
 from thermoseg.segmentation import PRETRAINED, get_method
+from thermoseg.segmentation.apply import skips_faceless_frame
 from thermoseg.segmentation.method import FIT_ERROR, SCENE_VERSION, Trainer
 from thermoseg.stages.context import Context
 from thermoseg.stages.fit.examples import Examples, TrainingGroup, TrainingGroups, write_frame_hashes
@@ -58,8 +59,8 @@ class Fitter:
             return without_model.keyed
         stand_in = PHANTOMS if self.examples.teaching_frames.empty else PRETRAINED
         fitted_to = REFERENCE if groups else stand_in
-        if fitted_to == PHANTOMS and not self._has_faces:  # then no method is called
-            return without_model.keyed
+        if fitted_to == PHANTOMS and skips_faceless_frame(variant.method, not self._has_faces):
+            return without_model.keyed  # since the method is never called
         teacher_version = None if groups else get_method(PRETRAINED).version
         content = self.examples.content_key(groups), teacher_version, SCENE_VERSION, window
         fitting, _, facts = look_up(

@@ -121,7 +121,8 @@ def count_frames_by_kind(frames: list[Row]) -> dict[str, int]:
 
     Frames are counted by their given side of the split, and by whether they have a reference. `recorded`
     counts the frames in files of several frames. `warm_shapes` counts the frames that seemed to show a face
-    when they were read.
+    when they were read, and `faceless` the others. So a shard with frames never has empty counts, which
+    would mean that they are unknown.
     """
     counts = Counter(row["split"] for row in frames if row["split"])
     labelled = [row for row in frames if row.get("reference")]
@@ -130,4 +131,5 @@ def count_frames_by_kind(frames: list[Row]) -> dict[str, int]:
     counts["labelled_with_a_face"] = sum(row["reference_area"] > 0 for row in labelled)
     counts["recorded"] = sum(row["count"] > 1 for row in frames)
     counts["warm_shapes"] = sum(not row["no_face"] for row in frames)
+    counts["faceless"] = len(frames) - counts["warm_shapes"]
     return dict(counts)
