@@ -33,8 +33,9 @@ COMMANDS = (
     "measure FILM --out STUDY",
     "export STUDY --method pretrained --what overlays --format video --to NEW",
     "label STUDY --to NEW",
+    "forget OUT --subject 01 --yes",
     "verify DATA --out OUT --repeats 3",
-    "forget OUT --subject 00 --yes",
+    "forget OUT --subject 00 --yes",  # which must now verify again, without that person
     "prune OUT --keep 1 --yes",
 )
 OF_ONE_SIZE = "demo --out NEW", "explain FRAME --out PICTURE"
